@@ -3,7 +3,7 @@
 A `Request` waits in a service's queue for exactly one `Reply`. The other events are facts that need no answer.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -14,6 +14,7 @@ from kfc_schemas.lessons import Lesson
 from kfc_schemas.plans import KnownFix, Lead, SimilarCase
 from kfc_schemas.spec import Cutoff, Repair, Reporter, Target, Task
 from kfc_schemas.values import Blob, Call, Source, ToolMode, ToolSpec, Usage, Value, Verdict
+from kfc_schemas.wire import Wire
 
 SCHEMA_VERSION = 1
 
@@ -54,6 +55,7 @@ class EndpointCheckRequested(Request, frozen=True, kw_only=True):
 
 class EndpointChecked(Reply, frozen=True, kw_only=True):
     model: str
+    wire: Wire | None = None
 
 
 class BaselineRequested(Request, frozen=True, kw_only=True):
@@ -175,7 +177,15 @@ class ModelReplied(Reply, frozen=True, kw_only=True):
     finish_reason: str | None = None
     usage: Usage = Usage()
     reasoning: str = ""
-    """The server's `reasoning_content`, which it expects back with the calls."""
+    """As far as the server shows it."""
+    reasoning_fields: tuple[str, ...] = ()
+    """The fields of the message that held `reasoning`, and in which the server expects it back."""
+    sealed: dict[str, Any] | None = None
+    """What the server expects back unchanged, such as signed or encrypted reasoning."""
+    wire: Wire | None = None
+    """How the request was sent."""
+    warning: str = ""
+    """For the user, as when the server seems to have read only part of the request."""
     codex: CodexRound | None = None
     """A round's usage is in its `CodexEvent`s, not here."""
 
@@ -199,6 +209,7 @@ class ModelRefused(Reply, frozen=True, kw_only=True):
     step: int
     kind: Literal["context-overflow", "no-native-tools", "timeout", "trajectory-ended"]
     message: str
+    wire: Wire | None = None
 
 
 class ModelCorrected(Event, frozen=True, kw_only=True):
@@ -284,6 +295,7 @@ class ReviewDone(Reply, frozen=True, kw_only=True):
     text: str = ""
     """The reply as the model wrote it, clipped."""
     usage: Usage = Usage()
+    wire: Wire | None = None
 
 
 class WorkFailed(Reply, frozen=True, kw_only=True):

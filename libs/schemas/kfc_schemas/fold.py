@@ -6,6 +6,8 @@ from dataclasses import replace
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Entry, Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Attempt, Job, Refusal, Submission, Turn
+from kfc_schemas.spec import Repair, Task
+from kfc_schemas.wire import Wire
 
 
 def fold(records: Iterable[Record], job: Job | None = None) -> Job | None:
@@ -18,10 +20,17 @@ def evolve(job: Job | None, record: Record) -> Job | None:
     if job is None:
         if not isinstance(record.event, ev.CrashSubmitted):
             return None
-        return Job(record.job, record.event, record.at, record.seq, record.seq, record.at)
+        wire = _first_wire(record.event.task)
+        return Job(record.job, record.event, record.at, record.seq, record.seq, record.at, wire=wire)
     if record.seq <= job.last_seq:
         return job
     return _apply(replace(job, last_seq=record.seq, updated_at=record.at), record)
+
+
+def _first_wire(task: Task) -> Wire:
+    if not isinstance(task, Repair):
+        return Wire()
+    return Wire(model=task.model or "", protocol=task.protocol, effort=task.reasoning_effort)
 
 
 def _apply(job: Job, record: Record) -> Job:
@@ -61,6 +70,8 @@ def _settle(job: Job, record: Record, reply: ev.Reply) -> Job:
     if asked is None:
         return job
     job = replace(job, pending={address: entry for address, entry in job.pending.items() if entry is not asked})
+    if isinstance(reply, ev.EndpointChecked | ev.ModelReplied | ev.ModelRefused | ev.ReviewDone) and reply.wire:
+        job = replace(job, wire=reply.wire)
     match asked.event, reply:
         case ev.ToolCall() as call, ev.WorkFailed(message=message) if asked.address.queue in AID_QUEUES:
             output = f"The tool {call.name} failed ({message}). Go on without it."

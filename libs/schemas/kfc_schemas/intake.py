@@ -34,7 +34,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "context_tokens": (1000, 10**8),
     "tokens": (1, 10**10),
     **dict.fromkeys(("steps", "rounds", "runs", "max_runs", "baseline_runs"), (1, 10_000)),
-    **dict.fromkeys(("dollars", "input", "output"), (0, 10**6)),
+    **dict.fromkeys(("dollars", "input", "output", "cached", "cache_write"), (0, 10**6)),
     **dict.fromkeys(("seconds", "model_seconds", "tool_seconds", "command_seconds"), (0.1, 10**6)),
     **dict.fromkeys(("run_seconds", "baseline_seconds"), (0.1, 10**6)),
     "size": (0, MAX_TREE_BYTES),

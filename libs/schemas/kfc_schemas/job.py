@@ -32,6 +32,7 @@ from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
 from kfc_schemas.spec import KernelTarget, Repair
 from kfc_schemas.values import Blob, ToolSpec, Usage
+from kfc_schemas.wire import Wire
 
 T = TypeVar("T")
 
@@ -110,6 +111,8 @@ class Job:
     pending: Mapping[Address, Entry] = field(default_factory=dict)
     """Unanswered requests, by the address of their reply."""
     endpoint: EndpointChecked | None = None
+    wire: Wire = field(default_factory=Wire)
+    """How the endpoint was last reached, which is how the next request tries it first."""
     baseline: BaselineDone | None = None
     tools: Mapping[str, tuple[ToolSpec, ...]] = field(default_factory=dict)
     """By the queue that serves them."""

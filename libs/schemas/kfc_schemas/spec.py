@@ -4,6 +4,7 @@ from typing import Literal
 
 from kfc_schemas.project import ProjectTarget
 from kfc_schemas.values import Blob, Value
+from kfc_schemas.wire import Effort, ModelProtocol
 
 
 class GuestImage(Value, frozen=True, kw_only=True):
@@ -87,6 +88,9 @@ class Price(Value, frozen=True, kw_only=True):
 
     input: float
     output: float
+    cached: float | None = None
+    """For input that is read from the provider's cache. None is the rate of `input`, as for `cache_write`."""
+    cache_write: float | None = None
 
 
 class Aids(Value, frozen=True, kw_only=True):
@@ -130,6 +134,10 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """`history` tries known fixes and nothing else."""
     model: str | None = None
     """None leaves it to the agent service's KFC_MODEL."""
+    reasoning_effort: Effort | None = None
+    """None leaves it to the agent service's KFC_REASONING_EFFORT, and else to the model."""
+    protocol: ModelProtocol = "chat"
+    """The one to try first. An endpoint that needs the other gets it."""
     price: Price | None = None
     tool_mode: Literal["auto", "native", "text"] = "auto"
     endpoint_checked: bool = False

@@ -76,6 +76,8 @@ class Usage(Value, frozen=True, kw_only=True):
     input_tokens: int = 0
     cached_tokens: int = 0
     """The part of `input_tokens` that the provider served from its cache."""
+    cache_write_tokens: int = 0
+    """The part that it wrote to its cache, which may cost more."""
     output_tokens: int = 0
     dollars: float | None = 0.0
     """None when the model's price is not known."""
@@ -88,6 +90,7 @@ class Usage(Value, frozen=True, kw_only=True):
         return Usage(
             input_tokens=self.input_tokens + other.input_tokens,
             cached_tokens=self.cached_tokens + other.cached_tokens,
+            cache_write_tokens=self.cache_write_tokens + other.cache_write_tokens,
             output_tokens=self.output_tokens + other.output_tokens,
             dollars=None if self.dollars is None or other.dollars is None else self.dollars + other.dollars,
         )
