@@ -27,4 +27,4 @@ test: setup-tests lint
 	$(PYTEST) --durations=10
 
 bench: setup-tests
-	$(BIN)/python -m benchmarks $(ONLY)
+	$(BIN)/python -m benchmarks $(ONLY)$(if $(CONFIGS), --configs "$(CONFIGS)")$(if $(CASES), --cases $(CASES))

@@ -22,8 +22,12 @@ class Bug:
     def plant(self) -> list[edits.Edit]:
         return edits.load(self.folder / "plant.hunks")
 
+    @property
+    def mend(self) -> list[edits.Edit]:
+        return edits.load(self.folder / "fix.hunks")
+
     def fix(self, tree: Path) -> bytes:
-        return edits.diff(tree, edits.edited(tree, edits.load(self.folder / "fix.hunks")))
+        return edits.diff(tree, edits.edited(tree, self.mend))
 
 
 @dataclass(frozen=True)
