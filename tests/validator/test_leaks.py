@@ -42,17 +42,34 @@ def test_which_of_the_unpatched_kernels_leaks_are_the_bug(runs, reported, bug):
     assert leaks.of_the_bug(runs, titles("boot"), report) == titles(*bug)
 
 
-def test_an_object_described_on_the_console_reads_as_a_leak():
-    lines = [
-        "kmemleak: Object 0xffff888004a1c000 (size 128):",
+def described(function, *, kind="", min_count=1, indent=" "):
+    return [
+        f"kmemleak: Object{kind} 0xffff888004a1c000 (size 128):",
         'kmemleak:   comm "reproducer", pid 70, jiffies 4294895000',
-        "kmemleak:   min_count = 1",
+        f"kmemleak:   min_count = {min_count}",
+        "kmemleak:   count = 0",
         "kmemleak:   backtrace:",
-        " kmalloc_trace+0x26/0x60",
-        " box_fill+0x4a/0x1c0",
-        "kfc: end of run 1",
+        f"{indent}{'pcpu_alloc_noprof' if kind else 'kmalloc_trace'}+0x26/0x60",
+        f"{indent}{function}+0x4a/0x1c0",
     ]
-    console = "".join(f"[   31.204][   T68] {line}\r\n" for line in lines)
+
+
+DESCRIPTIONS = {
+    "5.10": described("box_fill", indent=" " * 5),
+    "6.1 and later": described("box_fill"),
+    "per-CPU": described("box_fill", kind=" (percpu)"),
+    "per-CPU, at an address that other objects have too": [
+        *described("image_owner", min_count=0),
+        *described("early_owner", kind=" (phys)"),
+        *described("box_fill", kind=" (percpu)"),
+    ],
+}
+
+
+@pytest.mark.parametrize("prefix", ["[   31.204][   T68] ", "[   31.204] ", ""])
+@pytest.mark.parametrize("lines", DESCRIPTIONS.values(), ids=list(DESCRIPTIONS))
+def test_an_object_described_on_the_console_reads_as_a_leak(lines, prefix):
+    console = "".join(f"{prefix}{line}\r\n" for line in (*lines, "kfc: end of run 1"))
     assert [leak.title for leak in leaks.leaks_in(leaks.as_listed(console))] == ["memory leak in box_fill"]
 
 

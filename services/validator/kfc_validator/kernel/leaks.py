@@ -9,8 +9,14 @@ from kfc_crash.parser import parse
 from kfc_crash.report import Report
 from kfc_validator.kernel.observation import Observation
 
-_PREFIX = re.compile(r"^(\[[^]]*\])* ?(kmemleak: )?", re.MULTILINE)
-_DESCRIPTION = re.compile(r"^Object (0x.*\n)(?:.*\n)*?(  comm .*\n)(?:.*\n)*?(  backtrace:\n(?: +\S+\+0x.*\n)*)", re.M)
+_PREFIX = re.compile(r"^(?:(?:\[[^]\n]*\])+ ?)?(?:kmemleak: )?", re.MULTILINE)
+_OTHER_LINES = r"(?:(?!Object ).*\n)*?"
+# `dump=` describes whatever lies at an address in any address space. An object that needs no pointer is no leak.
+_DESCRIPTION = re.compile(
+    rf"^Object ((?:\(percpu\) )?0x.*\n){_OTHER_LINES}(  comm .*\n){_OTHER_LINES}  min_count = [1-9].*\n"
+    rf"{_OTHER_LINES}(  backtrace:\n(?: +\S+\+0x.*\n)*)",
+    re.MULTILINE,
+)
 
 
 def is_leak(report: Report | None) -> bool:

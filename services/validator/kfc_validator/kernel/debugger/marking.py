@@ -6,7 +6,7 @@ It reads kmemleak's own records and follows its rules: what the roots do not lea
 import bisect
 import mmap
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,6 +27,8 @@ _FIELDS = {"pointer": "Q", "size": "Q", "flags": "I", "min_count": "i", "excess_
 _MAX_LIST = 2_000_000
 _MAX_ORIGINS = 64
 _MAX_PER_ORIGIN = 4
+_PER_CPU_LABEL = b" (percpu)\0"
+"""In kmemleak.o if `dump=` looks among the per-CPU objects. Linux 6.12 finds their leaks, but does not."""
 
 
 class Unreadable(Exception):
@@ -46,11 +48,29 @@ class _Object:
     found: int = 0
 
 
+class _Space:
+    """Objects by address. Per-CPU pointers are offsets, which may equal other addresses, so they have their own."""
+
+    def __init__(self, objects: Iterable[_Object]) -> None:
+        self._objects = sorted(objects, key=lambda each: each.start)
+        self.starts = [each.start for each in self._objects]
+
+    def at(self, address: int) -> _Object | None:
+        after = bisect.bisect_right(self.starts, address)
+        each = self._objects[after - 1] if after else None
+        return each if each and address < each.start + each.size else None
+
+    def pages(self) -> set[int]:
+        spans = (range(each.start // _PAGE, (each.start + each.size) // _PAGE + 1) for each in self._objects)
+        return {page for span in spans for page in span}
+
+
 def unreferenced(memory: Path, system_map: Path, types: Path) -> list[list[int]]:
     """Addresses of leaked objects: a few for each stack that allocated some. `types` is kmemleak.o."""
     with memory.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as ram:
         try:
-            return _Scan(_Kernel(ram, _symbols(system_map), _types(types))).leaks()
+            scan = _Scan(_Kernel(ram, _symbols(system_map), _types(types)))
+            return scan.leaks(can_describe_per_cpu=_PER_CPU_LABEL in types.read_bytes())
         except (LookupError, struct.error) as error:
             raise Unreadable(f"it lacks {error}") from None
 
@@ -127,17 +147,19 @@ class _Scan:
         origin = next(member for member in members if member.name in ("trace_handle", "trace"))
         self._origin = origin.offset, drgn.sizeof(origin.type)
         self._objects = list(self._records())
-        self._by_address = sorted((each for each in self._objects if each.start >= _KERNEL_START), key=_start_of)
-        self._starts = list(map(_start_of, self._by_address))
-        self._to_scan = [each for each in self._objects if each.needed == 0 or each.flags & _PER_CPU]
+        self._virtual = _Space(each for each in self._objects if not each.flags & (_PHYSICAL | _PER_CPU))
+        self._per_cpu = _Space(each for each in self._objects if each.flags & _PER_CPU)
+        # Any word may be a per-CPU pointer, and a search for each would be slow.
+        self._per_cpu_pages = self._per_cpu.pages()
+        self._to_scan = [each for each in self._objects if each.needed == 0]
         per_cpu = range(kernel.number(kernel.symbols["nr_cpu_ids"], "<I")) if "nr_cpu_ids" in kernel.symbols else ()
         self._cpu_offsets = [kernel.number(kernel.symbols["__per_cpu_offset"] + 8 * cpu) for cpu in per_cpu]
 
-    def leaks(self) -> list[list[int]]:
+    def leaks(self, *, can_describe_per_cpu: bool) -> list[list[int]]:
         kernel = self._kernel
         if not kernel.number(kernel.symbols["kmemleak_enabled"], "<i"):
             raise Unreadable("kmemleak is switched off")
-        if kernel.symbols["__bss_start"] not in self._starts:
+        if kernel.symbols["__bss_start"] not in self._virtual.starts:
             raise Unreadable("kmemleak has no record of the kernel's own data")
         for start, size in self._roots():
             self._follow(kernel.pieces(start, size), None)
@@ -146,7 +168,9 @@ class _Scan:
             self._follow(self._contents(each), each)
         by_origin: dict[bytes, list[int]] = {}
         for each in reversed(self._objects):
-            if each.found < each.needed and not each.flags & (_PHYSICAL | _PER_CPU):
+            if each.found < each.needed and not each.flags & _PHYSICAL:
+                if each.flags & _PER_CPU and not can_describe_per_cpu:
+                    raise Unreadable("only its own scan says where a leaked per-CPU object was allocated")
                 origin = kernel.read(each.record + self._origin[0], self._origin[1])
                 by_origin.setdefault(origin, []).append(each.start)
         # Of each origin the oldest, as they are the ones that a later look finds again.
@@ -187,7 +211,7 @@ class _Scan:
             return
         areas = [(each.start, each.size)]
         if each.flags & _PER_CPU:
-            areas = [(each.start + offset & _ADDRESS_MASK, each.size) for offset in self._cpu_offsets]
+            areas = [(each.start + offset & _ADDRESS_MASK, each.size) for offset in self._cpu_offsets or [0]]
         elif not each.flags & _FULL_SCAN and (nodes := list(kernel.linked(each.record + self._at["area_list"]))):
             start, size = (kernel.offset("kmemleak_scan_area", member) for member in ("start", "size"))
             areas = [(kernel.number(node + start), kernel.number(node + size)) for node in nodes]
@@ -201,23 +225,17 @@ class _Scan:
             if piece[1:] == piece[:-1]:
                 continue
             for word in set(memoryview(piece)[: len(piece) & ~7].cast("Q")):
-                if word >= _KERNEL_START and (target := self._object_at(word)) and target is not holder:
+                if word >= _KERNEL_START and (target := self._virtual.at(word)) and target is not holder:
+                    self._count(target)
+                if word // _PAGE in self._per_cpu_pages and (target := self._per_cpu.at(word)) and target is not holder:
                     self._count(target)
 
     def _count(self, target: _Object) -> None:
         if target.found >= target.needed:
-            heir = self._object_at(target.heir) if target.heir else None
+            heir = self._virtual.at(target.heir) if target.heir else None
             if heir is None or heir.found >= heir.needed:
                 return
             target = heir
         target.found += 1
         if target.found == target.needed:
             self._to_scan.append(target)
-
-    def _object_at(self, address: int) -> _Object | None:
-        each = self._by_address[bisect.bisect_right(self._starts, address) - 1]
-        return each if each.start <= address < each.start + each.size else None
-
-
-def _start_of(each: _Object) -> int:
-    return each.start
