@@ -111,3 +111,21 @@ Run /init as init process
 
 def stamped(text, caller=""):
     return "".join(f"[   12.{n:06}]{caller} {line}\n" for n, line in enumerate(text.splitlines()))
+
+
+def injection(function):
+    return f"""\
+FAULT_INJECTION: forcing a failure.
+name failslab, interval 1, probability 0, space 0, times 1
+CPU: 0 PID: 70 Comm: a.out Not tainted 6.1.0 #1
+Call Trace:
+ <TASK>
+ dump_stack_lvl+0x44/0x5c
+ should_failslab+0x9/0x20
+ ? stale+0x1/0x2
+ {function}+0x4a/0x1c0
+ do_syscall_64+0x3d/0x90
+RIP: 0033:0x401000
+RAX: ffffffffffffffda RBX: 0000000000000000 RCX: 0000000000401000
+ </TASK>
+"""

@@ -22,7 +22,7 @@ from kfc_crash.suspects import rank
 _MAX_TITLE = 160
 _ADDRESS = re.compile(r"\b(?:0x[0-9a-f]+|(?=[a-f]{0,16}\d)[0-9a-f]{8,})\b")
 _NUMBER = re.compile(r"(?<![A-Za-z_\d])\d+\b")
-_NAMES_A_FUNCTION = re.compile(r"(?: in|:\d+(?: at)?|, at:|caller is) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)")
+_NAMES_A_FUNCTION = re.compile(r"(?: in|:\d+(?: at)?|WARNING: at|, at:|caller is) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)")
 _HEADER_LINES = 24
 
 

@@ -65,11 +65,13 @@ _NULL = "BUG: unable to handle kernel NULL pointer dereference in {fn}"
 _PAGING = "BUG: unable to handle kernel paging request in {fn}"
 _PANIC = r"(?<!\[ end )Kernel panic - not syncing: "
 _DIE = r"[0-9a-f]{1,16} \[#\d+\]"
+# With DEBUG_BUGVERBOSE_DETAILED, some architectures put the asserted expression before the file's name.
+_CONDITION = r"(?:\[.*?\] )?"
 
 
 def _warning_at(path: str = r":\d") -> str:
     """WARN() has printed three layouts: with the CPU first, with the CPU last, and before 3.10 without it."""
-    return rf"WARNING: (?:(?:CPU: \d+ PID: \d+ )?at |(?=\S++ at .*CPU#))(?=\S*?{path})"
+    return rf"WARNING: (?:(?:CPU: \d+ PID: \d+ )?at |{_CONDITION}(?=\S++ at .*CPU#))(?=\S*?{path})"
 
 
 def _lockdep(words: str) -> str:
@@ -96,14 +98,14 @@ RULES = (
     Rule("UBSAN", r"UBSAN: (?P<what>[\w -]+?) in \S+:\d", "UBSAN: {what} in {fn}"),
     # mm/kmemleak.c, and the line that fuzzers put before it
     Rule("memory-leak", r"BUG: memory leak", "memory leak in {fn}", blame=Blame.ALLOCATOR, place=Place.CAUSE),
-    Rule("memory-leak", r"unreferenced object (?:\(percpu\) )?0x", "memory leak in {fn}", blame=Blame.ALLOCATOR),
+    Rule("memory-leak", r"unreferenced object (?:\(\w+\) )?0x", "memory leak in {fn}", blame=Blame.ALLOCATOR),
 
     # lib/list_debug.c, mm/usercopy.c, lib/string_helpers.c
     Rule("list-corruption", r"list_(?:add|del)(?:_rcu)? (?:corruption|double add)", "BUG: corrupted list in {fn}",
          _ACCESS, place=Place.CAUSE),
-    Rule("list-corruption", rf"kernel BUG at \S*lib/list_debug\.c|{_warning_at('lib/list_debug.c')}",
+    Rule("list-corruption", rf"kernel BUG at {_CONDITION}\S*lib/list_debug\.c|{_warning_at('lib/list_debug.c')}",
          "BUG: corrupted list in {fn}", _ACCESS),
-    Rule("BUG", r"kernel BUG at \S*mm/usercopy\.c", "BUG: bad usercopy in {fn}"),
+    Rule("BUG", rf"kernel BUG at {_CONDITION}\S*mm/usercopy\.c", "BUG: bad usercopy in {fn}"),
     Rule("BUG", r"kernel BUG at ", "kernel BUG in {fn}"),
 
     # WARN() in a checker that finds other code's mistakes
@@ -122,7 +124,7 @@ RULES = (
     Rule("lockdep", _warning_at("kernel/locking/lockdep.c"), "WARNING: locking bug in {fn}"),
     # kernel/panic.c
     Rule("WARNING", _warning_at(), "WARNING in {fn}"),
-    Rule("WARNING", r"WARNING: CPU: \d+ PID: \d+", "WARNING in {fn}"),
+    Rule("WARNING", r"WARNING: (?:CPU: \d+ PID: \d+|at \S.*, CPU#\d)", "WARNING in {fn}"),
 
     # kernel/locking/lockdep.c
     Rule("lockdep", _lockdep("possible circular locking"), "possible deadlock in {fn}", stack="-> #0",
