@@ -114,6 +114,43 @@ async def test_a_url_is_fetched_at_a_commit_branch_or_tag(store, tmp_path):
     assert (await store.open(await store.snapshot(url, "v1"))).history.commit == first
 
 
+def has_commit(store, source, commit):
+    return commit in git(store.clone_for(source), "cat-file", "--batch-check", "--batch-all-objects")
+
+
+async def test_a_short_id_fetches_other_branches_only_if_the_main_one_lacks_it(store, tmp_path):
+    served = tmp_path / "t"
+    on_main = commit(served, {"a": "1"})
+    git(served, "switch", "--quiet", "--create", "side")
+    on_side = commit(served, {"a": "2"})
+    git(served, "switch", "--quiet", "main")
+    source = await store.snapshot(served.as_uri(), on_main[:12])
+    assert source.commit == on_main and not has_commit(store, source, on_side)
+    assert (await store.snapshot(served.as_uri(), on_side[:12])).commit == on_side
+    shutil.rmtree(served)
+    assert (await store.snapshot(served.as_uri(), on_side[:12])).commit == on_side
+
+
+async def test_public_linux_trees_share_their_history_and_no_other_does(store, tmp_path, monkeypatch):
+    urls = {
+        "mainline": "https://git.kernel.org/pub/scm/linux/kernel/git/torvalds/linux.git",
+        "kmsan": "https://github.com/google/kmsan.git",
+        "private": "https://github.com/google/kmsan-private.git",
+    }
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    monkeypatch.setenv("GIT_CONFIG_COUNT", str(len(urls)))
+    common, heads = commit(tmp_path / "common", {"a": "1"}), {}
+    for number, (name, url) in enumerate(urls.items()):
+        monkeypatch.setenv(f"GIT_CONFIG_KEY_{number}", f"url.{(tmp_path / name).as_uri()}.insteadOf")
+        monkeypatch.setenv(f"GIT_CONFIG_VALUE_{number}", url)
+        heads[name] = commit(shutil.copytree(tmp_path / "common", tmp_path / name), {name: ""})
+    mainline, kmsan, private = [await store.snapshot(url, heads[name][:8]) for name, url in urls.items()]
+    assert store.clone_for(mainline) == store.clone_for(kmsan) != store.clone_for(private)
+    assert has_commit(store, kmsan, common) and (await store.open(mainline)).history.commit == heads["mainline"]
+    with pytest.raises(BadInput, match="has no commit"):
+        await store.snapshot(urls["mainline"], heads["private"])
+
+
 async def test_bad_trees_and_commits_are_named(store, tmp_path):
     commit(tmp_path / "repo", {"a": ""})
     write_tree(tmp_path / "plain", {"a": ""})

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -29,13 +29,19 @@ _BATCH_FILES = 500
 _MAX_THREADS = 4
 
 
-def take_folder(folder: Path, paths: Collection[str], known: Index, objects: Objects, meter: Meter) -> Index:
-    index, new = _recognise(str(folder), sorted(paths), known, meter, _linked_folders(folder, paths))
+def take_folder(
+    folder: Path, paths: set[str], elsewhere: Mapping[str, str], known: Index, objects: Objects, meter: Meter
+) -> Index:
+    """`elsewhere` has the place of each path that is not read from the folder."""
+    skipped = _linked_folders(folder, paths - elsewhere.keys())
+    wanted = (path for path in sorted(paths) if path in elsewhere or not path.startswith(skipped))
+    places = {path: elsewhere.get(path) or f"{folder}/{path}" for path in wanted}
+    index, new = _recognise(places, known, meter)
 
     def read(start: int) -> None:
         for done, (path, mode, mark) in enumerate(new[start : start + _BATCH_FILES], start):
             meter.tick("Reading", done, len(new))
-            place = f"{folder}/{path}"
+            place = places[path]
             try:
                 index[os.fsencode(path)] = (mark, objects.add(path, mode, _chunks(place, mode)))
             except OSError as error:
@@ -49,24 +55,19 @@ def take_folder(folder: Path, paths: Collection[str], known: Index, objects: Obj
     return index
 
 
-def _recognise(
-    folder: str, paths: list[str], known: Index, meter: Meter, skipped: tuple[str, ...]
-) -> tuple[Index, list[tuple[str, Mode, str]]]:
+def _recognise(places: Mapping[str, str], known: Index, meter: Meter) -> tuple[Index, list[tuple[str, Mode, str]]]:
     """The files that are as they were, and the path, mode and mark of each other one."""
     settled = time.time() - SETTLE_SECONDS
     index: Index = {}
     new = []
-    root = os.fsencode(f"{folder}/")
-    for done, path in enumerate(paths):
+    for done, (path, place) in enumerate(places.items()):
         if done % _BATCH_FILES == _BATCH_FILES - 1:
-            meter.tick("Checking", done, len(paths))
-        if skipped and path.startswith(skipped):
-            continue
+            meter.tick("Checking", done, len(places))
         name = os.fsencode(path)
         try:
-            status = os.lstat(root + name)
+            status = os.lstat(place)
         except OSError as error:
-            _refuse_unless_gone(f"{folder}/{path}", error)
+            _refuse_unless_gone(place, error)
             continue
         mark = f"{status.st_ino} {status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         if (entry := known.get(name)) and entry[0] == mark:

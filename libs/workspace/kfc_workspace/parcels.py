@@ -20,6 +20,7 @@ from kfc_schemas.sizes import MAX_TREE_BYTES, MAX_TREE_FILES, MIB, in_units
 from kfc_schemas.values import Blob
 from kfc_workspace.files import Mode, mode_of, parents
 from kfc_workspace.intake import Index
+from kfc_workspace.links import stays_inside
 from kfc_workspace.objects import Manifest, Meter, Objects
 from kfc_workspace.threads import in_thread
 
@@ -32,7 +33,6 @@ _HEADER_BYTES = 64 << 10
 _MAX_PATH_BYTES = 3000
 _MAX_NAME_BYTES = 255
 _MAX_LINK_BYTES = 4095
-_MAX_LINKS = 40
 _MAX_ALL_PATHS_BYTES = 64 * MIB
 
 
@@ -171,30 +171,8 @@ def require_plain_layout(index: Index) -> None:
 def require_closed(root: Path, files: Manifest) -> None:
     """For a tree from outside: whoever reads one of its files must not get one of this machine's."""
     for path in map(os.fsdecode, files):
-        if os.path.islink(f"{root}/{path}") and not _stays_inside(root, path):
+        if os.path.islink(f"{root}/{path}") and not stays_inside(root, path):
             raise BadInput(f"the link {path!r} leads out of the tree, which a job from the intake may not do")
-
-
-def _stays_inside(root: Path, link: str) -> bool:
-    """At every step of the way, since the tree is mounted and copied to other places."""
-    at: list[str] = []
-    ahead = link.split("/")
-    followed = 0
-    while ahead and followed <= _MAX_LINKS:
-        part = ahead.pop(0)
-        if part == "..":
-            if not at:
-                return False
-            at.pop()
-        elif part not in ("", "."):
-            if not os.path.islink(place := "/".join([str(root), *at, part])):
-                at.append(part)
-            elif (target := os.readlink(place)).startswith("/"):
-                return False
-            else:
-                ahead[:0] = target.split("/")
-                followed += 1
-    return followed <= _MAX_LINKS
 
 
 class _Rationed(io.RawIOBase):

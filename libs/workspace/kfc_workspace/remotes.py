@@ -1,6 +1,7 @@
 """Fetching a commit from a git URL into a repository of ours."""
 
 import asyncio
+import hashlib
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -16,11 +17,25 @@ REACH_SECONDS = 20
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:", re.IGNORECASE)
 _FULL_ID = re.compile(r"[0-9a-f]{40}", re.IGNORECASE)
 _SHORT_ID = re.compile(r"[0-9a-f]{4,39}", re.IGNORECASE)
-_EVERYTHING = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
+_UNIQUE_ID = re.compile(r"[0-9a-f]{12,40}", re.IGNORECASE)
+"""As long as the kernel's developers cite one."""
+_PUBLIC_LINUX = re.compile(
+    r"(?:https|git)://(?:git\.kernel\.org|kernel\.googlesource\.com)/pub/scm/linux/kernel/git(?:/\w[\w.+-]*)+/?"
+    r"|https://github\.com/(?:torvalds/linux|gregkh/linux|google/k(?:a|m|t)san)(?:\.git)?/?",
+    re.ASCII,
+)
 
 
 def is_url(tree: str) -> bool:
     return bool(_URL.match(tree)) and not Path(tree).exists()
+
+
+def is_public_linux(url: str) -> bool:
+    """Such trees have most of their history in common, and no secret, so one repository can hold them all.
+
+    Any other has its own, or whoever knew the id of a private commit could have it by naming a public URL.
+    """
+    return bool(_PUBLIC_LINUX.fullmatch(url))
 
 
 def without_credentials(text: str) -> str:
@@ -31,19 +46,14 @@ def without_credentials(text: str) -> str:
 async def fetch(url: str, revision: str, folder: Path, progress: Callable[[str], None]) -> tuple[Repository, str]:
     """Returns the repository and the commit's full id. The caller holds a lock on `folder`."""
     repository = await _open(folder)
-    if _FULL_ID.fullmatch(revision) and (await repository.ask("show-ref", f"refs/kept/{revision.lower()}")).ok:
-        return repository, revision.lower()
+    if kept := await _kept(repository, revision):
+        return repository, kept
     name, steps = re.findall(r"([^~^]*)(.*)", revision)[0]
     progress(f"Contacting {without_credentials(url)}")
     wanted = await _look_up(url, name, folder) or name
-    if _FULL_ID.fullmatch(wanted):
-        answer = await _fetch(url, (wanted,), folder, progress)
-        if "unadvertised object" in answer.errors:
-            answer = await _fetch(url, _EVERYTHING, folder, progress)
-    elif _SHORT_ID.fullmatch(wanted):
-        answer = await _fetch(url, _EVERYTHING, folder, progress)
-    else:
+    if not (_FULL_ID.fullmatch(wanted) or _SHORT_ID.fullmatch(wanted)):
         raise BadInput(f"{without_credentials(url)} has no commit, branch or tag {revision}")
+    answer = await _fetch_commit(repository, url, wanted, progress)
     if not answer.ok and "not our ref" not in answer.errors:
         raise BadInput(without_credentials(f"cannot fetch {revision} from {url}: {answer.reason}"))
     commit = await repository.resolve(wanted + steps)
@@ -51,6 +61,29 @@ async def fetch(url: str, revision: str, folder: Path, progress: Callable[[str],
         raise BadInput(f"{without_credentials(url)} has no commit {revision}")
     (await repository.ask("update-ref", f"refs/kept/{commit}", commit)).checked()
     return repository, commit
+
+
+async def _kept(repository: Repository, revision: str) -> str | None:
+    """Only these are known to be whole: a fetch that was stopped can leave a commit without its files."""
+    if not _UNIQUE_ID.fullmatch(revision):
+        return None
+    found = await repository.ask("for-each-ref", "--format=%(objectname)", f"refs/kept/{revision.lower()}*")
+    return found.line if _FULL_ID.fullmatch(found.line) else None
+
+
+async def _fetch_commit(repository: Repository, url: str, commit: str, progress: Callable[[str], None]) -> Answer:
+    """A server takes only a full id. A short one is looked for in its main branch, and then in all else."""
+    folder = repository.folder
+    ours = f"refs/from/{hashlib.sha256(without_credentials(url).encode(errors='replace')).hexdigest()[:16]}"
+    if _FULL_ID.fullmatch(commit):
+        answer = await _fetch(url, (commit,), folder, progress)
+        if "unadvertised object" not in answer.errors:
+            return answer
+    elif _UNIQUE_ID.fullmatch(commit):
+        answer = await _fetch(url, (f"+HEAD:{ours}/HEAD",), folder, progress)
+        if answer.ok and (await repository.ask("merge-base", "--is-ancestor", commit, f"{ours}/HEAD")).ok:
+            return answer
+    return await _fetch(url, tuple(f"+refs/{kind}/*:{ours}/{kind}/*" for kind in ("heads", "tags")), folder, progress)
 
 
 async def _open(folder: Path) -> Repository:

@@ -20,6 +20,7 @@ from kfc_schemas.text import readable
 from kfc_schemas.values import Parcel, ParcelBase, Source
 from kfc_workspace import parcels, remotes
 from kfc_workspace.files import can_enter, scratch_folder
+from kfc_workspace.grafts import Grafts, allowed_folders
 from kfc_workspace.intake import Index, take_commit, take_folder
 from kfc_workspace.listing import list_folder
 from kfc_workspace.objects import Manifest, Meter, Objects, tree_id
@@ -79,9 +80,12 @@ class TreeStore:
         folder = _existing_folder(tree)
         if commit is None:
             listing = await list_folder(folder, self._cache)
+            paths, elsewhere = await Grafts(allowed_folders(), self._cache).onto(folder, listing.paths)
 
             async def intake(known: Index, objects: Objects, meter: Meter) -> Index:
-                return await in_thread(partial(take_folder, folder, listing.paths, known, objects, meter), meter.stop)
+                return await in_thread(
+                    partial(take_folder, folder, paths, elsewhere, known, objects, meter), meter.stop
+                )
 
             identity = await self._store(str(folder), "files", intake, progress)
             return Source(tree_id=identity, origin=str(folder), commit=listing.commit)
@@ -274,7 +278,8 @@ class TreeStore:
         return self._root / "origins" / f"{hashlib.sha256(msgspec.json.encode(source)).hexdigest()[:32]}.id"
 
     def _clone_of(self, url: str) -> Path:
-        return self._root / "remotes" / f"{_name_for(url)}.git"
+        own = self._root / "remotes" / f"{_name_for(url)}.git"
+        return own.with_name("linux.git") if remotes.is_public_linux(url) and not own.is_dir() else own
 
 
 def _unseen(line: str) -> None:
