@@ -1,7 +1,7 @@
 """What `doctor` does."""
 
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.home import Home
@@ -26,7 +26,8 @@ class Check:
 
 
 async def doctor(install: bool, as_json: bool, project: str | None, choice: EnvironmentChoice) -> int:
-    needs = [*([health.NATS_SERVER] if is_embedded() else []), *health.requirements(), lab.REQUIREMENT]
+    demo_source = replace(lab.REQUIREMENT, optional=True)
+    needs = [*([health.NATS_SERVER] if is_embedded() else []), *health.requirements(), demo_source]
     if project is not None:
         needs = health.local_requirements(ProjectTarget(environment=choice))
     elif choice != EnvironmentChoice():
@@ -37,7 +38,7 @@ async def doctor(install: bool, as_json: bool, project: str | None, choice: Envi
         missing = health.problems(needs)
     causes = {need.name: f"{problem} ({need.purpose})" for need, problem in missing}
     checks = [
-        Check(need.name, need.name not in causes, causes.get(need.name, need.purpose), need is not lab.REQUIREMENT)
+        Check(need.name, need.name not in causes, causes.get(need.name, need.purpose), not need.optional)
         for need in needs
     ]
     if project is not None and not missing:
@@ -89,6 +90,7 @@ async def _model(probe: bool) -> Check:
     from kfc_llm.client import check_endpoint
 
     try:
-        return Check("model", True, f"{await check_endpoint(settings)} answers")
+        wire = await check_endpoint(settings)
+        return Check("model", True, f"{wire.model} answers (protocol: {wire.protocol})")
     except KfcError as error:
         return Check("model", False, str(error))

@@ -47,7 +47,7 @@ def problems(needs: Iterable[Requirement]) -> list[Problem]:
 
 
 def require(needs: Iterable[Requirement]) -> None:
-    if missing := problems(needs):
+    if missing := problems(need for need in needs if not need.optional):
         causes = "; ".join(f"{need.name}: {problem}" for need, problem in missing)
         raise InfrastructureError(f"{causes}. Install with: {install_command(missing)}", retryable=False)
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import msgspec
 from kfc_bus.service import blob_of
 from kfc_crash.decoding import decode
 from kfc_crash.dumps.formats import format_of
+from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_FILE_BYTES
@@ -20,6 +22,7 @@ from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, 
 from kfc_schemas.values import Blob, Trajectory
 from kfc_workspace.diffs import PatchDoesNotApply, changes
 from kfcctl.debug_info import DebugInfo, read_dump
+from kfcctl.headers import with_local_headers
 from kfcctl.render.terminal import note
 
 
@@ -99,8 +102,8 @@ class KernelFiles(Inputs):
             raise BadInput("--vmlinux goes with --report or --vmcore")
         self.target = KernelTarget(
             config=self._add(config, "config"),
-            repro=self._add(repro, "reproducer") if repro else None,
-            regression=self._add(regression, "regression program") if regression else None,
+            repro=self._add_program(repro, "reproducer") if repro else None,
+            regression=self._add_program(regression, "regression program") if regression else None,
             report=self._add_crash(report, vmcore, DebugInfo(vmlinux) if vmlinux else None),
             vmcore=Vmcore(path=str(vmcore.resolve()), vmlinux_path=str(vmlinux.resolve()))
             if vmcore and vmlinux
@@ -112,17 +115,23 @@ class KernelFiles(Inputs):
                 raise BadInput(f"{source} holds no crash that KFC knows, and there is no --repro to cause one")
             note(f"{source} holds no crash that KFC knows; going on with the crash that the reproducer causes")
 
+    def _add_program(self, path: Path, what: str) -> Blob:
+        return self._keep(with_local_headers(path, partial(read_file, what=what)))
+
     def _add_crash(self, report: Path | None, vmcore: Path | None, debug_info: DebugInfo | None) -> Blob | None:
         if report and format_of(report):
             raise BadInput(f"the report {report} is a memory dump; give it as --vmcore")
         data = read_file(report, "report") if report else None
         with _naming(vmcore):
-            # A dump's log may hold old warnings. The last crash is the one that ended the kernel.
-            crashes = parse(read_dump(vmcore, debug_info).dmesg)[-1:] if vmcore else []
+            dmesg = read_dump(vmcore, debug_info).dmesg if vmcore else ""
         with _naming(report or vmcore):
-            crash = next(iter(parse(data) if data else crashes), None)
+            log = decode(data) if data else dmesg
+            # A dump's log may hold old warnings. The last crash is the one that ended the kernel.
+            crash = next(iter(parse(log) if data else parse(log)[-1:]), None)
             if crash and debug_info:
-                data = debug_info.symbolize(crash).text.encode(errors="replace")
+                # A report that has lost its start would take the stack before it for its own.
+                fault = "" if crash.corrupted else injected_fault(log, crash.titles)
+                data = "\n".join(filter(None, (fault, debug_info.symbolize(crash).text))).encode(errors="replace")
         self.title = crash.title if crash else None
         return self._keep(data) if data else None
 
@@ -149,12 +158,15 @@ def guest_image(image: Path | None, key: Path | None, user: str, root_device: st
 
 def parse_price(text: str) -> Price:
     try:
-        input_price, output_price = (float(part.strip().removeprefix("$")) for part in text.split(","))
+        rates = [float(part.strip().removeprefix("$")) for part in text.split(",")]
     except ValueError:
-        input_price = output_price = math.nan
-    if not all(0 <= price < math.inf for price in (input_price, output_price)):
-        raise BadInput(f"--price takes dollars per million input and output tokens, such as 2.5,10, not {text}")
-    return Price(input=input_price, output=output_price)
+        rates = []
+    if not (2 <= len(rates) <= 4 and all(0 <= rate < math.inf for rate in rates)):
+        raise BadInput(
+            "--price takes dollars per million tokens of input, output, and optionally cached input and cache writes, "
+            f"such as 2.5,10 or 2.5,10,0.25, not {text}"
+        )
+    return Price(**dict(zip(("input", "output", "cached", "cache_write"), rates, strict=False)))
 
 
 def parse_cutoff(before: str | None, excluded: list[str] | None) -> Cutoff:

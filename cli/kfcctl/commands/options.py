@@ -26,9 +26,9 @@ OptionalConfig = Annotated[
 Clone = Annotated[
     str | None, typer.Option(metavar="DIR", help="Take a syzbot bug's commit from this repository, not from its host.")
 ]
-Repro = Annotated[Path, typer.Option(metavar="FILE", help="The reproducer, in C.")]
 OptionalRepro = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The reproducer, in C. Without it a patch is only compiled.")
+    Path | None,
+    typer.Option(metavar="FILE", help="C, a shell script or a static program. Without it a patch is only compiled."),
 ]
 Vmcore = Annotated[Path | None, typer.Option(metavar="FILE", help="A memory dump of the crash. Needs --vmlinux.")]
 Vmlinux = Annotated[
@@ -36,7 +36,7 @@ Vmlinux = Annotated[
 ]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="The crash report or console log.")]
 Regression = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="A C program that must exit 0 on the patched kernel.")
+    Path | None, typer.Option(metavar="FILE", help="A program that must exit 0 on the patched kernel.")
 ]
 
 Before = Annotated[
@@ -45,6 +45,14 @@ Before = Annotated[
 ExcludeFix = Annotated[
     list[str] | None, typer.Option(metavar="HASH", help="Keep this commit or history case out of the job. Repeats.")
 ]
+
+FullConfig = Annotated[
+    bool, typer.Option("--full-config", help="Build all of a large config, not just what is needed.")
+]
+Compiler = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Such as gcc-11 or clang. By default, the one that made the config.")
+]
+BuildImage = Annotated[str | None, typer.Option(metavar="IMAGE", help="Build with this container image's tools.")]
 
 Image = Annotated[Path | None, typer.Option(metavar="FILE", help="Boot this disk image, not the built-in guest.")]
 SshKey = Annotated[Path | None, typer.Option(metavar="FILE", help="The private key that logs in to --image.")]

@@ -9,6 +9,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
+from kfc_bus.progress import Notice
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Queue, Record
 from kfc_schemas.job import Job
@@ -78,6 +79,8 @@ class LiveView:
             if isinstance(event, ev.ToolCall):
                 text = one_line(text, 110) + (f" [{cost(job.usage)}]" if job.usage.tokens and job.usage.dollars else "")
             self._line(record.at, text)
+        elif isinstance(event, ev.ModelReplied) and event.warning:
+            self._line(record.at, f"warning: {event.warning}")
         elif isinstance(event, ev.CodexEvent) and event.kind in ("command_execution", "file_change"):
             self._line(record.at, one_line(describe(record), 110))
         elif record.address.queue == Queue.EXTERNAL and isinstance(event, ev.ModelRequested) and event.step == 1:
@@ -87,6 +90,9 @@ class LiveView:
         self._refresh()
 
     def progress(self, line: str) -> None:
+        if isinstance(line, Notice):
+            self._line(time.time(), line)
+            return
         self._activity = line
         self._refresh()
         if not self._live and time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_UPDATES_IN_A_FILE:

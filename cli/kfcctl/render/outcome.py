@@ -45,6 +45,7 @@ def as_json(job: Job, status: str, patch: bytes | None) -> dict[str, Any]:
             "choice": finished.choice if finished else "",
             "steps": job.steps,
             "usage": job.usage,
+            "warnings": _model_warnings(job),
             "submissions": [
                 {
                     "attempt": s.patch.attempt,
@@ -127,6 +128,12 @@ def _baseline_rows(baseline: KernelBaseline, title: str | None, reason: str) -> 
         yield "Reported", f"{baseline.reported_title} (not the crash that occurs)"
     if baseline.added_options:
         yield "Config", f"added for the guest: {' '.join(baseline.added_options)}"
+    yield from (("Given up", why) for why in baseline.discarded)
+    size = f"{baseline.files:,} of {baseline.whole_files:,}" if baseline.scope != "whole" else f"{baseline.files:,}"
+    yield (
+        "Kernel",
+        f"{baseline.scope} config{f' ({size} files)' if baseline.files else ''}, built with {baseline.compiler}",
+    )
     yield "Unpatched", f"{reason} ({baseline.accelerator})" if baseline.runs else reason
 
 
@@ -168,6 +175,19 @@ def _runs(evidence: KernelEvidence) -> str:
     return text
 
 
+def _model_warnings(job: Job) -> list[str]:
+    """Signs that the model did not get its full chance. Attempts share a server, so one of each kind will do."""
+    attempts = job.attempts.values()
+    cut = [turn.reply.warning for attempt in attempts for turn in attempt.turns if turn.reply.warning]
+    in_text = [
+        f"the endpoint refused native tools, so calls were written as text ({refusal.reply.message})"
+        for attempt in attempts
+        for refusal in attempt.refusals
+        if refusal.reply.kind == "no-native-tools"
+    ]
+    return cut[:1] + in_text[:1]
+
+
 def _repair_rows(job: Job, task: Repair) -> Iterator[Row]:
     if len(job.submissions) > 1:
         for submission in job.submissions:
@@ -181,6 +201,7 @@ def _repair_rows(job: Job, task: Repair) -> Iterator[Row]:
     elif task.driver == "model":
         name = task.model or (job.endpoint and job.endpoint.model)
         yield "Model", (f"{name}: " if name else "") + spending(job.steps, job.usage)
+        yield from (("Warning", warning) for warning in _model_warnings(job))
     else:
         yield (
             "Driver",

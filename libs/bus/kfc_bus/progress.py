@@ -14,6 +14,11 @@ from kfc_schemas.text import one_line, readable
 _ROOT = "kfc-progress"
 _INTERVAL_SECONDS = 0.1
 _ALARM = "Kfc-Alarm"
+_NOTICE = "Kfc-Notice"
+
+
+class Notice(str):
+    """A line that no later one replaces, such as how long a build will take."""
 
 
 class Progress:
@@ -22,24 +27,34 @@ class Progress:
 
     @contextlib.asynccontextmanager
     async def reporter(self, job: str) -> AsyncIterator[Callable[[str], None]]:
-        """A function that can be called at any rate, from any thread; only the newest line is sent."""
+        """A function that can be called at any rate, from any thread; of plain lines, only the newest is sent."""
         newest: list[str] = []
+        notices: list[str] = []
 
         def report(line: str) -> None:
-            newest[:] = [line]
+            if isinstance(line, Notice):
+                notices.append(line)
+            else:
+                newest[:] = [line]
+
+        async def flush(lines: list[str], headers: dict[str, str] | None = None) -> None:
+            while lines:
+                text = one_line(lines.pop(0)).encode(errors="replace")
+                with contextlib.suppress(nats.errors.Error):
+                    await self._client.publish(f"{_ROOT}.{job}", text, headers=headers)
 
         async def send() -> None:
             while True:
                 await asyncio.sleep(_INTERVAL_SECONDS)
-                if newest:
-                    with contextlib.suppress(nats.errors.Error):
-                        await self._client.publish(f"{_ROOT}.{job}", one_line(newest.pop()).encode(errors="replace"))
+                await flush(notices, {_NOTICE: "1"})
+                await flush(newest)
 
         sender = asyncio.create_task(send())
         try:
             yield report
         finally:
             sender.cancel()
+            await flush(notices, {_NOTICE: "1"})
 
     async def alarm(self, job: str, problem: Exception) -> None:
         """For a failure that cannot be logged, since it is the log that fails."""
@@ -59,7 +74,8 @@ class Progress:
     @contextlib.asynccontextmanager
     async def listening(self, job: str, show: Callable[[str], None]) -> AsyncIterator[None]:
         async def receive(message: Msg) -> None:
-            show(readable(message.data))
+            line = readable(message.data)
+            show(Notice(line) if _NOTICE in (message.headers or {}) else line)
 
         subscription = await self._client.subscribe(f"{_ROOT}.{job}", cb=receive)
         try:

@@ -15,6 +15,8 @@ class Requirement:
     problem: Callable[[], str | None]
     """Says what is wrong, or None when all is well."""
     kernel_only: bool = False
+    optional: bool = False
+    """Only some jobs need it, and they say so."""
 
 
 def program(name: str, package: str, purpose: str) -> Requirement:

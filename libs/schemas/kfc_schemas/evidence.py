@@ -6,6 +6,8 @@ from kfc_schemas.project import ProjectBaseline, ProjectEvidence
 from kfc_schemas.values import Blob, Value
 
 RunOutcome = Literal["clean", "crash", "hang", "did-not-run"]
+Scope = Literal["cut", "widened", "whole"]
+"""How much of the user's config a kernel has."""
 
 
 class Run(Value, frozen=True, kw_only=True):
@@ -68,6 +70,17 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     traces: tuple[Run, ...] = ()
     """Further runs, whose consoles hold the results of the reproducer's system calls."""
     compiler: str = "gcc"
+    scope: Scope = "whole"
+    config: Blob | None = None
+    """The `.config` of the kernel that gave this evidence."""
+    files: int = 0
+    """How many C files that config builds, by its Makefiles."""
+    whole_files: int = 0
+    """The same for the user's whole config."""
+    build_seconds: float = 0.0
+    """Zero for a build from the cache."""
+    discarded: tuple[str, ...] = ()
+    """The kernels that were tried before this one, and why each was given up."""
 
     @property
     def crashes(self) -> int:
@@ -88,6 +101,8 @@ class KernelEvidence(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     boot_seconds: float = 0.0
     checks: tuple[Run, ...] = ()
     """Runs that the statistics do not count: those that trace system calls or confirm a leak."""
+    baseline: KernelBaseline | None = None
+    """Set when the patch needed another kernel than the job's baseline has. The runs are then compared with this."""
 
     @property
     def clean_runs(self) -> int:

@@ -85,16 +85,20 @@ async def run_confined(
     on_output: Callable[[bytes], None] | None = None,
     pass_fds: Sequence[int] = (),
     nesting: bool = False,
+    as_root: bool = False,
     root: Path = Path("/"),
 ) -> Finished:
     """`mounts` maps paths in the sandbox to what appears there; `env` adds to `ENVIRONMENT`. /tmp starts empty.
 
     With `nesting` the command can start a sandbox of its own, which root cannot once it has no capabilities.
+    With `as_root` our files look like root's, though the command has no more rights.
     The system's programs and libraries are those under `root`.
     """
     command: list[str | Path] = ["bwrap", *_ISOLATION, "--as-pid-1", *_host_options(root)]
     if nesting and os.geteuid() == 0:
         command += ["--uid", _NOBODY, "--gid", _NOBODY]
+    elif as_root:
+        command += ["--uid", "0", "--gid", "0"]
     for place in sorted(mounts):
         command += _mount_options(place, mounts[place])
     for name, value in (ENVIRONMENT | dict(env or {})).items():

@@ -4,6 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from kfc_runtime.requirements import Requirement, program
+from kfc_validator.kernel.build.compilers import COMPILERS, DEFAULT
+from kfc_workspace.confine import ENVIRONMENT
 
 
 def _file(name: str, package: str, purpose: str, *patterns: str) -> Requirement:
@@ -15,20 +17,41 @@ def _file(name: str, package: str, purpose: str, *patterns: str) -> Requirement:
 
 _BUILDS = "builds the kernel"
 
+
+def _compiler(family: str) -> Requirement:
+    def problem() -> str | None:
+        folders = map(Path, ENVIRONMENT["PATH"].split(":"))
+        found = any(any(folder.glob(pattern)) for folder in folders for pattern in (family, f"{family}-[0-9]*"))
+        return None if found else "not installed"
+
+    row = COMPILERS[family]
+    purpose = f"builds configs that were made with it, and {' and '.join(row.only)}" if row.only else _BUILDS
+    return Requirement(family, row.package, purpose, problem, optional=family != DEFAULT)
+
+
+COMPILER_NEEDS = {family: _compiler(family) for family in COMPILERS}
+LIBC_32_BIT = replace(
+    _file("32-bit C library", "gcc-multilib", "links 32-bit reproducers", "lib/gcc/x86_64-*/*/32/libgcc.a"),
+    optional=True,
+)
+
 _FOR_KERNELS = (
-    program("gcc", "gcc", _BUILDS),
+    *COMPILER_NEEDS.values(),
+    LIBC_32_BIT,
     program("make", "make", _BUILDS),
     program("flex", "flex", _BUILDS),
     program("bison", "bison", _BUILDS),
     program("bc", "bc", _BUILDS),
     program("perl", "perl", _BUILDS),
     program("cpio", "cpio", _BUILDS),
+    program("openssl", "openssl", "makes the key of a kernel that signs modules"),
     program("lz4", "lz4", "packs the kernel image"),
     _file("libelf headers", "libelf-dev", _BUILDS, "include/gelf.h"),
     _file("OpenSSL headers", "libssl-dev", _BUILDS, "include/openssl/evp.h"),
     _file("static C library", "libc6-dev", "links reproducers", "lib/x86_64-linux-gnu/libc.a", "lib*/libc.a"),
     program("qemu-system-x86_64", "qemu-system-x86", "runs the guests"),
     program("qemu-img", "qemu-utils", "keeps guests from writing to a disk image"),
+    program("mke2fs", "e2fsprogs", "makes the built-in guest's disk"),
     program("busybox", "busybox-static", "is the built-in guest's shell"),
     program("dropbear", "dropbear-bin", "is the built-in guest's SSH server"),
 )

@@ -13,13 +13,14 @@ from kfc_schemas.errors import BadCall, InfrastructureError
 from kfc_schemas.events import BaselineRequested, PatchSubmitted, Reply, Request, ToolCall, ToolsOffered, ToolsRequested
 from kfc_schemas.project import ProjectTarget
 from kfc_validator.admission import AdmissionSettings, validations
-from kfc_validator.kernel.baseline import measure_baseline
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.patched import Patched, patched
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
+from kfc_validator.kernel.ladder import measure_baseline
 from kfc_validator.kernel.validation import validate
+from kfc_validator.kernel.whole_config import compile_whole
 from kfc_validator.requirements import REQUIREMENTS
 
 
@@ -38,7 +39,7 @@ def create(home: Home) -> Service:
 async def _judge(home: Home, bench: Bench, request: Request, work: Work) -> Reply:
     if isinstance(work.job.spec.target, ProjectTarget):
         return await _judge_project(home, request, work)
-    if lacking := [need.name for need in REQUIREMENTS if need.problem()]:
+    if lacking := [need.name for need in REQUIREMENTS if not need.optional and need.problem()]:
         raise InfrastructureError(f"this validator cannot run kernel jobs: it lacks {', '.join(lacking)}")
     match request:
         case BaselineRequested():
@@ -70,7 +71,9 @@ async def _serve_tools(bench: Bench, request: Request, work: Work) -> Reply:
             offered += [Experiment] if Experiment.is_for(work.job) else []
             return ToolsOffered(tools=tuple(describe(tool.name, tool.__doc__, tool.Args) for tool in offered))
         case ToolCall():
-            tool = Compile(partial(_workspace, bench, request, work), request.timeout)
+            tool = Compile(
+                partial(_workspace, bench, request, work), partial(compile_whole, bench, work), request.timeout
+            )
             others = ReadDump(bench, work, request.timeout), Experiment(bench, work, request)
             return await run_tool([tool, *others], request, work.blobs)
     raise _unexpected(request)

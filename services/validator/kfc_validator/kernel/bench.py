@@ -4,27 +4,28 @@ import asyncio
 import math
 import struct
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from kfc_bus.service import Work
 from kfc_runtime.capacity import capacity
 from kfc_runtime.home import Home
 from kfc_validator.admission import GuestSlots
-from kfc_validator.kernel.build import syz
+from kfc_validator.kernel.build import kernels, scopes, syz
 from kfc_validator.kernel.build.bases import Base, Bases
-from kfc_validator.kernel.build.compilers import tools_for
-from kfc_validator.kernel.build.configure import configure
+from kfc_validator.kernel.build.configure import Config
 from kfc_validator.kernel.build.exchange import Exchange
-from kfc_validator.kernel.build.programs import compile_ours, compile_program
+from kfc_validator.kernel.build.programs import compile_ours, guest_files
 from kfc_validator.kernel.observation import Observation
-from kfc_validator.kernel.vm import accelerator, disk
+from kfc_validator.kernel.vm import accelerator, arguments, built_in, disk
+from kfc_validator.kernel.vm.built_in import BuiltIn
+from kfc_validator.kernel.vm.disk import Disk
 from kfc_validator.kernel.vm.guests import Guests, Setup
 from kfc_validator.kernel.vm.qemu import Machine
 from kfc_validator.storage import Storage
-from kfc_workspace.trees import TreeStore
+from kfc_workspace.trees import Tree, TreeStore
+from kfc_workspace.workspace import Workspace
 
 REGRESSION_SECONDS = 300
 
@@ -35,44 +36,64 @@ class Bench:
     def __init__(self, home: Home) -> None:
         self.storage = Storage(home.cache / "validator")
         self._trees = TreeStore(home.cache)
-        self._bases = Bases(self.storage, self._trees, Exchange.from_settings())
+        self.bases = Bases(self.storage, self._trees, Exchange.from_settings())
         self._guest_slots = GuestSlots(capacity())
 
-    async def base(self, work: Work) -> Base:
-        target = work.job.kernel
-        tree = await self._trees.open(work.job.spec.source, work.blobs)
-        work.progress("configuring the kernel")
-        config = await work.blobs.get(target.config)
-        tools = await tools_for(self.storage, target.compiler, target.build_image)
-        resolved = await configure(self.storage, tree, config, disk_image=target.image is not None, tools=tools)
-        return await self._bases.get(tree, resolved, work.progress)
+    async def tree(self, work: Work) -> Tree:
+        return await self._trees.open(work.job.spec.source, work.blobs)
 
-    async def prepare(self, work: Work) -> tuple[Base, Setup]:
-        """Every input is checked before the long build."""
+    async def config(self, work: Work, diff: bytes | None = None) -> Config:
+        """The baseline's, or before there is one, the first to try. Widened, if it leaves out what `diff` changes."""
+        tree = await self.tree(work)
+        if work.job.baseline:
+            config = await kernels.measured(self.storage, tree, work)
+        else:
+            async with aclosing(kernels.candidates(self.storage, tree, work)) as configs:
+                config = await anext(configs)
+        if diff and config.whole:
+            async with self.storage.scratch() as folder:
+                source = Workspace(tree, folder)
+                await source.apply(diff)
+                return await scopes.holding(self.storage, tree, config, await source.diff())
+        return config
+
+    async def base(self, work: Work, config: Config | None = None) -> Base:
+        return await self.bases.get(await self.tree(work), config or await self.config(work), work.progress)
+
+    async def check_inputs(self, work: Work) -> tuple[dict[str, bytes], Disk | BuiltIn]:
+        """Makes the guest's programs and looks at its disk, so that bad ones are refused before the long build."""
         target = work.job.kernel
-        setting = accelerator.AcceleratorSettings.load().accel
-        programs = {"runner": await compile_ours(self.storage, "runner")}
-        if target.repro and target.syz:
-            programs |= await syz.guest_files(self.storage, work.blobs, await work.blobs.get(target.repro), target.syz)
-        elif target.repro:
-            source = await work.blobs.get(target.repro)
-            programs["reproducer"] = await compile_program(self.storage, "reproducer", source)
-        if target.regression:
-            source = await work.blobs.get(target.regression)
-            programs["regression"] = await compile_program(self.storage, "regression program", source)
-        users_disk = None
+        accelerator.AcceleratorSettings.load()
+        programs = await kernels.programs_of(work)
+        files = {"runner": await compile_ours(self.storage, "runner")}
+        for name, program in programs.items():
+            if program.kind == "syz" and target.syz:
+                files |= await syz.guest_files(self.storage, work.blobs, program.data, target.syz)
+            else:
+                files |= await guest_files(self.storage, name, program)
         if target.image:
             async with self.storage.scratch() as folder:
-                users_disk = await disk.examine(target.image, folder)
-        base = await self.base(work)
-        memory = target.memory_mib or _memory_for(base.image, with_disk=users_disk is not None)
-        machine = Machine("tcg", memory, target.cpus or _GUEST_CPUS, target.kernel_args)
+                return files, await disk.examine(target.image, folder)
+        commands = built_in.commands_for(program for program in programs.values() if program.kind == "script")
+        return files, BuiltIn(await compile_ours(self.storage, "init"), commands)
+
+    async def prepare(self, work: Work, config: Config | None = None) -> tuple[Base, Setup]:
+        target = work.job.kernel
+        files, root = await self.check_inputs(work)
+        base = await self.base(work, config)
+        users_disk = isinstance(root, Disk)
+        ours = arguments.kernel_arguments(
+            base.config.request.given, await kernels.reported_crash(work), users_disk=users_disk
+        )
+        memory = target.memory_mib or _memory_for(base, with_disk=users_disk)
+        machine = Machine("tcg", memory, target.cpus or _GUEST_CPUS, f"{ours} {target.kernel_args}")
+        setting = accelerator.AcceleratorSettings.load().accel
         machine = replace(
             machine,
             accelerator=await accelerator.choose(setting, self.storage.root, partial(self._kvm_works, machine, base)),
-            root_device=users_disk.root_device if users_disk else None,
+            root_device=root.root_device if isinstance(root, Disk) else built_in.ROOT_DEVICE,
         )
-        return base, Setup(machine, programs, users_disk or await compile_ours(self.storage, "init"))
+        return base, Setup(machine, files, root, arguments.watchdog_delay(base.config.options, machine.kernel_args))
 
     async def regression(self, guests: Guests) -> Observation:
         async with self._guest_slots.taken(guests.memory_mib):
@@ -114,9 +135,9 @@ class Bench:
                 task.cancel()
             await asyncio.gather(*waiting, return_exceptions=True)
 
-    async def _kvm_works(self, machine: Machine, base: Base) -> bool:
+    async def _kvm_works(self, machine: Machine, base: Base) -> bool | None:
         async with self.storage.scratch() as folder:
-            return await accelerator.boots(replace(machine, accelerator="kvm"), base.image, folder)
+            return await accelerator.kvm_works(machine, base.image, folder)
 
 
 @asynccontextmanager
@@ -136,8 +157,10 @@ async def alongside() -> AsyncIterator[Callable[[Coroutine[None, None, Observati
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _memory_for(image: Path, *, with_disk: bool) -> int:
+def _memory_for(base: Base, *, with_disk: bool) -> int:
     """In MiB. A larger kernel has more to set up, and its boot header says how large it is once unpacked."""
-    with image.open("rb") as file:
+    with base.image.open("rb") as file:
         (unpacked,) = struct.unpack_from("<I", file.read(0x264), 0x260)
-    return max(1024 if with_disk else 512, 512 * math.ceil(8 * unpacked / (512 << 20)))
+    # KMSAN keeps two of every three pages for itself.
+    least = 2048 if base.config.options.get("KMSAN") == "y" else 1024 if with_disk else 512
+    return max(least, 512 * math.ceil(8 * unpacked / (512 << 20)))

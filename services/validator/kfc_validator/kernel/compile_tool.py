@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +15,7 @@ from pydantic import BaseModel
 from kfc_bus.tools import Output
 from kfc_validator.kernel.build.make import PLAIN_PATH, SOURCE, diagnostics
 from kfc_validator.kernel.build.patched import Patched
+from kfc_validator.kernel.whole_config import Compiled
 from kfc_workspace.diffs import changes
 from kfc_workspace.threads import in_thread
 
@@ -31,6 +32,7 @@ class Compile:
 
     name: ClassVar[str] = "compile"
     workspace: Callable[[], AbstractAsyncContextManager[Patched]]
+    with_whole_config: Callable[[Patched], Awaitable[Compiled]]
     timeout: float
 
     class Args(BaseModel):
@@ -41,9 +43,19 @@ class Compile:
             paths = [file.path for file in changes(kernel.diff) if not file.is_removed_file]
             new = {path for path in paths if not (kernel.base.tree.path / path).exists()}
             targets, unbuilt = await in_thread(partial(targets_for, paths, new, kernel.base.output))
+            # A cut kernel may leave out what has been changed.
+            whole = await self.with_whole_config(kernel)
+            if whole.failure:
+                return Output(
+                    f"Failed to compile: {' '.join(whole.files)}\n{diagnostics(whole.failure.text)}", error=True
+                )
+            unbuilt = [
+                path for path in unbuilt if path not in whole.files and not (whole.files and path.endswith(".h"))
+            ]
             note = f"Not part of this config's build, so not checked: {', '.join(unbuilt)}." if unbuilt else ""
             if not targets:
-                return Output(f"Nothing was compiled. {note}".strip())
+                done = f"Compiled: {' '.join(whole.files)}" if whole.files else "Nothing was compiled."
+                return Output(f"{done} {note}".strip())
             try:
                 built = await asyncio.wait_for(kernel.make(["--keep-going", *targets]), self.timeout)
             except TimeoutError:

@@ -67,8 +67,8 @@ class Experiment:
     async def _carry_out(self, args: Args) -> Output:
         bench, work = self.bench, self.work
         baseline = work.job.kernel_baseline
-        base, setup = await bench.prepare(work)
         diff = await work.blobs.get(self.call.diff) if self.call.diff and self.call.diff.size else None
+        base, setup = await bench.prepare(work, await bench.config(work, diff))
         layers = patched(bench.storage, base, diff) if diff else unpatched(bench.storage, base)
         async with layers as kernel, bench.storage.scratch() as folder:
             work.progress("building the kernel for an experiment")

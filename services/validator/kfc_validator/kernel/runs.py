@@ -21,9 +21,11 @@ class Ran:
     flags: tuple[str, ...] = ()
 
 
-async def run_patched(bench: Bench, work: Work, guests: Guests, known: Collection[str], crash: Report | None) -> Ran:
+async def run_patched(
+    bench: Bench, work: Work, guests: Guests, baseline: KernelBaseline, known: Collection[str], crash: Report | None
+) -> Ran:
     """`known` holds the titles of the baseline's crashes, and `crash` is its report."""
-    baseline, target = work.job.kernel_baseline, work.job.kernel
+    target = work.job.kernel
     planned = verdict.planned_runs(baseline, target.policy)
     expected = calls.expectation([await work.blobs.get(run.console) for run in baseline.traces if run.console], crash)
     ran = Ran()

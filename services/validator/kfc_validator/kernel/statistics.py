@@ -10,9 +10,13 @@ MIN_RUNS = 3
 MIN_RUN_SECONDS = 5
 TIME_MARGIN = 3
 BASELINE_SECONDS = 30
+PROBES = 2
+"""Runs of a longer watch, to see whether it is worth a whole baseline."""
 
 _BASELINE_SIZES = (6, 10, 20, 30)
 _CHEAP_RUNS = 35
+_LONGER_SECONDS = (100, 360)
+_EMULATION_FACTOR = 3
 
 
 def p_value(crashes: int, baseline_runs: int, clean_runs: int) -> Fraction:
@@ -33,6 +37,12 @@ def more_baseline_runs(crashes: int, runs: int) -> int:
     if runs >= _BASELINE_SIZES[1] and (runs_needed(crashes, runs) or 0) <= _CHEAP_RUNS:
         return 0
     return next((size - runs for size in _BASELINE_SIZES if size > runs), 0)
+
+
+def longer_watches(first: float, *, emulated: bool, is_reported: bool, has_ended: bool) -> list[float]:
+    """For a reproducer that has shown nothing. With no report to go by, only one that is still at work gets more."""
+    tiers = [seconds * (_EMULATION_FACTOR if emulated else 1) for seconds in _LONGER_SECONDS]
+    return [seconds for seconds in (tiers if is_reported else [] if has_ended else tiers[:1]) if seconds > first]
 
 
 def run_seconds(times_to_crash: Sequence[float], watch_seconds: float) -> float:

@@ -6,16 +6,21 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from kfc_bus.progress import Notice
 from kfc_bus.service import Work
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone, PatchSubmitted, ValidationDone
-from kfc_schemas.evidence import KernelEvidence
-from kfc_schemas.text import one_line, readable
+from kfc_schemas.evidence import KernelBaseline, KernelEvidence
+from kfc_schemas.text import one_line
 from kfc_schemas.values import Verdict
 from kfc_validator.kernel import verdict
+from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
 from kfc_validator.kernel.bench import Bench
+from kfc_validator.kernel.build import kernels
+from kfc_validator.kernel.build.bases import Base
+from kfc_validator.kernel.build.configure import DoesNotBuild
 from kfc_validator.kernel.build.make import diagnostics, first_error
 from kfc_validator.kernel.build.patched import Patched, patched
 from kfc_validator.kernel.debugger.client import symbolized_rebuilt
@@ -26,6 +31,7 @@ from kfc_validator.kernel.remarks import remarks_on
 from kfc_validator.kernel.runs import Ran, run_patched
 from kfc_validator.kernel.verdict import Judgement
 from kfc_validator.kernel.vm.guests import Guests, Setup
+from kfc_validator.kernel.whole_config import compile_whole
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.threads import in_thread
 from kfc_workspace.workspace import DiffTooLarge
@@ -57,8 +63,9 @@ class _Trial:
     def __init__(self, bench: Bench, work: Work, baseline: BaselineDone) -> None:
         self._bench = bench
         self._work = work
-        self._baseline = baseline
-        self._known = (baseline.title or "", *work.job.kernel_baseline.alt_titles)
+        self._done = baseline
+        self._baseline = work.job.kernel_baseline
+        self._known: tuple[str, ...] = (baseline.title or "", *work.job.kernel_baseline.alt_titles)
         self.evidence = KernelEvidence()
         self.review = Review()
         self.remarks: tuple[str, ...] = ()
@@ -71,37 +78,73 @@ class _Trial:
         return self.review.flags + (() if scanned else self.review.unless_scanned) + self._ran.flags
 
     async def judge(self, diff: bytes) -> Judgement:
-        if self._baseline.verdict:
-            return Judgement(self._baseline.verdict, self._baseline.reason)
-        base, setup = await self._bench.prepare(self._work)
-        self._require_same_experiment(base.id, setup)
+        if self._done.verdict:
+            return Judgement(self._done.verdict, self._done.reason)
         try:
-            async with patched(self._bench.storage, base, diff) as kernel, self._bench.storage.scratch() as folder:
-                await self._review(kernel)
-                judgement = await self._build(kernel) or await self._try(kernel, setup, folder)
-                return await self._with_lines(judgement, kernel)
+            judgement = await self._judge(diff)
+            return dataclasses.replace(judgement, reason=judgement.reason + verdict.on_kernel(self._baseline))
         except PatchDoesNotApply as refusal:
             reason = f"the patch does not apply: {one_line(str(refusal))}"
             return Judgement(Verdict.DOES_NOT_APPLY, reason, str(refusal))
         except DiffTooLarge as error:
             raise BadInput(str(error)) from None
 
-    def _require_same_experiment(self, build_id: str, setup: Setup) -> None:
-        """Another replica, or this one before an upgrade, may have measured the baseline."""
-        then = self._work.job.kernel_baseline
-        if build_id != then.build_id:
-            change = "another compiler or config"
-        elif setup.machine.accelerator != then.accelerator:
-            change = f"{then.accelerator}, and this validator uses {setup.machine.accelerator} (see KFC_ACCEL)"
-        else:
-            return
-        raise InfrastructureError(f"the baseline was measured with {change}; the runs would not compare")
+    async def _judge(self, diff: bytes) -> Judgement:
+        bench, work = self._bench, self._work
+        if stored := self._baseline.report:
+            self._crash = next(iter(parse(await work.blobs.get(stored))), None)
+        config = await bench.config(work, diff)
+        try:
+            base, setup = await bench.prepare(work, config)
+            self._require_same_accelerator(setup)
+            if base.id != self._baseline.build_id and (doubt := await self._measure_again(base, setup)):
+                return doubt
+        except (DoesNotBuild, DoesNotBoot) as failure:
+            if config.scope != "widened":
+                raise
+            return Judgement(Verdict.INCONCLUSIVE, f"the patch needs more of the config, but with that {failure}")
+        async with patched(bench.storage, base, diff) as kernel, bench.storage.scratch() as folder:
+            await self._review(kernel)
+            judgement = await self._build(kernel) or await self._compile_whole(kernel)
+            return await self._with_lines(judgement or await self._try(kernel, setup, folder), kernel)
+
+    def _require_same_accelerator(self, setup: Setup) -> None:
+        """Another replica may have measured the baseline."""
+        then, now = self._baseline.accelerator, setup.machine.accelerator
+        if now != then:
+            change = f"{then}, and this validator uses {now} (see KFC_ACCEL)"
+            raise InfrastructureError(f"the baseline was measured with {change}; the runs would not compare")
+
+    async def _measure_again(self, base: Base, setup: Setup) -> Judgement | None:
+        """Runs compare only with those of the same kernel. The patch may have widened it, or the tools have changed."""
+        self._work.progress(Notice("this patch is built on another kernel than the baseline's, which needs its own"))
+        measured = await measure_on(self._bench, self._work, base, setup, self._crash)
+        assert isinstance(measured.done.evidence, KernelBaseline)
+        self.evidence = replace(self.evidence, baseline=measured.done.evidence)
+        if not measured.shows_crash:
+            reason = (
+                f"the kernel that this patch needs does not show the crash ({measured.done.reason}), unlike the one"
+            )
+            return Judgement(Verdict.INCONCLUSIVE, f"{reason} that was measured first")
+        self._baseline = measured.done.evidence
+        self._known += (measured.done.title or "", *self._baseline.alt_titles)
+        return None
+
+    async def _compile_whole(self, kernel: Patched) -> Judgement | None:
+        compiled = await compile_whole(self._bench, self._work, kernel)
+        if compiled.obstacle:
+            self.remarks += (
+                f"compiler: the patch's files were not checked with the whole config: {compiled.obstacle}",
+            )
+        if compiled.failure is None:
+            return None
+        self.evidence = replace(self.evidence, build_log=await self._work.blobs.put(compiled.failure.output))
+        reason = f"the patch does not compile with the whole config: {first_error(compiled.failure.text)}"
+        return Judgement(Verdict.BUILD_FAILED, reason, diagnostics(compiled.failure.text))
 
     async def _review(self, kernel: Patched) -> None:
-        job, blobs = self._work.job, self._work.blobs
-        if stored := job.kernel_baseline.report:
-            self._crash = next(iter(parse(await blobs.get(stored))), None)
-        reproducer = readable(await blobs.get(job.kernel.repro)) if job.kernel.repro else ""
+        program = (await kernels.programs_of(self._work)).get("reproducer")
+        reproducer = program.text if program else ""
         self.review = await in_thread(lambda: review(kernel.changed_files(), self._known, self._crash, reproducer))
 
     async def _build(self, kernel: Patched) -> Judgement | None:
@@ -128,7 +171,7 @@ class _Trial:
         if regression:
             self.evidence = replace(self.evidence, regression=await regression.stored(self._work.blobs))
         changed = not await in_thread(kernel.is_same_kernel)
-        return verdict.judge_without_reproducer(self._work.job.kernel_baseline, regression, changed=changed)
+        return verdict.judge_without_reproducer(self._baseline, regression, changed=changed)
 
     async def _with_lines(self, judgement: Judgement, kernel: Patched) -> Judgement:
         if judgement.report is None:
@@ -137,7 +180,7 @@ class _Trial:
         return dataclasses.replace(judgement, report=report, detail=verdict.report_detail(report))
 
     async def _boot(self, kernel: Patched, guests: Guests) -> Judgement | None:
-        baseline = self._work.job.kernel_baseline
+        baseline = self._baseline
         self._work.progress("booting the patched kernel")
         boot = await guests.boot(kernel.image, verdict.boot_seconds(baseline))
         console = await self._work.blobs.put(boot.console)
@@ -145,8 +188,8 @@ class _Trial:
         return verdict.judge_boot(baseline, self._known, boot)
 
     async def _run(self, kernel: Patched, guests: Guests) -> Judgement:
-        baseline, blobs = self._work.job.kernel_baseline, self._work.blobs
-        ran = self._ran = await run_patched(self._bench, self._work, guests, self._known, self._crash)
+        baseline, blobs = self._baseline, self._work.blobs
+        ran = self._ran = await run_patched(self._bench, self._work, guests, baseline, self._known, self._crash)
         self.evidence = replace(
             self.evidence,
             runs=tuple([await run.stored(blobs) for run in ran.runs]),
@@ -163,7 +206,7 @@ class _Trial:
         doubts = list(self.review.doubts)
         if waits := self.review.new_waits.intersection(*(run.asleep_in for run in seen)):
             doubts.append(f"the reproducer never gets past the wait that the patch adds to {min(waits)}()")
-        if self._work.job.kernel_baseline.needs_scans and any(run.leaks is None for run in seen):
+        if self._baseline.needs_scans and any(run.leaks is None for run in seen):
             doubts.append("kmemleak could not scan the patched kernel, so the leak could go unseen")
         if lost := kernel.lost_options():
             doubts.append(f"the patch switches off CONFIG_{lost[0]}, so this is not the kernel that crashed")

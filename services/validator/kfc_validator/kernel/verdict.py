@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from kfc_crash.excerpt import excerpt
-from kfc_crash.report import Report
+from kfc_crash.report import Report, same_crash
 from kfc_schemas.evidence import KernelBaseline, Run
 from kfc_schemas.spec import RunPolicy
 from kfc_schemas.text import clip, readable
@@ -85,6 +85,34 @@ def judge_baseline(runs: Sequence[Observation], watch_seconds: float, reported: 
         reason += f'; the report says "{reported.title}", but the crash that occurs is "{chosen.title}"'
     others = dict.fromkeys(title for run in crashes for title in titles_of(run) if title != chosen.title)
     return Finding(None, reason, chosen, tuple(others))
+
+
+def shows(runs: Sequence[Observation], reported: Report | None) -> bool:
+    """Whether a run had the reported crash. With no report, any will do."""
+    crashes = [run for run in runs if run.crashed]
+    if reported is None:
+        return bool(crashes)
+    return any(
+        run.report and (same_crash(run.report, reported) or _inlined_otherwise(run.report, reported)) for run in crashes
+    )
+
+
+def _inlined_otherwise(ours: Report, reported: Report) -> bool:
+    """Another compiler or config inlines other functions, so the title names a neighbour in the stack."""
+    frames = [frame for stack in reported.stacks[:1] for frame in stack.frames if frame.reliable]
+    places = [number for number, frame in enumerate(frames) if not frame.inline]
+    own = next((rank for rank, place in enumerate(places) if frames[place].function == reported.function), None)
+    if own is None or ours.kind != reported.kind:
+        return False
+    near = frames[places[own - 1] + 1 if own else 0 : places[min(own + 1, len(places) - 1)] + 1]
+    return ours.function in {frame.function for frame in near}
+
+
+def on_kernel(baseline: KernelBaseline) -> str:
+    """For the end of a reason."""
+    if baseline.scope == "whole":
+        return ""
+    return f"; on a {baseline.scope} config of {baseline.files:,} of the {baseline.whole_files:,} files"
 
 
 def comparable_crashes(runs: Sequence[Run], watch_seconds: float, run_seconds: float) -> int:

@@ -9,14 +9,16 @@ from pathlib import Path
 
 import msgspec
 
+from kfc_bus.progress import Notice
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
-from kfc_schemas.errors import BadInput, InfrastructureError
+from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.text import one_line
-from kfc_validator.kernel.build import options
-from kfc_validator.kernel.build.configure import Config, digest
+from kfc_validator.kernel.build import forecast, options
+from kfc_validator.kernel.build.configure import Config, DoesNotBuild, digest
 from kfc_validator.kernel.build.exchange import Exchange
 from kfc_validator.kernel.build.make import IMAGE, Progress, first_error, make
+from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable
 from kfc_workspace.files import remove_tree
@@ -43,6 +45,8 @@ class Base:
     config: Config
     folder: Path
     was_cached: bool
+    seconds: float = 0.0
+    """That its build took, unless it was cached."""
 
     @property
     def id(self) -> str:
@@ -89,14 +93,26 @@ class Bases:
                 return base
             if self._exchange:
                 return await self._fetch_or_build(self._exchange, base, progress)
-            await self._build(base, progress)
-            return base
+            return await self._build(base, progress)
+
+    async def prepared(self, tree: Tree, config: Config, progress: Progress) -> Base:
+        """Only as much of a base as it takes to compile single files."""
+        base = Base(tree, config, self._root / digest(tree.id, config.toolchain, config.text, "prepare"), False)
+        async with locked(self._root / "prepare.lock"):
+            if not _is_finished(base.folder):
+                progress("preparing to compile with the whole config")
+                await in_thread(partial(remove_tree, base.folder))
+                base.output.mkdir(parents=True)
+                # Under a toolchain of its own, it seeds no real build.
+                (base.folder / "origin").write_bytes(msgspec.msgpack.encode(_Origin(tree.id, "")))
+                await self._make(base, "prepare", None)
+        return base
 
     async def _fetch_or_build(self, exchange: Exchange, base: Base, progress: Progress) -> Base:
         if not await self._fetch(exchange, base):
             async with exchange.turn(base.id, lambda: progress("waiting for another validator's build of this base")):
                 if not await self._fetch(exchange, base):
-                    await self._build(base, progress)
+                    base = await self._build(base, progress)
                     progress("sharing the base with other validators")
                     await exchange.publish(base.id, base.folder)
                     return base
@@ -113,27 +129,47 @@ class Bases:
             draft.rename(base.folder)
         return True
 
-    async def _build(self, base: Base, progress: Progress) -> None:
+    async def _build(self, base: Base, progress: Progress) -> Base:
         if base.folder.is_dir():
             await in_thread(partial(forget_unfinished_steps, base.output))
         else:
             await self._start(base, progress)
+        to_do = await in_thread(partial(self._announce, base, progress))
+        began = time.monotonic()
+        await self._make(base, "bzImage", lambda at: progress(f"building the base: {at}"))
+        seconds = round(time.monotonic() - began, 1)
+        forecast.note_pace(self._storage, to_do, seconds)
+        return replace(base, seconds=seconds)
+
+    def _announce(self, base: Base, progress: Progress) -> int:
+        """Returns how many files are yet to be compiled."""
+        config, sources = base.config, Sources(base.tree.path)
+        files = sources.compiled(config.options)
+        to_do = sum(not (base.output / path).with_suffix(".o").exists() for path in files)
+        if config.whole is None and (modules := config.request.modules_built_in):
+            progress(Notice(f"the config's modules are built in: {modules:,} of them"))
+        if to_do >= forecast.LONG_BUILD_FILES:
+            what = f"the whole config's {len(files):,} files"
+            if config.whole:
+                whole = len(sources.compiled(config.whole.options))
+                what = f"a {config.scope} config, {len(files):,} of the {whole:,} files"
+            left = f", {to_do:,} still to compile," if to_do < len(files) else ""
+            wait = forecast.duration(self._storage, to_do)
+            progress(Notice(f"building {what}{left} with {config.tools.compiler}; about {wait}"))
+        return to_do
+
+    async def _make(self, base: Base, target: str, progress: Progress | None) -> None:
         (base.output / ".config").write_text(base.config.text, encoding="utf-8")
         origin = _origin_of(base.folder)
         async with self._storage.scratch() as scratch:
             source = Workspace(base.tree, scratch)
             await in_thread(partial(freshen, source, map(os.fsdecode, origin.stale), origin.seeded_at))
-            finished = await make(
-                ["bzImage"],
-                source.overlay,
-                Writable(base.output),
-                lambda at: progress(f"building the base: {at}"),
-                tools=base.config.tools,
-            )
+            finished = await make([target], source.overlay, Writable(base.output), progress, tools=base.config.tools)
         log = base.folder / "build.log"
         log.write_bytes(finished.output)
         if not finished.ok:
-            raise BadInput(f"the unpatched kernel does not build: {first_error(finished.text)} (whole log: {log})")
+            problem = f"the unpatched kernel does not build: {first_error(finished.text)} (whole log: {log})"
+            raise DoesNotBuild(problem, base.config.tools)
         # Otherwise a power cut could leave the mark without the objects.
         await run(["sync", "--file-system", base.output])
         (base.folder / "finished").touch()

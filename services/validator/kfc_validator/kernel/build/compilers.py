@@ -6,10 +6,43 @@ from pathlib import Path
 
 from kfc_runtime.process import Finished
 from kfc_schemas.errors import BadInput
+from kfc_validator.kernel.build.options import Options
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import ENVIRONMENT, Mount, ReadOnly, run_confined
 
-_NAME = re.compile(r"(gcc|clang)(?:-(\d+))?")
+Version = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Compiler:
+    mark: str
+    """The option that names the family in a config."""
+    version: str
+    package: str
+    suite: tuple[str, ...] = ()
+    """Its own linker and binary tools, and in `make` what has kbuild use them."""
+    make: tuple[str, ...] = ()
+    only: tuple[str, ...] = ()
+    """Options that no other family can build."""
+    since: Version = ()
+    """Today's versions are not tried on an older kernel, unless nothing else will do."""
+
+
+COMPILERS = {
+    "gcc": Compiler(mark="CC_IS_GCC", version="GCC_VERSION", package="gcc"),
+    "clang": Compiler(
+        mark="CC_IS_CLANG",
+        version="CLANG_VERSION",
+        package="clang-19 lld-19 llvm-19",
+        suite=("ld.lld", "llvm-ar", "llvm-nm", "llvm-objcopy", "llvm-objdump", "llvm-readelf", "llvm-strip"),
+        make=("LLVM=1",),
+        only=("KMSAN",),
+        since=(5, 10),
+    ),
+}
+DEFAULT = "gcc"
+
+_NAME = re.compile(rf"({'|'.join(COMPILERS)})(?:-(\d+))?")
 _LIST_COMPILERS = """
 IFS=:
 for folder in $PATH; do
@@ -18,18 +51,34 @@ for folder in $PATH; do
     done
 done
 """
+# Debian keeps each version's tools, under their plain names, in the folder where the compiler really is.
+_FIND_SUITE = """
+real=$(readlink -f "$(command -v "$1")")
+PATH=${real%/*}:$PATH
+shift
+for program; do command -v "$program" >/dev/null || exit; done
+printf %s "$PATH"
+"""
 
 
 @dataclass(frozen=True)
 class Tools:
-    compiler: str = "gcc"
+    compiler: str = DEFAULT
     root: Path = Path("/")
     """Whose programs and libraries a build sees."""
     path: str = ENVIRONMENT["PATH"]
+    has_suite: bool = False
+
+    @property
+    def family(self) -> str:
+        return self.compiler.partition("-")[0]
 
     @property
     def make_variables(self) -> list[str]:
-        return [] if self.compiler == "gcc" else [f"CC={self.compiler}"]
+        if self.has_suite:
+            # CC too, for kernels that do not know LLVM=1.
+            return [*COMPILERS[self.family].make, f"CC={self.family}"]
+        return [] if self.compiler == DEFAULT else [f"CC={self.compiler}"]
 
     @property
     def mounts(self) -> dict[str, Mount]:
@@ -45,7 +94,27 @@ class Tools:
 OWN_GCC = Tools()
 
 
+def family_of(name: str) -> str:
+    if found := _NAME.fullmatch(name):
+        return found[1]
+    raise BadInput(f"{name!r:.60} is not a compiler's name, such as gcc-10 or clang")
+
+
+def sole_family(options: Options) -> str | None:
+    return next((name for name, row in COMPILERS.items() if any(options.get(each) == "y" for each in row.only)), None)
+
+
+def preferred(options: Options, kernel: Version, asked: str | None = None) -> str | None:
+    """The compiler that was asked for or made the config, where it can build this kernel with these options."""
+    name = asked or next((_versioned(f, options) for f, row in COMPILERS.items() if options.get(row.mark) == "y"), None)
+    family = family_of(name or DEFAULT)
+    if sole := sole_family(options):
+        return name if asked or family == sole else sole
+    return None if kernel and kernel < COMPILERS[family].since else name
+
+
 async def tools_for(storage: Storage, wanted: str | None, image: str | None) -> Tools:
+    """A machine without the wanted family gives its gcc. An image was chosen for its compiler, so it must have it."""
     tools = OWN_GCC
     if image:
         # Only now, since aiodocker is slow to import.
@@ -55,15 +124,17 @@ async def tools_for(storage: Storage, wanted: str | None, image: str | None) -> 
         tools = Tools(root=root, path=path)
     if wanted is None:
         return tools
-    name = _NAME.fullmatch(wanted)
-    if name is None:
-        raise BadInput(f"{wanted!r:.60} is not a compiler's name, such as gcc-10 or clang")
-    listed = (await tools.shell(_LIST_COMPILERS, name[1])).text
+    family, version = family_of(wanted), wanted.partition("-")[2]
+    listed = (await tools.shell(_LIST_COMPILERS, family)).text
     installed = {found[1]: int(found[2]) for found in re.finditer(r"^(\w+(?:-[\d.]+)?) (\d+)", listed, re.M)}
     if not installed:
-        place = f"the image {image}" if image else "this validator"
-        raise BadInput(f"the config was made with {wanted}, and {place} has no {name[1]}")
-    return replace(tools, compiler=nearest(installed, int(name[2]) if name[2] else None))
+        if image:
+            raise BadInput(f"the config was made with {wanted}, and the image {image} has no {family}")
+        return tools
+    tools = replace(tools, compiler=nearest(installed, int(version) if version else None))
+    if (suite := COMPILERS[family].suite) and (found := await tools.shell(_FIND_SUITE, tools.compiler, *suite)).ok:
+        return replace(tools, path=found.text, has_suite=True)
+    return tools
 
 
 def nearest(installed: dict[str, int], version: int | None) -> str:
@@ -71,3 +142,9 @@ def nearest(installed: dict[str, int], version: int | None) -> str:
     if version is None:
         return min(installed, key=lambda name: (len(name), -installed[name]))
     return min(installed, key=lambda name: (abs(installed[name] - version), installed[name], len(name)))
+
+
+def _versioned(family: str, options: Options) -> str:
+    """Kconfig writes 12.2.0 as 120200."""
+    major = options.get(COMPILERS[family].version, "")[:-4]
+    return f"{family}-{major}" if major.isdecimal() else family

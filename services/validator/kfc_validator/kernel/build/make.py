@@ -11,6 +11,7 @@ from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.text import clip, one_line
 from kfc_validator.admission import COMPILER_MIB
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
+from kfc_validator.kernel.build.mendings import HOST_FLAGS, mended
 from kfc_workspace.confine import Mount, Overlay, ReadOnly, Writable, run_confined
 
 SOURCE = "/src"
@@ -23,6 +24,7 @@ PLAIN_PATH = re.compile(r"\w[\w./+,-]*", re.ASCII)
 Progress = Callable[[str], None]
 
 _SHORTCUTS = Path(__file__).with_name("shortcuts")
+_QUICKER = ("ld", "ld.lld", "lz4")
 _MAX_SECONDS = 12 * 3600
 _PINNED = {
     "ARCH": "x86_64",
@@ -63,17 +65,19 @@ async def make(
     env = _PINNED | {"PATH": tools.path}
     if quick_link:
         # By PATH, since kbuild would take a new LD= for a new toolchain.
-        mounts["/shortcuts"] = ReadOnly(_SHORTCUTS)
+        mounts |= {f"/shortcuts/{name}": ReadOnly(_SHORTCUTS / name.partition(".")[0]) for name in _QUICKER}
         env["PATH"] = f"/shortcuts:{tools.path}"
-    finished = await run_confined(
-        ["make", f"O={OUTPUT}", f"-j{cores()}", *tools.make_variables, *targets],
-        mounts=mounts,
-        cwd=SOURCE,
-        env=env,
-        timeout=_MAX_SECONDS,
-        on_output=_counter(progress) if progress else None,
-        root=tools.root,
-    )
+    with mended(source) as files:
+        host = [f"HOSTCC={tools.family if tools.has_suite else 'gcc'} {HOST_FLAGS}"] if files else []
+        finished = await run_confined(
+            ["make", f"O={OUTPUT}", f"-j{cores()}", *tools.make_variables, *host, *targets],
+            mounts=mounts | {f"{SOURCE}/{path}": file for path, file in files.items()},
+            cwd=SOURCE,
+            env=env,
+            timeout=_MAX_SECONDS,
+            on_output=_counter(progress) if progress else None,
+            root=tools.root,
+        )
     if not finished.ok and isinstance(output, Overlay | Writable):
         # Some of kbuild's tools report a failed write without its cause.
         require_room(output.upper if isinstance(output, Overlay) else output.path)

@@ -1,7 +1,7 @@
 """Reading a user's kernel config, and deciding what to ask Kconfig for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from kfc_crash.decoding import decode
@@ -18,30 +18,32 @@ def _on(names: str) -> dict[str, str]:
 
 GUEST = _on(
     "64BIT PRINTK BUG KALLSYMS TTY SERIAL_8250 SERIAL_8250_CONSOLE BINFMT_ELF BINFMT_SCRIPT MULTIUSER FUTEX "
-    "POSIX_TIMERS PROC_FS PROC_SYSCTL SYSFS DEVTMPFS SHMEM TMPFS BLK_DEV_INITRD "
+    "POSIX_TIMERS PROC_FS SYSCTL SYSFS DEVTMPFS SHMEM TMPFS BLOCK VIRTIO_BLK EXT4_FS "
     "PCI NET UNIX INET NETDEVICES NET_CORE VIRTIO_PCI VIRTIO_NET"
 )
 """Without these, the guest cannot start, be reached or report a crash."""
 
 DISK_IMAGE = _on(
-    "BLOCK VIRTIO_BLK EXT4_FS DEVTMPFS_MOUNT IP_PNP PACKET "
-    "CGROUPS INOTIFY_USER SIGNALFD TIMERFD EPOLL FHANDLE FILE_LOCKING"  # For systemd.
+    "DEVTMPFS_MOUNT IP_PNP PACKET CGROUPS INOTIFY_USER SIGNALFD TIMERFD EPOLL FHANDLE FILE_LOCKING"  # For systemd.
 )
 
+PROGRAMS_32_BIT = _on("IA32_EMULATION")
+
 # Asked for too, but not every kernel version has them. LZ4 is the quickest to pack after each patch.
-_HELPFUL = _on("VIRTIO_MENU BLK_DEV KERNEL_LZ4")
+HELPFUL = _on("PROC_SYSCTL VIRTIO_MENU BLK_DEV SWAP KERNEL_LZ4")
 _OTHER_PACKERS = {f"KERNEL_{name}": "n" for name in ("GZIP", "BZIP2", "LZMA", "XZ", "LZO", "ZSTD")}
 
-# These name files of another machine, ignore our command line, or fail on a newer compiler's warnings.
 _OBSTACLES = {
-    "SYSTEM_TRUSTED_KEYS": '""',
-    "SYSTEM_REVOCATION_KEYS": '""',
-    "MODULE_SIG_KEY": '"certs/signing_key.pem"',
-    "INITRAMFS_SOURCE": '""',
-    "EXTRA_FIRMWARE": '""',
+    "MODULE_SIG_KEY": '"certs/signing_key.pem"',  # The one that kbuild makes by itself.
+    "INITRAMFS_SOURCE": '""',  # Its init would run in place of the guest's.
     "CMDLINE_OVERRIDE": "n",
     "WERROR": "n",
+    # KFENCE works as well without. With it, the kernel rewrites its allocator's code ten times a second, and threaded
+    # emulation now and then runs the breakpoint that stands there meanwhile.
+    "KFENCE_STATIC_KEYS": "n",
 }
+# Options whose text is a file that the build reads, such as a distribution's keys.
+_NAMES_A_FILE = re.compile(r"\w+_(FILE|KEYS|KEYDIR|FIRMWARE|HASH_LIST|WHITELIST|BOOT_POLICY)")
 
 # What a fragment takes for granted and tinyconfig lacks. The fragment may switch these off.
 _FRAGMENT_FLOOR = _on("SMP SLUB DEBUG_KERNEL UNWINDER_FRAME_POINTER PRINTK_TIME")
@@ -78,19 +80,33 @@ class Request:
         return _lines({name: value for name, value in self.needed.items() if resolved.get(name) != value})
 
 
-def request_for(config: bytes, *, disk_image: bool, has_pahole: bool) -> Request:
+def read(config: bytes) -> Options:
     try:
         options = parse(decode(config))
     except BadInput as error:
         raise BadInput(f"cannot use the kernel config: {error}") from None
     _require_x86_64(options)
+    return options
+
+
+def request_for(
+    config: bytes,
+    *,
+    disk_image: bool,
+    has_pahole: bool,
+    for_32_bit: bool = False,
+    in_tree: Callable[[str], bool] = lambda path: False,
+) -> Request:
+    options = read(config)
     given = {name: "y" if value == "m" else value for name, value in options.items()}
     # Only a config that Kconfig wrote holds options that have no prompt.
     is_fragment = not ("X86" in given and any(name.startswith("HAVE_") for name in given))
-    needed = GUEST | (DISK_IMAGE if disk_image else {})
-    obstacles = _OBSTACLES | ({} if has_pahole else {"DEBUG_INFO_BTF": "n"})
+    needed = GUEST | (DISK_IMAGE if disk_image else {}) | (PROGRAMS_32_BIT if for_32_bit else {})
+    files = {name: value.strip('"') for name, value in given.items() if _NAMES_A_FILE.fullmatch(name) and '"' in value}
+    foreign = {name: '""' for name, path in files.items() if not in_tree(path)}
+    obstacles = _OBSTACLES | foreign | ({} if has_pahole else {"DEBUG_INFO_BTF": "n"})
     cleared = {name: value for name, value in obstacles.items() if name in given}
-    wanted = (_floor_under(given) if is_fragment else {}) | given | cleared | _OTHER_PACKERS | _HELPFUL | needed
+    wanted = (_floor_under(given) if is_fragment else {}) | given | cleared | _OTHER_PACKERS | HELPFUL | needed
     return Request(given, wanted, needed, is_fragment, sum(value == "m" for value in options.values()))
 
 

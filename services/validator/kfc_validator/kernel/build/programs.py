@@ -1,13 +1,16 @@
 """Compiling the static programs that run in the guest."""
 
-import codecs
 import hashlib
+import json
+import re
 from pathlib import Path
 
-from kfc_crash.decoding import decode
 from kfc_runtime.process import Finished
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_validator.kernel.build.make import first_error, raise_machine_fault
+from kfc_validator.kernel.build.reproducers import Program, examine
+from kfc_validator.kernel.fitness import REMEDY
+from kfc_validator.requirements import LIBC_32_BIT
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable, run_confined
 
@@ -17,8 +20,19 @@ _PARTS = {"runner": ("runner.h", "leaks.c", "tracer.c")}
 
 _GCC = ("gcc", "-static", "-s", "-w", "-o", "program")
 # Unoptimised, as people build reproducers: an access that looks pointless is often the point.
-_FOR_USERS = ("-O0", "-fpermissive", "-pthread", "kfc-start.c", "-Wl,--wrap=main", "-lm", "-lrt", "-lutil")
-_NEEDS_DECODING = (b"\x1f\x8b", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_FOR_USERS = ("-O0", "-fpermissive", "-pthread", "kfc-start.c", "-Wl,--wrap=main")
+_C_LIBRARY = ("-lm", "-lrt", "-lutil")
+_MAX_LIBRARIES = 8
+# Prints each static library that defines one of the symbols. The C library's own are linked anyway.
+_FIND_LIBRARIES = """
+folder=$(dirname "$(gcc $1 -print-file-name=libc.a)")
+shift
+for symbol; do
+    for archive in $(grep -lsF -- "$symbol" /usr/local/lib/lib*.a "$folder"/lib*.a); do
+        nm -s "$archive" 2>/dev/null | grep -q "^$symbol in " && echo "${archive##*/}" && break
+    done
+done
+"""
 
 
 async def compile_ours(storage: Storage, name: str) -> bytes:
@@ -31,21 +45,54 @@ async def compile_ours(storage: Storage, name: str) -> bytes:
     return program
 
 
+async def guest_files(storage: Storage, name: str, program: Program) -> dict[str, bytes]:
+    """What the guest needs to run the program under this name."""
+    if program.kind == "c":
+        return {name: await _compile_users(storage, program)}
+    own = f"{name}.{program.kind}"
+    launcher = f"#define PROGRAM {json.dumps(f'./{own}')}\n".encode() + (_GUEST_FILES / "launch.c").read_bytes()
+    return {name: await compile_program(storage, program.what, launcher), own: program.data}
+
+
 async def compile_program(storage: Storage, what: str, source: bytes) -> bytes:
     """`what` names the program in errors."""
-    if source.startswith(b"\x7fELF"):
-        raise BadInput(f"the {what} is a compiled program; pass its C source")
-    # Any other file goes to gcc as it is, so that the bytes of its string literals stay what they were.
-    if source.startswith(_NEEDS_DECODING) or b"\0" in source[:4]:
-        try:
-            source = decode(source).encode()
-        except BadInput as error:
-            raise BadInput(f"cannot read the {what}: {error}") from None
-    program = await _compile(storage, f"{what.split()[0]}.c", source, _FOR_USERS)
-    if isinstance(program, Finished):
-        hint = "" if b"main" in source else " (it has no main function; a syz program must be turned into C first)"
-        raise BadInput(f"the {what} does not compile: {first_error(program.text)}{hint}")
-    return program
+    return await _compile_users(storage, examine(what, source))
+
+
+async def _compile_users(storage: Storage, program: Program) -> bytes:
+    if program.is_32_bit and LIBC_32_BIT.problem():
+        lack = f"the {program.what} is for 32-bit x86, and this machine lacks the {LIBC_32_BIT.name}"
+        raise InfrastructureError(f"{lack}; {REMEDY} ({LIBC_32_BIT.package})", retryable=False)
+    size = "-m32" if program.is_32_bit else "-m64"
+    libraries: list[str] = []
+    while True:
+        flags = (size, *_FOR_USERS, *program.flags, *libraries, *_C_LIBRARY)
+        built = await _compile(storage, f"{program.what.split()[0]}.c", program.data, flags)
+        if not isinstance(built, Finished):
+            return built
+        more = [flag for flag in await _libraries_for(built.text, size) if flag not in libraries]
+        if not more or len(libraries) >= _MAX_LIBRARIES:
+            raise BadInput(
+                f"the {program.what} does not compile: {first_error(built.text)}{_hint(program, built.text)}"
+            )
+        libraries += more
+
+
+async def _libraries_for(log: str, size: str) -> list[str]:
+    symbols = [name for name in dict.fromkeys(re.findall(r"undefined reference to `(\w+)'", log)) if name != "main"]
+    if not symbols:
+        return []
+    argv = ["sh", "-c", _FIND_LIBRARIES, "sh", size, *symbols[:_MAX_LIBRARIES]]
+    found = await run_confined(argv, mounts={}, cwd="/", timeout=120)
+    return [f"-l{name}" for name in dict.fromkeys(re.findall(r"^lib(\S+)\.a$", found.text, re.MULTILINE))]
+
+
+def _hint(program: Program, log: str) -> str:
+    if b"main" not in program.data:
+        return " (it has no main function; a script must start with #!, and a syz program must be turned into C first)"
+    if re.search(r"\.h: No such file|undefined reference|cannot find -l", log):
+        return " (install the library's -dev package, or build the program with -static and pass that)"
+    return ""
 
 
 async def _compile(

@@ -28,6 +28,11 @@ static const char *const mounts[][2] = {
 	{ "securityfs", "/sys/kernel/security" },
 	{ "configfs", "/sys/kernel/config" },
 	{ "bpf", "/sys/fs/bpf" },
+	{ "binfmt_misc", "/proc/sys/fs/binfmt_misc" },
+	{ "fusectl", "/sys/fs/fuse/connections" },
+	{ "selinuxfs", "/sys/fs/selinux" },
+	{ "smackfs", "/sys/fs/smackfs" },
+	{ "pstore", "/sys/fs/pstore" },
 };
 
 static bool bring_up(int fd, struct ifreq *interface)

@@ -33,6 +33,12 @@ void stop_automatic_scans(int kmemleak)
 	command(kmemleak, "scan=off");
 }
 
+/* A fuzzer's reproducer scans before it starts and after each round, and emulated, every scan takes a minute. */
+void hide_kmemleak(void)
+{
+	mount("/dev/null", DEBUGFS "/kmemleak", NULL, MS_BIND, NULL);
+}
+
 /* For an object that the host has found to be leaked. The kernel prints where it was allocated. */
 void describe_object(int kmemleak, const char *address)
 {

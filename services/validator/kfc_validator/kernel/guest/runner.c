@@ -5,7 +5,7 @@
  *   host              runner
  *   NONCE SEED        ready
  *   prepare           finished (in place of all that follows)
- *   MODE PATH         started, output HEX, exit STATUS
+ *   MODE PATH [WISH]  started, output HEX, exit STATUS
  *   stop              asleep STACK (where it sleeps, if it never exited), stopped (its processes are gone)
  *   scan              leak LINE (of kmemleak's list), scanned yes|no (this step may be left out)
  *   describe ADDRESS  described ADDRESS (on the console; any number of these)
@@ -13,6 +13,7 @@
  *   diagnose          (while a task is stuck: have the kernel report it)
  *
  * MODE is once, repeat, trace (repeat, under the tracer) or idle (once, leaving out the program's own code).
+ * With the WISH no-scans, what the program asks of kmemleak is not done.
  * Every answer starts with NONCE, which the program never sees. "alive" and "stuck FUNCTION" come unasked.
  */
 #define _GNU_SOURCE
@@ -397,7 +398,7 @@ static void prepare(void)
 int main(void)
 {
 	struct sched_param priority = { .sched_priority = 50 };
-	char seed[65], path[256], mark[128], address[32];
+	char seed[65], path[256], mark[128], address[32], wish[16] = "";
 	/* Opened first, as the program may remove them. This also keeps STARTED_FD from being one of our pipes. */
 	int log = open("/dev/kmsg", O_WRONLY | O_CLOEXEC), blocked_at_boot = open(BLOCKED_AT_BOOT, O_RDONLY | O_CLOEXEC);
 	int kmemleak = open_kmemleak();
@@ -417,7 +418,9 @@ int main(void)
 	say("ready");
 
 	await_order();
-	if (sscanf(order, "%15s %255s", mode, path) == 2) {
+	if (sscanf(order, "%15s %255s %15s", mode, path, wish) >= 2) {
+		if (!strcmp(wish, "no-scans"))
+			hide_kmemleak();
 		if (mode_is("trace"))
 			prepare_tracing(log);
 		run(path);

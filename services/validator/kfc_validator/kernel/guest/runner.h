@@ -9,6 +9,7 @@ void fail(const char *what);
 /* leaks.c */
 int open_kmemleak(void);
 void stop_automatic_scans(int kmemleak);
+void hide_kmemleak(void);
 void describe_object(int kmemleak, const char *address);
 void scan_for_leaks(int kmemleak, double program_ended);
 

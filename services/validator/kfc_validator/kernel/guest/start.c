@@ -8,7 +8,11 @@ int __real_main(int argc, char **argv, char **envp);
 /* The program may define functions named write or close. */
 static void raw_syscall(long number, long a, long b, long c)
 {
+#ifdef __i386__
+	__asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+#else
 	__asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+#endif
 }
 
 static const char mark = 'S';

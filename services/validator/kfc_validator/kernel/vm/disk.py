@@ -28,6 +28,7 @@ class Disk:
 
     async def create_overlay(self, overlay: Path) -> None:
         # Through a link, since QEMU reads a colon in a backing file's name as a protocol.
+        overlay.with_name("image").unlink(missing_ok=True)
         overlay.with_name("image").symlink_to(self.path)
         argv = ["qemu-img", "create", "-f", "qcow2", "-b", "image", "-F", self.format, overlay.name]
         made = await run(argv, cwd=overlay.parent)

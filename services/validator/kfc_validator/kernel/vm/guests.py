@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,13 +15,17 @@ from kfc_schemas.errors import InfrastructureError
 from kfc_validator.kernel.debugger.guest_dumps import GuestDumps
 from kfc_validator.kernel.debugger.heap import Heap
 from kfc_validator.kernel.observation import Boot, Observation
-from kfc_validator.kernel.vm import initramfs, ssh
+from kfc_validator.kernel.vm import built_in, ssh
+from kfc_validator.kernel.vm.built_in import BuiltIn
 from kfc_validator.kernel.vm.disk import Disk
-from kfc_validator.kernel.vm.qemu import DISK, INITRAMFS, KERNEL, SNAPSHOT, Machine, Qemu, started
+from kfc_validator.kernel.vm.qemu import DISK, KERNEL, SNAPSHOT, Machine, Qemu, started
 from kfc_validator.kernel.vm.ssh import Login
 from kfc_validator.kernel.vm.watch import LOGIN_SECONDS, STUCK_SECONDS, Mode, Watch, runner_in
 
 _run_numbers = itertools.count()
+_THREADED_TRIES = 2
+"""A run is first repeated as it was, since one thread would hide a race."""
+_STRAY_BREAKPOINT = re.compile(rb"\bint3: 0000 \[#1\]")
 
 
 @dataclass(frozen=True)
@@ -30,8 +35,9 @@ class Setup:
     machine: Machine
     programs: Mapping[str, bytes]
     """By name, with `runner` among them."""
-    root: Disk | bytes
-    """The user's disk, or the program that is process 1 of the built-in guest."""
+    root: Disk | BuiltIn
+    watchdog_delay: float = 0
+    """How much longer than usual the kernel takes to report a stall."""
 
     @property
     def disk(self) -> Disk | None:
@@ -53,12 +59,20 @@ class Guests:
         self.memory_mib = setup.machine.memory_mib
         self._folder = folder
         self._dumps = GuestDumps(folder) if dump_crashes else None
+        self._disk = setup.disk
         self.login = setup.disk.login if setup.disk else _new_login()
 
     async def boot(self, image: Path, seconds: float) -> Boot:
         await self.furnish(image)
+        boot = await self._boot(self._setup.machine, seconds)
+        if self._may_be_the_emulators(boot.console):
+            await self._renew_disk()
+            return await self._boot(replace(self._setup.machine, one_thread=True), seconds)
+        return boot
+
+    async def _boot(self, machine: Machine, seconds: float) -> Boot:
         began = time.monotonic()
-        async with started(self._setup.machine, self._folder, "boot") as qemu:
+        async with started(machine, self._folder, "boot") as qemu:
             failure = await self.await_ssh(qemu, seconds) or await self._try_runner(qemu)
             if failure:
                 await qemu.await_end_of_report()
@@ -92,33 +106,53 @@ class Guests:
         enough: Sequence[str] = (),
         scan: Callable[[], bool] | None = None,
     ) -> Observation:
-        name = f"run{next(_run_numbers)}"
-        async with (
-            started(self._setup.machine, self._folder, name, restore=True) as qemu,
-            runner_in(qemu, self.login) as runner,
-        ):
-            seen = await Watch(qemu, runner, self._marker).run(program, seconds, mode, enough=enough, scan=scan)
-            return replace(seen, dump=await self._dumps.take(qemu, seen)) if self._dumps and mode == "repeat" else seen
+        async def watch(machine: Machine) -> Observation:
+            async with (
+                started(machine, self._folder, f"run{next(_run_numbers)}", restore=True) as qemu,
+                runner_in(qemu, self.login) as runner,
+            ):
+                watcher = Watch(qemu, runner, self._marker, self._setup.watchdog_delay)
+                seen = await watcher.run(program, seconds, mode, enough=enough, scan=scan)
+                is_stray = self._may_be_the_emulators(seen.console) and not machine.one_thread
+                if self._dumps and mode == "repeat" and not is_stray:
+                    return replace(seen, dump=await self._dumps.take(qemu, seen))
+                return seen
+
+        for _ in range(_THREADED_TRIES):
+            if not self._may_be_the_emulators((seen := await watch(self._setup.machine)).console):
+                return seen
+        return await watch(replace(self._setup.machine, one_thread=True))
+
+    def _may_be_the_emulators(self, console: bytes) -> bool:
+        """The kernel rewrites live code behind a breakpoint, and threaded emulation may run that after it has gone.
+
+        With one thread it cannot, so a breakpoint that comes then is the kernel's own.
+        """
+        return self._setup.machine.accelerator == "tcg" and bool(_STRAY_BREAKPOINT.search(console))
 
     async def furnish(self, image: Path) -> None:
         (self._folder / KERNEL).symlink_to(image)
-        if isinstance(root := self._setup.root, Disk):
-            await root.create_overlay(self._folder / DISK)
-        else:
-            archive = await initramfs.build(self._folder, root, self._setup.files, self.login.key.export_public_key())
-            (self._folder / INITRAMFS).write_bytes(archive)
+        if isinstance(root := self._setup.root, BuiltIn):
+            path = await root.build(self._folder, self._setup.files, self.login.key.export_public_key())
+            self._disk = Disk(path, "raw", built_in.ROOT_DEVICE, self.login)
+        await self._renew_disk()
+
+    async def _renew_disk(self) -> None:
+        assert self._disk
+        (self._folder / SNAPSHOT).unlink(missing_ok=True)
+        await self._disk.create_overlay(self._folder / DISK)
 
     async def await_ssh(self, qemu: Qemu, seconds: float) -> str | None:
         console = qemu.console
-        console.expect(initramfs.READY)
-        console.expect(initramfs.NOT_READY)
+        console.expect(built_in.READY)
+        console.expect(built_in.NOT_READY)
         knocking = asyncio.create_task(ssh.until_it_answers(await qemu.ssh_port())) if self._setup.disk else None
 
         def is_up() -> bool:
-            return knocking.done() if knocking else console.saw(initramfs.READY)
+            return knocking.done() if knocking else console.saw(built_in.READY)
 
         try:
-            ended = await _within(qemu, lambda: is_up() or _is_dead(qemu) or console.saw(initramfs.NOT_READY), seconds)
+            ended = await _within(qemu, lambda: is_up() or _is_dead(qemu) or console.saw(built_in.NOT_READY), seconds)
             if is_up():
                 return None
             return "its network or SSH server did not start" if ended else f"no SSH server within {seconds:.0f} s"

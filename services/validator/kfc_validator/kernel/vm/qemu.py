@@ -23,7 +23,6 @@ PROGRAM = "qemu-system-x86_64"
 
 # QEMU runs in the guest's folder and is given only these names, so no path of the user's needs quoting.
 KERNEL = "bzImage"
-INITRAMFS = "initramfs"
 DISK = "disk.qcow2"
 SNAPSHOT = "snapshot"
 
@@ -32,7 +31,7 @@ Accelerator = Literal["kvm", "tcg"]
 _CPUS = {"kvm": "host", "tcg": "qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt,+smep,+smap"}
 _KERNEL_ARGS = (
     "console=ttyS0,115200 earlyprintk=serial,ttyS0,115200 ignore_loglevel printk.devkmsg=on nokaslr "
-    "oops=panic panic=-1 random.trust_cpu=on net.ifnames=0 no_timer_check pty.legacy_count=0"
+    "oops=panic panic=-1 random.trust_cpu=on net.ifnames=0 no_timer_check raid=noautodetect"
 )
 _TICK_SECONDS = 0.05
 _MONITOR_SECONDS = 300
@@ -47,18 +46,19 @@ class Machine:
     cpus: int
     kernel_args: str = ""
     root_device: str | None = None
-    """Set when the guest has a disk in place of the initramfs."""
+    """None for a guest without a disk."""
+    one_thread: bool = False
+    """Emulate the processors in turn. That hides races, but a processor never runs code that another has rewritten."""
 
     def arguments(self, *, restore: bool) -> list[str]:
-        line = _KERNEL_ARGS
+        line, root = _KERNEL_ARGS, []
         if self.root_device:
-            line += f" root={self.root_device} rootwait rw ip=10.0.2.15::10.0.2.2:255.255.255.0::eth0:off"
+            line += f" root={self.root_device} rootwait rw"
             root = ["-drive", f"file={DISK},format=qcow2,if=virtio,cache=unsafe,snapshot={'on' if restore else 'off'}"]
-        else:
-            root = ["-initrd", INITRAMFS]
+        accelerator = "tcg,thread=single" if self.one_thread and self.accelerator == "tcg" else self.accelerator
         return [
             *("-nodefaults", "-no-user-config", "-display", "none", "-sandbox", "on"),
-            *("-machine", "pc", "-accel", self.accelerator, "-cpu", _CPUS[self.accelerator]),
+            *("-machine", "pc", "-accel", accelerator, "-cpu", _CPUS[self.accelerator]),
             # Without ACPI, a kernel finds only one processor in each socket.
             *("-m", str(self.memory_mib), "-smp", f"{self.cpus},sockets={self.cpus}"),
             # A guest that resets or powers off is paused, with its memory intact.
@@ -198,7 +198,7 @@ async def started(machine: Machine, folder: Path, name: str, *, restore: bool = 
             PROGRAM,
             *machine.arguments(restore=restore),
             *("-serial", f"file:{console.name}"),
-            *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-mon", "chardev=monitor,mode=control"),
+            *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-qmp", "chardev:monitor"),
         ]
         log = files.enter_context(errors.open("wb"))
         env = {"PATH": "/usr/bin:/bin", "TMPDIR": str(folder)}

@@ -11,13 +11,14 @@ from kfc_schemas.evidence import RunOutcome
 from kfc_schemas.text import readable
 from kfc_validator.kernel.leaks import as_listed, leaks_in
 from kfc_validator.kernel.observation import Observation
+from kfc_validator.kernel.vm.arguments import DELAYS
 from kfc_validator.kernel.vm.qemu import Qemu
 from kfc_validator.kernel.vm.ssh import Login, Runner
 
 LOGIN_SECONDS = 120
 START_SECONDS = 30
 SILENCE_SECONDS = 35
-"""Long enough for the kernel's own watchdogs, which give a better report than we can."""
+"""Long enough for the kernel's own watchdogs at their usual settings, which give a better report than we can."""
 STUCK_SECONDS = 15
 GRACE_SECONDS = 0.5
 """After the program is gone, for the work that its exit has deferred."""
@@ -30,7 +31,6 @@ Marker = Callable[[Qemu], Awaitable[Sequence[Sequence[int]] | None]]
 Mode = Literal["once", "repeat", "trace", "idle"]
 """As `guest/runner.c` describes them."""
 
-_DELAYS = ("hung-task", "rcu-stall", "soft-lockup", "hard-lockup")
 _REPORT_TAINTS = {4: "machine check", 5: "bad page or memory error", 7: "oops", 9: "warning", 14: "soft lockup"}
 
 
@@ -56,9 +56,10 @@ async def runner_in(qemu: Qemu, login: Login, files: Mapping[str, bytes] | None 
 
 
 class Watch:
-    def __init__(self, qemu: Qemu, runner: Runner, marker: Marker | None = None) -> None:
+    def __init__(self, qemu: Qemu, runner: Runner, marker: Marker | None = None, watchdog_delay: float = 0) -> None:
         """`marker` finds leaked objects from the outside, as `Heap.unreferenced` does."""
         self._marker = marker
+        self._patience = SILENCE_SECONDS + watchdog_delay
         self._qemu = qemu
         self._runner = runner
         self._heard = (0, 0.0)
@@ -99,7 +100,7 @@ class Watch:
             return "exit" in said if mode in ("once", "idle") else bool(enough) and all(map(console.saw, enough))
 
         began = clock.seconds
-        self._runner.order(f"{mode} ./{program}")
+        self._runner.order(f"{mode} ./{program}{' no-scans' if self._marker else ''}")
         try:
             await self._until(lambda: "started" in said or "exit" in said, START_SECONDS + SILENCE_SECONDS)
             if "started" not in said:
@@ -163,7 +164,7 @@ class Watch:
         if await self._until(lambda: answer in runner.said, STUCK_SECONDS):
             return
         runner.order("diagnose")
-        if not await self._until(lambda: answer in runner.said, SILENCE_SECONDS):
+        if not await self._until(lambda: answer in runner.said, self._patience):
             function = runner.said.get("stuck", "").strip("0")
             raise Trouble("hang", f"task stuck in {function or 'the kernel'}")
 
@@ -186,7 +187,7 @@ class Watch:
     def _is_silent(self) -> bool:
         if self._heard[0] != self._runner.messages:
             self._heard = (self._runner.messages, self._qemu.clock.seconds)
-        return self._qemu.clock.seconds - self._heard[1] > SILENCE_SECONDS
+        return self._qemu.clock.seconds - self._heard[1] > self._patience
 
     async def _observed(self, trouble: Trouble | None, *, launched: bool = True) -> Observation:
         """A report on the console outranks whatever else went wrong."""
@@ -199,7 +200,7 @@ class Watch:
             outcome, title = "crash", report.title
         elif report:
             title = f"the guest crashed before it was started: {report.title}"
-        if outcome == "hang" or (report and report.kind in _DELAYS):
+        if outcome == "hang" or (report and report.kind in DELAYS):
             self._qemu.clock.require_fair_share()
         status = self._runner.said.get("exit")
         return Observation(

@@ -1,0 +1,61 @@
+"""Finding a kernel that shows the crash: a cut config first, then more of it, and another compiler if need be."""
+
+import re
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from kfc_bus.progress import Notice
+from kfc_bus.service import Work
+from kfc_crash.report import Report
+from kfc_schemas.errors import BadInput
+from kfc_schemas.events import BaselineDone
+from kfc_schemas.evidence import KernelBaseline
+from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
+from kfc_validator.kernel.bench import Bench
+from kfc_validator.kernel.build import compilers, kernels, options
+from kfc_validator.kernel.build.configure import DoesNotBuild
+
+# What a compiler or linker says when an option is missing that Kconfig should have demanded.
+_LEFT_OUT = re.compile(r"undefined (reference|symbol)|implicit declaration|undeclared|no member named")
+
+
+async def measure_baseline(bench: Bench, work: Work) -> BaselineDone:
+    target = work.job.kernel
+    reported = await kernels.reported_crash(work)
+    if reported is None and not target.repro:
+        raise BadInput("the job has neither a reproducer nor a report of a crash")
+    await bench.check_inputs(work)
+    discarded: list[str] = []
+    try:
+        return await _climb(bench, work, reported, discarded)
+    except DoesNotBuild as failure:
+        is_bound = target.build_image or compilers.sole_family(options.read(await work.blobs.get(target.config)))
+        if is_bound or failure.tools.family == compilers.DEFAULT:
+            raise
+        _discard(work, discarded, f"{failure.tools.compiler}: {failure}")
+    return await _climb(bench, work, reported, discarded, compilers.DEFAULT)
+
+
+async def _climb(
+    bench: Bench, work: Work, reported: Report | None, discarded: list[str], compiler: str | None = None
+) -> BaselineDone:
+    async with aclosing(kernels.candidates(bench.storage, await bench.tree(work), work, compiler)) as configs:
+        async for config in configs:
+            try:
+                measured = await measure_on(bench, work, *await bench.prepare(work, config), reported)
+            except (DoesNotBuild, DoesNotBoot) as failure:
+                if config.whole is None or (isinstance(failure, DoesNotBuild) and not _LEFT_OUT.search(str(failure))):
+                    raise
+                _discard(work, discarded, f"the {config.scope} config: {failure}")
+                continue
+            if measured.shows_crash or config.whole is None:
+                assert isinstance(measured.done.evidence, KernelBaseline)
+                return replace(measured.done, evidence=replace(measured.done.evidence, discarded=tuple(discarded)))
+            _discard(work, discarded, measured.done.reason)
+    raise AssertionError("the last candidate is the whole config")
+
+
+def _discard(work: Work, discarded: list[str], why: str) -> None:
+    discarded.append(why)
+    work.progress(Notice(f"trying another kernel after {why}"))

@@ -1,0 +1,1 @@
+"""Cutting a large config down to what one crash needs."""

@@ -1,0 +1,49 @@
+"""Compiling a patch's files under the user's whole config, when its kernel was built from a cut one."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from kfc_bus.service import Work
+from kfc_runtime.process import Finished
+from kfc_validator.kernel.bench import Bench
+from kfc_validator.kernel.build.configure import DoesNotBuild
+from kfc_validator.kernel.build.make import PLAIN_PATH, first_error
+from kfc_validator.kernel.build.patched import Patched, patched, unpatched
+from kfc_validator.kernel.build.sources import Sources
+from kfc_validator.kernel.slim.patches import files_to_check
+from kfc_workspace.threads import in_thread
+
+
+@dataclass(frozen=True)
+class Compiled:
+    files: tuple[str, ...] = ()
+    failure: Finished | None = None
+    """One that the patch is to blame for."""
+    obstacle: str | None = None
+    """Why nothing can be said."""
+
+
+async def compile_whole(bench: Bench, work: Work, kernel: Patched) -> Compiled:
+    tree, whole = kernel.base.tree, kernel.base.config.whole
+    if whole is None:
+        return Compiled()
+    sources = Sources(tree.path)
+    built = await in_thread(partial(sources.compiled, whole.options))
+    files = await in_thread(partial(files_to_check, dict.fromkeys(built), sources.read, kernel.diff))
+    targets = [f"{path[:-2]}.o" for path in files if PLAIN_PATH.fullmatch(path)]
+    if not targets:
+        return Compiled()
+    try:
+        base = await bench.bases.prepared(tree, whole, work.progress)
+    except DoesNotBuild as error:
+        return Compiled(obstacle=str(error))
+    work.progress("compiling the patch's files with the whole config")
+    async with patched(bench.storage, base, kernel.diff) as changed:
+        after = await changed.make(["--keep-going", *targets])
+    if after.ok:
+        return Compiled(tuple(files))
+    async with unpatched(bench.storage, base) as original:
+        before = await original.make(targets)
+    if not before.ok:
+        return Compiled(obstacle=f"they do not compile without the patch either: {first_error(before.text)}")
+    return Compiled(tuple(files), after)
