@@ -74,16 +74,22 @@ async def print_request(job_text: str, which: str) -> None:
     from kfc_agent.conversation import request_body
     from kfc_agent.reviewer import review_body
 
-    body = None
+    request: ModelRequested | ReviewRequested | None = None
     async with open_session() as session:
         job_id = (await session.find(job_text)).id
         job: Job | None = None
         async for record in session.bus.log.read(job_id):
             job, event = evolve(job, record), record.event
-            if job and isinstance(event, ModelRequested) and which == f"{event.attempt}.{event.step}":
-                body = request_body(job, event)
-            if job and isinstance(event, ReviewRequested) and which == f"review.{event.attempt}.{event.round}":
-                body = await review_body(job, event, session.bus.blobs)
-    if body is None:
-        raise BadInput(f"job {job_id} made no request {which}; give ATTEMPT.STEP, such as 1.3, or review.ATTEMPT.ROUND")
-    say_json(body)
+            if isinstance(event, ModelRequested) and which == f"{event.attempt}.{event.step}":
+                request = event
+            if isinstance(event, ReviewRequested) and which == f"review.{event.attempt}.{event.round}":
+                request = event
+        if job is None or request is None:
+            raise BadInput(
+                f"job {job_id} made no request {which}; give ATTEMPT.STEP, such as 1.3, or review.ATTEMPT.ROUND"
+            )
+        # The reply says how the request was sent, so this takes the whole log.
+        if isinstance(request, ModelRequested):
+            say_json(request_body(job, request))
+        else:
+            say_json(await review_body(job, request, session.bus.blobs))

@@ -2,14 +2,14 @@ import contextlib
 
 import pytest
 
-from kfc_llm import client
+from kfc_llm import retries
 from tests.support.model_server import ModelServer
 
 
 @pytest.fixture
 def serve(monkeypatch):
     """Start a scripted server, and make it the configured endpoint."""
-    monkeypatch.setattr(client, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(retries, "FIRST_PAUSE", 0.001)
     with contextlib.ExitStack() as servers:
 
         def serve(script=(), **options):

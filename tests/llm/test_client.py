@@ -4,11 +4,12 @@ from email.utils import formatdate
 import pytest
 
 from kfc_llm import client as client_module
-from kfc_llm.client import ModelClient, Refused, check_endpoint
+from kfc_llm import endpoint
+from kfc_llm.client import ModelClient, check_endpoint
+from kfc_llm.prompts import question
 from kfc_llm.settings import ModelSettings
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.spec import Price
-from tests.support.model_server import DROP, HANG, MODEL, Response, error, reply
+from tests.support.model_server import DROP, HANG, MODEL, RESPONSES, Response, error, reply, response
 from tests.support.nats_server import free_port
 
 BODY = {"messages": [{"role": "user", "content": "Hello"}]}
@@ -19,7 +20,7 @@ PAGE = "<html><h1>Welcome</h1></html>"
 async def complete(**options):
     client = ModelClient(ModelSettings.load())
     try:
-        return await client.complete(BODY, **options)
+        return await client.complete(question("", "Hello"), **options)
     finally:
         await client.close()
 
@@ -35,6 +36,9 @@ SETBACKS = {
     "a dropped connection": DROP,
     "a proxy's page": Response(502, PAGE),
     "an error inside a 200": {"error": {"code": 429, "message": "slow down"}},
+    "an error inside a choice": {"choices": [{"error": {"code": "502", "message": "Gone"}, "message": {}}]},
+    "a choice that ends in an error": reply("Half a sent", finish_reason="error"),
+    "a choice that ran out of servers": reply("", finish_reason="insufficient_system_resource"),
     "half a body": Response(200, '{"choices": ['),
     "a senseless Retry-After": error(429, "not now", retry_after="soon"),
     "a past Retry-After": error(429, "not now", retry_after=formatdate(0, usegmt=True)),
@@ -47,6 +51,34 @@ async def test_a_setback_is_tried_again(serve, setback):
     shown = []
     assert (await complete(progress=shown.append)).text == "Hi"
     assert ["trying again" in line for line in shown] == [True, True]
+
+
+async def test_a_failed_response_is_tried_again_and_its_cause_shown(serve):
+    failed = response(status="failed", error={"code": "server_error", "message": "It broke"})
+    serve([failed, reply("Hi")], routes=[RESPONSES])
+    shown = []
+    assert (await complete(progress=shown.append)).text == "Hi"
+    assert "It broke" in shown[0]
+
+
+FINAL = {
+    "moderation": (error(403, "Your input was flagged"), BadInput, "refused the request's content"),
+    "cyber policy": (error(400, "No.", code="cyber_policy"), BadInput, "cybersecurity policy"),
+    "no credit, in a choice": ({"choices": [{"error": {"code": 402, "message": "Pay"}}]}, BadInput, "no credit.*Pay"),
+    "a provider's own words": (
+        error(400, "Provider returned error", metadata={"raw": "top_k is odd"}),
+        InfrastructureError,
+        "rejected the request.*top_k is odd",
+    ),
+}
+
+
+@pytest.mark.parametrize(("answer", "kind", "cause"), FINAL.values(), ids=list(FINAL))
+async def test_a_refusal_is_named_and_not_sent_again(serve, answer, kind, cause):
+    server = serve([answer])
+    with pytest.raises(kind, match=cause):
+        await complete()
+    assert len(server.paths) == 1
 
 
 async def test_retry_after_is_waited_for(serve):
@@ -80,30 +112,13 @@ async def test_a_reply_that_never_comes_is_asked_for_again(serve, monkeypatch):
 
 async def test_an_overflow_is_not_tried_again(serve):
     serve([error(400, "maximum context length is 10")])
-    assert await complete() == Refused("context-overflow", "HTTP 400: maximum context length is 10")
-
-
-COSTS = {
-    "the user's price": (MODEL, Price(input=2, output=10), {"cost": 9}, 0.003),
-    "the server's figure": (MODEL, None, {"cost": 0.25}, 0.25),
-    "the list price": ("gpt-4o-mini", None, {}, 0.00021),
-    "behind a gateway": ("openai/gpt-4o-mini", None, {}, 0.00021),
-    "cached input": ("gpt-4o-mini", None, {"prompt_tokens_details": {"cached_tokens": 1000}}, 0.000135),
-    "unknown": (MODEL, None, {}, None),
-}
-
-
-@pytest.mark.parametrize(("model", "price", "usage", "dollars"), COSTS.values(), ids=list(COSTS))
-async def test_cost(serve, monkeypatch, model, price, usage, dollars):
-    serve([reply("Hi", usage={"prompt_tokens": 1000, "completion_tokens": 100, **usage})])
-    monkeypatch.setenv("KFC_MODEL", model)
-    assert (await complete(price=price)).usage.dollars == pytest.approx(dollars)
+    refused = await complete()
+    assert (refused.kind, refused.message) == ("context-overflow", "HTTP 400: maximum context length is 10")
 
 
 ALIVE = {
     "a reply": reply("OK"),
     "no choices": {"choices": []},
-    "a refused parameter": error(400, "max_tokens is not supported with this model"),
     "a rate limit": error(429, "slow down"),
     "a server error": error(500, "oops"),
     "a dropped connection": DROP,
@@ -115,13 +130,13 @@ ALIVE = {
 async def test_the_check_takes_one_request_and_needs_no_list_of_models(serve, monkeypatch, probe):
     monkeypatch.setattr(client_module, "PROBE_SECONDS", 4)
     server = serve(probe=probe)
-    assert await check_endpoint(ModelSettings.load()) == MODEL
+    assert (await check_endpoint(ModelSettings.load())).model == MODEL
     assert (len(server.probes), server.requests) == (1, [])
 
 
 async def test_the_check_gives_up_on_a_server_that_answers_nothing(serve, monkeypatch):
     monkeypatch.setattr(client_module, "PROBE_SECONDS", 0.1)
-    monkeypatch.setattr(client_module, "BUSY_SECONDS", 0.1)
+    monkeypatch.setattr(endpoint, "BUSY_SECONDS", 0.1)
     serve(probe=HANG, models=HANG)
     with pytest.raises(InfrastructureError, match="does not answer: no reply"):
         await check_endpoint(ModelSettings.load())
@@ -131,6 +146,8 @@ USELESS = {
     "key": (error(401, f"bad key {KEY}"), BadInput, "refused the key"),
     "model": (error(404, "no such model"), BadInput, f"does not serve the model {MODEL}"),
     "credit": (error(429, "insufficient_quota"), BadInput, "no credit"),
+    "a refused setting": (error(400, "Unsupported value: 'max'"), BadInput, "check the reasoning effort.*'max'"),
+    "revoked access": (error(403, "No.", code="cyber_policy"), BadInput, "cybersecurity policy"),
     "web page": (Response(200, PAGE), BadInput, "sent a web page"),
     "dead behind a proxy": (Response(502, PAGE), InfrastructureError, "is down: HTTP 502: Welcome"),
 }
@@ -142,6 +159,29 @@ async def test_the_check_names_the_cause(serve, probe, kind, cause):
     with pytest.raises(kind, match=cause) as caught:
         await check_endpoint(ModelSettings.load())
     assert KEY not in str(caught.value) and "\n" not in str(caught.value)
+
+
+PARAMETERS = {
+    "max_tokens": error(400, "'max_tokens' is not supported with this model.", code="unsupported_parameter"),
+    "tools": error(400, "this model does not support tools"),
+}
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+async def test_a_refused_parameter_neither_fails_the_check_nor_hides_an_empty_account(serve, name):
+    server = serve(rule=lambda request: name in request and PARAMETERS[name])
+    assert (await check_endpoint(ModelSettings.load())).protocol == "chat"
+    server.probe = error(429, "You exceeded your current quota", code="insufficient_quota")
+    with pytest.raises(BadInput, match="no credit"):
+        await check_endpoint(ModelSettings.load())
+
+
+async def test_the_check_sends_tools_as_the_job_will(serve):
+    server = serve(rule=lambda request: "tools" in request and PARAMETERS["tools"])
+    await check_endpoint(ModelSettings.load(), "text")
+    assert not server.turned_away
+    with pytest.raises(BadInput, match="tool mode auto or text"):
+        await check_endpoint(ModelSettings.load(), "native")
 
 
 async def test_a_dead_endpoint_is_named_without_the_secrets_in_its_url(monkeypatch):
@@ -169,6 +209,12 @@ UNUSABLE_SETTINGS = [
     ({"KFC_MODEL": "m", "OPENAI_BASE_URL": "http://localhost:port/v1"}, "not a valid URL"),
     ({"KFC_MODEL": "m", "OPENAI_API_KEY": "sk-\u2026"}, "copy it again"),
     ({"KFC_MODEL_RETRIES": "many"}, "KFC_MODEL_RETRIES is not valid"),
+    ({"KFC_MODEL_PROTOCOL": "messages"}, "KFC_MODEL_PROTOCOL is not valid"),
+    ({"KFC_REASONING_EFFORT": "lots"}, "KFC_REASONING_EFFORT is not valid"),
+    ({"KFC_MODEL_FIELDS": "temperature=1"}, "KFC_MODEL_FIELDS is not valid.*JSON object"),
+    ({"KFC_MODEL_FIELDS": "[1]"}, "JSON object"),
+    ({"KFC_MODEL_FIELDS": '{"temperature": NaN}'}, "JSON object"),
+    ({"KFC_MODEL_FIELDS": '{"stream": true}'}, "KFC sets `stream` itself"),
 ]
 
 

@@ -6,6 +6,9 @@
 
 A script is a list, or a function of the request's JSON. An item is a completion (`reply`, `call`), a `Response`
 (`error`), `DROP`, `HANG`, or a function of the request that returns one of these.
+
+It serves chat completions unless `routes` says otherwise. At `RESPONSES` a completion is sent as a response, and
+`response` makes one of any items.
 """
 
 import itertools
@@ -18,6 +21,7 @@ from urllib.parse import urlsplit
 from kfc_llm.client import PROBE
 
 MODEL = "scripted-model"
+CHAT, RESPONSES = "/v1/chat/completions", "/v1/responses"
 DROP = "close the connection without a response"
 HANG = "never respond"
 USAGE = {"prompt_tokens": 100, "completion_tokens": 10}
@@ -55,10 +59,33 @@ def review(*objections):
     return reply(json.dumps({"root_cause": "A rule was broken.", "verdict": verdict, "objections": objections}))
 
 
-def error(status, message, retry_after=None):
+def error(status, message, retry_after=None, **fields):
     return Response(
-        status, {"error": {"message": message}}, {} if retry_after is None else {"Retry-After": retry_after}
+        status, {"error": {"message": message, **fields}}, {} if retry_after is None else {"Retry-After": retry_after}
     )
+
+
+def response(*output, **fields):
+    usage = {"input_tokens": 100, "output_tokens": 10}
+    return {"object": "response", "status": "completed", "output": list(output), "usage": usage, **fields}
+
+
+def message_item(text, **fields):
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    return {"type": "message", "id": f"msg_{next(_ids)}", "role": "assistant", "content": content, **fields}
+
+
+def call_item(made):
+    """Of a `tool_call`."""
+    return {"type": "function_call", "id": f"fc_{next(_ids)}", "call_id": made["id"], **made["function"]}
+
+
+def _as_response(item):
+    if not (isinstance(item, dict) and item.get("object") == "chat.completion"):
+        return item
+    message = item["choices"][0]["message"]
+    said = [message_item(message["content"])] if message["content"] else []
+    return response(*said, *map(call_item, message.get("tool_calls", ())))
 
 
 def step_of(request):
@@ -67,9 +94,13 @@ def step_of(request):
 
 
 class ModelServer:
-    """`requests` and `headers` leave out endpoint checks, which are in `probes`. `key`, if given, is required."""
+    """`requests` and `headers` leave out endpoint checks, which are in `probes`. `key`, if given, is required.
 
-    def __init__(self, script=(), *, key=None, probe=None, models=None):
+    `rule` plays a provider's demands: it returns an error for a request that breaks them, which goes to `turned_away`.
+    """
+
+    def __init__(self, script=(), *, key=None, probe=None, models=None, routes=(CHAT,), rule=lambda request: None):
+        self.routes, self.rule, self.turned_away = routes, rule, []
         self.script = script if callable(script) else list(script)
         self.key = key
         self.probe = probe or reply("OK")
@@ -98,12 +129,20 @@ class ModelServer:
 
     def _answer(self, path, headers, request):
         self.paths.append(path)
-        if urlsplit(path).path != "/v1/chat/completions":
+        route = urlsplit(path).path
+        if route not in self.routes:
             return error(404, "no such route")
         if self.key and headers["Authorization"] != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {headers['Authorization']}")
+        if refusal := self.rule(request):
+            self.turned_away.append(request)
+            return refusal
+        item = self._next(headers, request)
+        return _as_response(item) if route == RESPONSES else item
+
+    def _next(self, headers, request):
         with self._lock:
-            if request["messages"] == [{"role": "user", "content": PROBE}]:
+            if request.get("messages", request.get("input")) == [{"role": "user", "content": PROBE}]:
                 self.probes.append(request)
                 return self.probe
             self.requests.append(request)

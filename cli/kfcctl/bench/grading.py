@@ -3,10 +3,13 @@
 import json
 import re
 from importlib.resources import files
-from typing import Any, get_args
+from typing import get_args
 
 from kfc_bus.service import Blobs
-from kfc_llm.client import ModelClient, Refused
+from kfc_llm.client import ModelClient
+from kfc_llm.prompts import Prompt, question
+from kfc_llm.protocols import write_request
+from kfc_llm.replies import Refused
 from kfc_runtime import exporters, job_traces
 from kfc_schemas.bench import Grade, RealFix
 from kfc_schemas.events import JobFinished, PatchGraded
@@ -22,11 +25,11 @@ _GRADES: dict[str, Grade] = {grade: grade for grade in get_args(Grade)} | {"full
 
 async def grade(client: ModelClient, price: Price | None, job: Job, fix: RealFix, blobs: Blobs) -> PatchGraded:
     """An outage raises, so that the grade is asked for again."""
-    body = await _request(job, fix, blobs)
-    request = await blobs.put(json.dumps(body).encode())
+    prompt = await _request(job, fix, blobs)
     exporters.start("kfcctl")
     with job_traces.within(job.id):
-        reply = await client.complete(body, price=price)
+        reply = await client.complete(prompt, job.wire, price=price)
+    request = await blobs.put(json.dumps(write_request(prompt, reply.wire)).encode())
     if isinstance(reply, Refused):
         return PatchGraded(grade=None, reason=one_line(reply.message), model=client.model, request=request)
     given, reason = read_grade(reply.text)
@@ -46,7 +49,7 @@ def read_grade(text: str) -> tuple[Grade | None, str]:
     return None, f"the reply held no grade: {one_line(text, 200)}"
 
 
-async def _request(job: Job, fix: RealFix, blobs: Blobs) -> dict[str, Any]:
+async def _request(job: Job, fix: RealFix, blobs: Blobs) -> Prompt:
     """It leaves out the author's own account of the patch, which would sway the judge."""
     assert isinstance(job.end, JobFinished) and job.end.patch
     record = {
@@ -57,4 +60,4 @@ async def _request(job: Job, fix: RealFix, blobs: Blobs) -> dict[str, Any]:
         "test_result": f"{job.end.verdict}: {one_line(job.end.reason)}",
     }
     system = files("kfcctl.bench").joinpath("grade.md").read_text()
-    return {"messages": [{"role": "system", "content": system}, {"role": "user", "content": json.dumps(record)}]}
+    return question(system, json.dumps(record))

@@ -2,18 +2,16 @@
 
 import asyncio
 import contextlib
-import ipaddress
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 from msgspec.structs import replace
 
 from kfc_llm.client import ModelClient, check_endpoint
-from kfc_llm.settings import ModelSettings
+from kfc_llm.settings import ModelSettings, is_hosted
 from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
 from kfc_schemas.project import ProjectTarget
@@ -67,7 +65,10 @@ async def run(name: str, selection: Selection, method: Method | None, parallel: 
             ledger = await open_ledger(session.bus.log, name, wanted)
             _require_same(name, ledger.opened, wanted)
             if settings:
-                _require_same(name, await ledger.start(settings), settings)
+                started = await ledger.start(settings)
+                # The protocol is the endpoint's choice, not one of the run's options.
+                task = replace(started.task, protocol=settings.task.protocol)
+                _require_same(name, replace(started, task=task), settings)
             with LiveView() as view, _saying_how_to_go_on():
                 await _fetch_all(ledger, listing, Supplies(session.home, session.bus.blobs, view.progress))
                 if settings is None:
@@ -131,7 +132,8 @@ async def _settled(method: Method, data_set: str) -> ev.BenchStarted:
         endpoint.require_model()
     checked = await launch.preflight(task, target)
     assert isinstance(checked, Repair)
-    judge = await check_endpoint(ModelSettings.load(model=method.judge or task.model)) if method.grade else None
+    judge = (await check_endpoint(_judge_settings(method.judge, checked), "text")).model if method.grade else None
+    # Nothing tells a script from a model that runs nearby, so only a public address is taken for a model.
     # With a server, the endpoint that counts is the agent's, which is not known here.
     hosted = is_embedded() and is_hosted(endpoint.url)
     return ev.BenchStarted(
@@ -144,15 +146,12 @@ async def _settled(method: Method, data_set: str) -> ev.BenchStarted:
     )
 
 
-def is_hosted(url: str) -> bool:
-    """Nothing tells a script from a model that runs nearby, so only a public address is taken for a model."""
-    host = (urlsplit(url).hostname or "").rstrip(".")
-    try:
-        return ipaddress.ip_address(host).is_global
-    except ValueError:
-        suffix = host.rpartition(".")[2]
-        private = ("localhost", "localdomain", "local", "internal", "lan", "svc", "test")
-        return "." in host and not suffix.isdigit() and suffix not in private
+def _judge_settings(judge: str | None, task: Repair) -> ModelSettings:
+    """Another model than the one that repairs may know no reasoning effort."""
+    settings = ModelSettings.of(task)
+    if judge in (None, settings.model):
+        return settings
+    return settings.model_copy(update={"model": judge, "reasoning_effort": None})
 
 
 def _require_same(name: str, had: ev.Event, wanted: ev.Event) -> None:
@@ -204,7 +203,7 @@ def _say_fetched(ledger: Ledger, as_json: bool) -> int:
 
 @contextlib.asynccontextmanager
 async def _judge(settings: ev.BenchStarted) -> AsyncIterator[ModelClient | None]:
-    client = ModelClient(ModelSettings.load(model=settings.judge)) if settings.judge else None
+    client = ModelClient(_judge_settings(settings.judge, settings.task)) if settings.judge else None
     try:
         yield client
     finally:

@@ -83,6 +83,7 @@ def run_bench(
         typer.Option(metavar="FILE", help="For syz reproducers, with syz-executor beside it. May hold {commit}."),
     ] = None,
     model: rep.Model = None,
+    reasoning_effort: rep.ReasoningEffort = None,
     price: rep.Price = None,
     tool_mode: rep.ToolModeOption = rep.ToolMode.auto,
     trace: rep.Trace = True,

@@ -100,6 +100,7 @@ def repair(
     driver: rep.DriverOption = rep.Driver.model,
     trajectory: rep.Trajectory = None,
     model: rep.Model = None,
+    reasoning_effort: rep.ReasoningEffort = None,
     price: rep.Price = None,
     tool_mode: rep.ToolModeOption = rep.ToolMode.auto,
     memory: rep.Memory = True,

@@ -28,6 +28,16 @@ class ToolMode(StrEnum):
     text = "text"
 
 
+class Effort(StrEnum):
+    none = "none"
+    minimal = "minimal"
+    low = "low"
+    medium = "medium"
+    high = "high"
+    xhigh = "xhigh"
+    max = "max"
+
+
 def _limit(metavar: str, minimum: float, text: str) -> Any:
     return typer.Option(metavar=metavar, min=minimum, help=text)
 
@@ -41,8 +51,12 @@ Trajectory = Annotated[
     Path | None, typer.Option(metavar="FILE", help="For --driver replay: a file from `kfcctl replay --save`.")
 ]
 Model = Annotated[str | None, typer.Option(metavar="NAME", help="The model. [default: KFC_MODEL]")]
+ReasoningEffort = Annotated[
+    Effort | None, typer.Option(help="How much the model thinks. [default: KFC_REASONING_EFFORT, else the model's own]")
+]
 Price = Annotated[
-    str | None, typer.Option(metavar="IN,OUT", help="Dollars per million tokens, if KFC does not know the model.")
+    str | None,
+    typer.Option(metavar="IN,OUT[,CACHED[,WRITE]]", help="Dollars per million tokens, if KFC does not know the model."),
 ]
 ToolModeOption = Annotated[ToolMode, typer.Option(help="How the model calls tools.")]
 MaxSteps = Annotated[int | None, _limit("N", 1, "Model replies per attempt. [default: 40]")]
@@ -92,6 +106,7 @@ def repair_task(params: dict[str, Any], files: "Inputs") -> "Repair":
     return Repair(
         driver=driver.value,
         model=params["model"],
+        reasoning_effort=Effort(params["reasoning_effort"]).value if params["reasoning_effort"] else None,
         price=parse_price(params["price"]) if params["price"] else None,
         tool_mode=ToolMode(params["tool_mode"]).value,
         trajectory=recording,

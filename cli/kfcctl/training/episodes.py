@@ -3,15 +3,18 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
-from kfc_agent.conversation import Message, request_body
+from kfc_agent.conversation import prompt_for
 from kfc_agent.own_tools import SUBMIT
 from kfc_agent.patches import judged
+from kfc_llm.protocols import write_request
 from kfc_schemas.events import ModelRequested, ToolResult
 from kfc_schemas.job import Attempt, Job, Submission, Turn
 from kfc_schemas.spec import Repair
+from kfc_schemas.wire import Wire
 from kfcctl.rewards import FULL_REWARD, reward
 
 
@@ -27,12 +30,13 @@ class Episode:
     def reward(self) -> float:
         return reward(self.best) if self.best else 0.0
 
-    def messages(self, steps: int | None = None) -> list[Message]:
+    def messages(self, steps: int | None = None) -> list[dict[str, Any]]:
         """Up to the model's last reply, with calls as text and nothing compacted away."""
         turns = tuple(map(_answered, self.attempt.turns[:steps]))
         number = self.attempt.number
         job = dataclasses.replace(self.job, attempts={number: dataclasses.replace(self.attempt, turns=turns)})
-        messages = request_body(job, ModelRequested(attempt=number, step=len(turns) + 1, mode="text"))["messages"]
+        prompt = prompt_for(job, ModelRequested(attempt=number, step=len(turns) + 1, mode="text"))
+        messages = write_request(prompt, Wire(reasoning="withheld"))["messages"]
         return [message | {"content": message["content"].strip("\n")} for message in messages[:-1]]
 
 

@@ -1,12 +1,15 @@
-"""Reading a chat completion. Compatible servers bend the format, so no field is trusted to be there."""
+"""What a model answered, in no protocol's form."""
 
 import json
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
+from kfc_llm.loose import as_object, as_string, count, number
+from kfc_llm.prompts import Reasoning
 from kfc_schemas.values import Call, Usage
+from kfc_schemas.wire import Wire
 
 BYTES_PER_TOKEN = 3
 """Source code, addresses and JSON take more tokens than prose, which has about four bytes to a token."""
@@ -19,31 +22,20 @@ _SEARCHED_CHARS = 20_000
 @dataclass(frozen=True)
 class Completion:
     text: str
-    calls: tuple[Call, ...]
-    reasoning: str
-    finish_reason: str | None
     usage: Usage
+    calls: tuple[Call, ...] = ()
+    reasoning: Reasoning = field(default_factory=Reasoning)
+    finish_reason: str | None = None
+    wire: Wire = field(default_factory=Wire)
 
 
-def is_completion(body: Any) -> bool:
-    if not isinstance(body, dict):
-        return False
-    return bool(body.get("choices")) or (not body.get("error") and ("choices" in body or "usage" in body))
+@dataclass(frozen=True)
+class Refused:
+    """The request as sent can get no reply, though another may."""
 
-
-def read_completion(body: dict[str, Any], request: dict[str, Any]) -> Completion:
-    """The usage's `dollars` is what the server reports, or None."""
-    choice = _object(next(iter(_array(body.get("choices"))), None))
-    message = _object(choice.get("message"))
-    calls = _array(message.get("tool_calls")) or _array(message.get("function_call"))
-    finish_reason = _string(choice.get("finish_reason")).lower()
-    return Completion(
-        text=_text(message.get("content")) or _string(message.get("refusal")) or _string(choice.get("text")),
-        calls=tuple(_call(call) for call in calls if isinstance(call, dict)),
-        reasoning=_string(message.get("reasoning_content")),
-        finish_reason=TRUNCATED if finish_reason in ("max_tokens", "model_length") else finish_reason or None,
-        usage=read_usage(body.get("usage"), request, message),
-    )
+    kind: Literal["context-overflow", "no-native-tools", "timeout"]
+    message: str
+    wire: Wire = field(default_factory=Wire)
 
 
 def objects_in(text: str) -> Iterator[dict[str, Any]]:
@@ -56,71 +48,40 @@ def objects_in(text: str) -> Iterator[dict[str, Any]]:
             continue
 
 
-def _call(call: dict[str, Any]) -> Call:
-    function = _object(call.get("function")) or call
+def read_call(function: dict[str, Any], id: Any, extra_content: Any = None) -> Call:
     arguments = function.get("arguments")
     if not isinstance(arguments, str):
         arguments = "{}" if arguments is None else json.dumps(arguments, ensure_ascii=False)
     return Call(
-        name=_string(function.get("name")),
+        name=as_string(function.get("name")),
         arguments=arguments,
-        id=_string(call.get("id")),
-        extra_content=_object(call.get("extra_content")) or None,
+        id=as_string(id),
+        extra_content=as_object(extra_content) or None,
     )
 
 
-def _text(content: Any) -> str:
-    if isinstance(content, str):
-        return content
-    return "".join(_string(part) or _string(_object(part).get("text")) for part in _array(content))
-
-
-def read_usage(reported: Any, request: dict[str, Any], message: dict[str, Any]) -> Usage:
-    usage = _object(reported)
-    read = _count(usage, "prompt_tokens", "input_tokens")
-    written = _count(usage, "completion_tokens", "output_tokens")
+def read_usage(reported: Any, request: dict[str, Any], output: Any) -> Usage:
+    """`dollars` is what the server reports, or None."""
+    usage = as_object(reported)
+    read = count(usage, "prompt_tokens", "input_tokens")
+    written = count(usage, "completion_tokens", "output_tokens")
+    # A server that counts nothing sends zeros throughout.
+    is_counted = written or (read and number(usage, "completion_tokens", "output_tokens") is not None)
     if read:
         # Some servers bill for reasoning but show it only in the total.
-        written = max(written, _count(usage, "total_tokens") - read)
+        written = max(written, count(usage, "total_tokens") - read)
     read = read or _estimate(request)
-    details = _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
-    cached = _count(details, "cached_tokens") or _count(usage, "prompt_cache_hit_tokens")
+    details = as_object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details"))
+    cached = count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens", "cache_read_input_tokens")
+    stored = count(details, "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
     return Usage(
         input_tokens=read,
         cached_tokens=min(cached, read),
-        output_tokens=written if written or _has_output_count(usage) else _estimate(message),
-        dollars=_number(usage, "cost", "estimated_cost"),
+        cache_write_tokens=min(stored, max(read - cached, 0)),
+        output_tokens=written if written or is_counted else _estimate(output),
+        dollars=number(usage, "cost", "estimated_cost"),
     )
 
 
-def _has_output_count(usage: dict[str, Any]) -> bool:
-    """A server that counts nothing sends zeros throughout."""
-    return bool(_count(usage, "prompt_tokens")) and _number(usage, "completion_tokens") is not None
-
-
-def _estimate(value: dict[str, Any]) -> int:
+def _estimate(value: Any) -> int:
     return math.ceil(len(json.dumps(value)) / BYTES_PER_TOKEN)
-
-
-def _number(fields: dict[str, Any], *names: str) -> float | None:
-    for name in names:
-        value = fields.get(name)
-        if isinstance(value, int | float) and 0 <= value < 1e12:
-            return float(value)
-    return None
-
-
-def _count(fields: dict[str, Any], *names: str) -> int:
-    return int(_number(fields, *names) or 0)
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _array(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value] if isinstance(value, dict) and value else []
-
-
-def _string(value: Any) -> str:
-    return value if isinstance(value, str) else ""

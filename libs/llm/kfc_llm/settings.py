@@ -1,13 +1,20 @@
 """Which model to ask, and where."""
 
+import ipaddress
+from typing import Any, Literal, Self
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from pydantic import Field, SecretStr
+import msgspec
+from pydantic import Field, SecretStr, field_validator
 
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
+from kfc_schemas.spec import Repair
+from kfc_schemas.wire import Effort, ModelProtocol
 
 OPENAI_URL = "https://api.openai.com/v1"
+
+_OWN_FIELDS = {"model", "messages", "instructions", "input", "tools", "stream"}
 
 
 class ModelSettings(Settings):
@@ -18,6 +25,30 @@ class ModelSettings(Settings):
     """Seven retries span a minute, the window of most rate limits."""
     model_timeout: float = Field(default=600, gt=0)
     """Seconds to wait for one reply."""
+    model_protocol: ModelProtocol | Literal["auto"] = "auto"
+    reasoning_effort: Effort | None = None
+    further_fields: str = Field(default="{}", max_length=10_000, validation_alias="KFC_MODEL_FIELDS")
+    """Kept as text, so that settings can be hashed. It is logged with each reply, hence the limit."""
+
+    @field_validator("further_fields")
+    @classmethod
+    def _only_further_fields(cls, text: str) -> str:
+        try:
+            fields = msgspec.json.decode(text, type=dict)
+        except (msgspec.DecodeError, RecursionError):
+            raise ValueError('it takes a JSON object, such as {"temperature": 0.6}') from None
+        if own := sorted(_OWN_FIELDS & fields.keys()):
+            raise ValueError(f"KFC sets `{own[0]}` itself")
+        return text
+
+    @classmethod
+    def of(cls, task: Repair) -> Self:
+        """What the job has chosen, and for the rest this process's settings."""
+        return cls.load(model=task.model, reasoning_effort=task.reasoning_effort)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.further_fields, type=dict[str, Any])
 
     @property
     def key(self) -> str:
@@ -57,6 +88,17 @@ class ModelSettings(Settings):
             if len(secret) >= shortest:
                 text = text.replace(secret, "[hidden]")
         return text
+
+
+def is_hosted(url: str) -> bool:
+    """Whether the address is a public one."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    try:
+        return ipaddress.ip_address(host).is_global
+    except ValueError:
+        suffix = host.rpartition(".")[2]
+        private = ("localhost", "localdomain", "local", "internal", "lan", "svc", "test")
+        return "." in host and not suffix.isdigit() and suffix not in private
 
 
 def _is_http_url(url: str) -> bool:

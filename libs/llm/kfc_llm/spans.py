@@ -39,6 +39,8 @@ class ModelCall:
             self._span.set_attribute(f"gen_ai.usage.{kind}_tokens", count)
             _tokens.record(count, {**self._labels, "gen_ai.token.type": kind})
         self._span.set_attribute("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens)
+        if usage.cache_write_tokens:
+            self._span.set_attribute("gen_ai.usage.cache_creation.input_tokens", usage.cache_write_tokens)
         if usage.dollars is not None:
             self._span.set_attribute("kfc.dollars", usage.dollars)
         if completion.finish_reason and _FINISH_REASON.fullmatch(completion.finish_reason):

@@ -52,9 +52,6 @@ class Transport:
         self._client: AsyncOpenAI | None = None
         self._opening = asyncio.Lock()
 
-    async def chat(self, request: dict[str, Any], seconds: float) -> Answer:
-        return await self.post("/chat/completions", request, seconds)
-
     async def post(self, path: str, request: dict[str, Any], seconds: float) -> Answer:
         client = await self._open()
         return await self._exchange(client.post(path, body=request, cast_to=bytes), seconds)
@@ -94,7 +91,7 @@ class Transport:
         except openai.APIStatusError as error:
             return self._answer(error.status_code, error.response.content, error.response.headers)
         except TimeoutError:
-            raise NoAnswer(f"no reply within {seconds:g} s") from None
+            raise NoAnswer(f"no reply within {round(seconds, 1):g} s") from None
         except openai.APIError as error:
             raise NoAnswer(one_line(self._settings.redact(_root_cause(error)))) from None
 

@@ -10,7 +10,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from kfc_agent.conversation import ELIDED_CHARS, request_body
+from kfc_agent.conversation import ELIDED_CHARS, prompt_for
+from kfc_llm.protocols import write_request
 from kfc_llm.replies import BYTES_PER_TOKEN
 from kfc_schemas.events import Compaction, ModelRequested
 from kfc_schemas.job import Job
@@ -62,4 +63,4 @@ def _least(low: int, high: int, is_enough: Callable[[int], bool]) -> int:
 
 
 def _size(job: Job, request: ModelRequested) -> int:
-    return len(json.dumps(request_body(job, request)))
+    return len(json.dumps(write_request(prompt_for(job, request), job.wire)))

@@ -2,34 +2,41 @@
 
 import json
 import re
+from dataclasses import replace
 from typing import Any
 
 from kfc_agent.arguments import read_arguments
 from kfc_agent.text_calls import write_call, written_as_text
-from kfc_schemas.events import Compaction, ModelRequested, ToolResult
-from kfc_schemas.job import Job, Turn
+from kfc_llm.prompts import Message, ModelMessage, Prompt, Reasoning, ToolMessage, UserMessage
+from kfc_llm.protocols import write_request
+from kfc_schemas.events import Compaction, ModelReplied, ModelRequested, ToolResult
+from kfc_schemas.job import Job, Refusal, Turn
+from kfc_schemas.spec import Repair
 from kfc_schemas.text import clip
-from kfc_schemas.values import Call, ToolSpec
+from kfc_schemas.values import Call
+from kfc_schemas.wire import Wire
 
 ELIDED_CHARS = 300
 
-Message = dict[str, Any]
-
 
 def request_body(job: Job, request: ModelRequested) -> dict[str, Any]:
-    """The request's `messages` and, except in text mode, `tools`. `job` may be any state from the request on."""
+    """As it was sent, but for the model's name. One that has no outcome in `job` is as it would first be tried."""
+    attempt = job.attempt(request.attempt)
+    asked: list[Turn | Refusal] = [*attempt.turns, *attempt.refusals]
+    wire = next((each.reply.wire or Wire() for each in asked if each.request == request), job.wire)
+    return write_request(prompt_for(job, request), wire)
+
+
+def prompt_for(job: Job, request: ModelRequested) -> Prompt:
+    """`job` may be any state from the request on."""
     if request.codex:
-        return {"messages": [{"role": "user", "content": request.codex.prompt}]}
-    brief = job.brief
-    if brief is None:
+        return Prompt("", (UserMessage(request.codex.prompt),))
+    brief, task = job.brief, job.spec.task
+    if brief is None or not isinstance(task, Repair):
         raise ValueError("a model request cannot precede the job's brief")
     native = request.mode != "text"
-    system = brief.system if request.mode == "native" else f"{brief.system}\n\n{brief.text_tools}"
     compaction = request.compaction
-    messages: list[Message] = [
-        {"role": "system", "content": system},
-        {"role": "user", "content": brief.task},
-    ]
+    messages: list[Message] = [UserMessage(brief.task)]
     if compaction.dropped:
         _add_note(
             messages, f"[Your first {compaction.dropped} replies are left out. Your edits are still in the tree.]"
@@ -43,7 +50,8 @@ def request_body(job: Job, request: ModelRequested) -> dict[str, Any]:
         else:
             messages += _text_turn(turn, limit)
     _add_note(messages, request.notice)
-    return {"messages": messages, "tools": list(map(_schema, brief.tools))} if native else {"messages": messages}
+    system = brief.system if request.mode == "native" else f"{brief.system}\n\n{brief.text_tools}"
+    return Prompt(system, tuple(messages), brief.tools if native else (), continued=not task.single_shot)
 
 
 def call_id(step: int, index: int) -> str:
@@ -54,7 +62,7 @@ def call_id(step: int, index: int) -> str:
 def _add_note(messages: list[Message], note: str) -> None:
     """A message of its own would break the alternation of roles that many chat templates insist on."""
     if note:
-        messages[-1]["content"] += f"\n\n{note}"
+        messages[-1] = replace(messages[-1], text=f"{messages[-1].text}\n\n{note}")
 
 
 def _limit(compaction: Compaction, turn: Turn) -> int | None:
@@ -69,12 +77,10 @@ def _native_turn(turn: Turn, limit: int | None, used_ids: set[str]) -> list[Mess
         while id in used_ids:
             id += "x"
         used_ids.add(id)
-        function = {"name": _name(call), "arguments": json.dumps(_arguments(call, limit), ensure_ascii=False)}
-        extra = {"extra_content": call.extra_content} if call.extra_content else {}
-        calls.append({"id": id, "type": "function", "function": function, **extra})
-        results.append({"role": "tool", "tool_call_id": id, "content": _output(result, limit)})
-    reasoning = {"reasoning_content": _clipped(reply.reasoning, limit)} if reply.reasoning else {}
-    return [{"role": "assistant", "content": _clipped(reply.text, limit), "tool_calls": calls, **reasoning}, *results]
+        arguments = json.dumps(_arguments(call, limit), ensure_ascii=False)
+        calls.append(Call(name=_name(call), arguments=arguments, id=id, extra_content=call.extra_content))
+        results.append(ToolMessage(id, _output(result, limit)))
+    return [_said(reply, _clipped(reply.text, limit), tuple(calls), limit), *results]
 
 
 def _text_turn(turn: Turn, limit: int | None) -> list[Message]:
@@ -88,9 +94,18 @@ def _text_turn(turn: Turn, limit: int | None) -> list[Message]:
     ]
     return [
         # Some providers refuse an empty message.
-        {"role": "assistant", "content": "\n\n".join(said).strip() or "(no reply)"},
-        {"role": "user", "content": turn.correction or "\n\n".join(told)},
+        _said(reply, "\n\n".join(said).strip() or "(no reply)", (), limit),
+        UserMessage(turn.correction or "\n\n".join(told)),
     ]
+
+
+def _said(reply: ModelReplied, text: str, calls: tuple[Call, ...], limit: int | None) -> ModelMessage:
+    fields = reply.reasoning_fields
+    if reply.wire is None and reply.reasoning and calls:
+        # Logs without wires knew this one field, which went back with calls.
+        fields = ("reasoning_content",)
+    reasoning = Reasoning(_clipped(reply.reasoning, limit), fields, reply.sealed or {})
+    return ModelMessage(text, calls, reasoning, reply.wire or Wire())
 
 
 def _name(call: Call) -> str:
@@ -112,8 +127,3 @@ def _output(result: ToolResult, limit: int | None) -> str:
 
 def _clipped(text: str, limit: int | None) -> str:
     return text if limit is None else min(text, clip(text, limit), key=len)
-
-
-def _schema(tool: ToolSpec) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}

@@ -18,23 +18,29 @@ TEXT_BYTES = 150_000
 CALLS_BYTES = 400_000
 MAX_CALLS = 64
 NAME_CHARS = 100
+EVENT_BYTES = 950_000
+"""Sealed reasoning cannot be cut. It gets what the rest leaves of this, or is left out."""
 
 
-def to_event(request: ModelRequested, model: str, completion: Completion) -> ModelReplied:
+def to_event(request: ModelRequested, completion: Completion) -> ModelReplied:
     calls = [
         replace(call, id=call.id if 0 < len(call.id) <= NAME_CHARS else call_id(request.step, index))
         for index, call in enumerate(completion.calls)
     ] or list(read_calls(completion.text, truncated=completion.finish_reason == TRUNCATED))
-    return ModelReplied(
+    reply = ModelReplied(
         attempt=request.attempt,
         step=request.step,
-        model=model,
+        model=completion.wire.model,
         text=_fit_text(completion.text),
-        reasoning=_fit_text(completion.reasoning),
+        reasoning=_fit_text(completion.reasoning.text),
+        reasoning_fields=completion.reasoning.fields,
         calls=_fit_calls(calls[:MAX_CALLS]),
         finish_reason=completion.finish_reason and completion.finish_reason[:NAME_CHARS],
         usage=completion.usage,
+        wire=completion.wire,
     )
+    whole = replace(reply, sealed=dict(completion.reasoning.sealed) or None)
+    return whole if _size(whole) <= EVENT_BYTES else reply
 
 
 def _fit_text(text: str) -> str:
@@ -57,6 +63,6 @@ def _fit_calls(calls: list[Call]) -> tuple[Call, ...]:
     return tuple(fitted)
 
 
-def _size(value: str | Call) -> int:
+def _size(value: str | Call | ModelReplied) -> int:
     """An upper bound: this escapes every character that the codec might."""
     return len(json.dumps(msgspec.to_builtins(value)))

@@ -9,6 +9,8 @@ from kfc_agent.history import past_calls
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
 from kfc_crash.decoding import decode
+from kfc_llm.prompts import Prompt, question
+from kfc_llm.protocols import write_request
 from kfc_llm.replies import Completion, objects_in
 from kfc_schemas.events import ReviewDone, ReviewRequested
 from kfc_schemas.job import Job, Submission
@@ -35,6 +37,12 @@ def reviewed(job: Job, request: ReviewRequested) -> Submission:
 
 
 async def review_body(job: Job, request: ReviewRequested, blobs: Blobs) -> dict[str, Any]:
+    """As it was sent, but for the model's name."""
+    review = reviewed(job, request).review
+    return write_request(await review_prompt(job, request, blobs), (review and review.wire) or job.wire)
+
+
+async def review_prompt(job: Job, request: ReviewRequested, blobs: Blobs) -> Prompt:
     """It offers no tools, and holds nothing that the author wrote but the patch and its message."""
     submission, target = reviewed(job, request), job.spec.target
     diff = await blobs.get(submission.patch.diff)
@@ -48,12 +56,14 @@ async def review_body(job: Job, request: ReviewRequested, blobs: Blobs) -> dict[
         diff=clip(readable(diff), _DIFF_CHARS),
         validation=submission.validation,
     )
-    return {"messages": [{"role": "system", "content": render("review")}, {"role": "user", "content": evidence}]}
+    return question(render("review"), evidence)
 
 
 def read_review(request: ReviewRequested, reply: Completion) -> ReviewDone:
     said = "\n".join([reply.text, *(f"{call.name} {call.arguments}" for call in reply.calls)]).strip()
-    done = ReviewDone(attempt=request.attempt, round=request.round, text=clip(said, _TEXT_CHARS), usage=reply.usage)
+    done = ReviewDone(
+        attempt=request.attempt, round=request.round, text=clip(said, _TEXT_CHARS), usage=reply.usage, wire=reply.wire
+    )
     for found in objects_in(reply.text.rpartition("</think>")[2]):
         accepts = _ACCEPTS.get(str(found.get("verdict")).strip().lower())
         objections = () if accepts else _points(found.get("objections"))[:MAX_OBJECTIONS]

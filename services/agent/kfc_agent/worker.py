@@ -4,14 +4,17 @@ import asyncio
 import json
 
 import msgspec
+from msgspec.structs import replace
 
-from kfc_agent import single_shot
+from kfc_agent import single_shot, truncation
 from kfc_agent.brief import write_brief
-from kfc_agent.conversation import request_body
+from kfc_agent.conversation import prompt_for
 from kfc_agent.replies import to_event
-from kfc_agent.reviewer import read_review, review_body, reviewed
+from kfc_agent.reviewer import read_review, review_prompt, reviewed
 from kfc_bus.service import Work
-from kfc_llm.client import ModelClient, Refused
+from kfc_llm.client import ModelClient
+from kfc_llm.complaints import tools_refused
+from kfc_llm.replies import Refused
 from kfc_llm.settings import ModelSettings
 from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput, KfcError
@@ -34,9 +37,8 @@ class ModelWorker:
             case ev.BriefRequested(), _:
                 return await write_brief(work.job, work.blobs)
             case ev.EndpointCheckRequested(), Repair() as task:
-                client = await self._client(task.model)
-                await client.check()
-                return ev.EndpointChecked(model=client.model)
+                wire = await (await self._client(task)).check(task.tool_mode, work.job.wire)
+                return ev.EndpointChecked(model=wire.model, wire=wire)
             case ev.ModelRequested() as asked, Repair(driver="replay") as task:
                 return await _recorded_reply(asked, task, work)
             case ev.ModelRequested() as asked, Repair() as task:
@@ -52,33 +54,34 @@ class ModelWorker:
         for client in self._clients.values():
             await client.close()
 
-    async def _client(self, model: str | None) -> ModelClient:
+    async def _client(self, task: Repair) -> ModelClient:
         """Settings are read for each request, so that a job can be resumed once the key in `.env` is mended."""
-        settings = await asyncio.to_thread(ModelSettings.load, model=model)
+        settings = await asyncio.to_thread(ModelSettings.of, task)
         if settings not in self._clients:
             self._clients[settings] = ModelClient(settings)
         return self._clients[settings]
 
     async def _ask(self, request: ev.ModelRequested, task: Repair, work: Work) -> ev.Reply:
-        client = await self._client(task.model)
+        client, job = await self._client(task), work.job
         outcome = await client.complete(
-            request_body(work.job, request), price=task.price, timeout=request.timeout, progress=work.progress
+            prompt_for(job, request), job.wire, price=task.price, timeout=request.timeout, progress=work.progress
         )
         if not isinstance(outcome, Refused):
-            reply = await asyncio.to_thread(to_event, request, client.model, outcome)
+            reply = await asyncio.to_thread(to_event, request, outcome)
+            reply = replace(reply, warning=truncation.warning(job, request, reply.usage.input_tokens))
             return single_shot.with_calls(reply) if task.single_shot else reply
         if outcome.kind == "no-native-tools" and task.tool_mode == "native":
-            raise BadInput(
-                f"the endpoint refuses native tool calls; use the tool mode auto or text ({outcome.message})"
-            )
-        return ev.ModelRefused(attempt=request.attempt, step=request.step, kind=outcome.kind, message=outcome.message)
+            raise tools_refused(outcome.message)
+        return ev.ModelRefused(
+            attempt=request.attempt, step=request.step, kind=outcome.kind, message=outcome.message, wire=outcome.wire
+        )
 
     async def _review(self, request: ev.ReviewRequested, task: Repair, work: Work) -> ev.ReviewDone:
-        body = await review_body(work.job, request, work.blobs)
+        prompt = await review_prompt(work.job, request, work.blobs)
         try:
-            client = await self._client(task.model)
+            client = await self._client(task)
             outcome = await client.complete(
-                body, price=task.price, timeout=request.timeout, longest_pause=REVIEW_PAUSE_SECONDS
+                prompt, work.job.wire, price=task.price, timeout=request.timeout, longest_pause=REVIEW_PAUSE_SECONDS
             )
         except KfcError as error:
             return _no_review(request, str(error))

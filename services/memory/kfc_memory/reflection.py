@@ -3,10 +3,11 @@
 import json
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import Any, get_args
+from typing import get_args
 
-from kfc_llm.client import ModelClient, Refused
-from kfc_llm.replies import objects_in
+from kfc_llm.client import ModelClient
+from kfc_llm.prompts import Prompt, question
+from kfc_llm.replies import Refused, objects_in
 from kfc_llm.settings import ModelSettings
 from kfc_memory.facts import Diffs, Texts, calls_of
 from kfc_memory.recall import tokens
@@ -32,15 +33,15 @@ class Reflection:
 
 
 async def reflect(job: Job, task: Repair, end: JobFinished, diffs: Diffs) -> Reflection:
-    body = request_body(job, end, diffs)
-    if cap := _cap_in_the_way(job, task, tokens(json.dumps(body))):
+    prompt = prompt_for(job, end, diffs)
+    if cap := _cap_in_the_way(job, task, tokens(prompt.system + prompt.messages[0].text)):
         return Reflection(problem=f"the job's {cap} cap leaves no room to ask the model")
     try:
-        settings = ModelSettings.load(model=task.model)
+        settings = ModelSettings.of(task)
         # A user may be waiting for the verdict, and the log's facts must still make the deadline.
         client = ModelClient(settings.model_copy(update={"model_retries": min(settings.model_retries, 1)}))
         try:
-            reply = await client.complete(body, price=task.price, timeout=task.aids.model_seconds / 2)
+            reply = await client.complete(prompt, job.wire, price=task.price, timeout=task.aids.model_seconds / 2)
         finally:
             await client.close()
     except KfcError as error:
@@ -51,7 +52,7 @@ async def reflect(job: Job, task: Repair, end: JobFinished, diffs: Diffs) -> Ref
     return Reflection(texts, reply.usage, "" if texts else "the model's reply held no lesson")
 
 
-def request_body(job: Job, end: JobFinished, diffs: Diffs) -> dict[str, Any]:
+def prompt_for(job: Job, end: JobFinished, diffs: Diffs) -> Prompt:
     """It follows from the log alone, like every other request."""
     attempt = job.attempts.get(end.attempt or 0) or max(job.attempts.values(), key=lambda each: len(each.turns))
     record = {
@@ -76,7 +77,7 @@ def request_body(job: Job, end: JobFinished, diffs: Diffs) -> dict[str, Any]:
         "reason": one_line(end.reason),
     }
     system = files("kfc_memory").joinpath("prompt.md").read_text()
-    return {"messages": [{"role": "system", "content": system}, {"role": "user", "content": json.dumps(record)}]}
+    return question(system, json.dumps(record))
 
 
 def read_reply(text: str) -> Texts:

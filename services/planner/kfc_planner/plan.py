@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from kfc_bus.service import Work
 from kfc_crash.report import Suspect
 from kfc_history.search import Match
-from kfc_llm.client import ModelClient, Refused
+from kfc_llm.client import ModelClient
+from kfc_llm.prompts import Prompt, question
+from kfc_llm.replies import Refused
 from kfc_llm.settings import ModelSettings
 from kfc_planner import suspects
 from kfc_planner.accounts import account
@@ -57,7 +59,7 @@ def outline(own: Sequence[Suspect], leads: Sequence[Match]) -> PlanReady:
 
 async def written(plan: PlanReady, crash: str, task: Repair, work: Work) -> PlanReady:
     """Whatever goes wrong with the model, the outline stands."""
-    settings = await asyncio.to_thread(ModelSettings.load, model=task.model)
+    settings = await asyncio.to_thread(ModelSettings.of, task)
     if not (plan.cases and task.driver == "model" and settings.model):
         return plan
     try:
@@ -65,7 +67,7 @@ async def written(plan: PlanReady, crash: str, task: Repair, work: Work) -> Plan
         try:
             timeout = task.aids.model_seconds * _SHARE_OF_DEADLINE
             reply = await client.complete(
-                _request(plan, crash), price=task.price, timeout=timeout, progress=work.progress
+                _request(plan, crash), work.job.wire, price=task.price, timeout=timeout, progress=work.progress
             )
         finally:
             await client.close()
@@ -86,7 +88,7 @@ def with_reply(plan: PlanReady, text: str) -> PlanReady:
     return _noting(plan, "its reply was not a plan that cites the cases")
 
 
-def _request(plan: PlanReady, crash: str) -> dict[str, Any]:
+def _request(plan: PlanReady, crash: str) -> Prompt:
     """As JSON, so that no text from outside can pass for an instruction's frame."""
     evidence = {
         "crash": clip(crash, _CRASH_CHARS),
@@ -96,8 +98,7 @@ def _request(plan: PlanReady, crash: str) -> dict[str, Any]:
             for number, case in enumerate(plan.cases, 1)
         ],
     }
-    system = {"role": "system", "content": _PROMPT.read_text(encoding="utf-8").strip()}
-    return {"messages": [system, {"role": "user", "content": json.dumps(evidence, indent=1)}]}
+    return question(_PROMPT.read_text(encoding="utf-8").strip(), json.dumps(evidence, indent=1))
 
 
 def _object_in(text: str) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from typing import Any
 
 from kfc_bus.service import Work
 from kfc_bus.tools import MAX_OUTPUT_CHARS
-from kfc_llm.client import Refused
-from kfc_llm.responses import ResponsesClient
+from kfc_llm.relay import RelayClient
+from kfc_llm.replies import Refused
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.process import Finished
 from kfc_sandbox.backends.project import logs_of
@@ -37,7 +37,7 @@ async def check(model: str | None) -> str:
     """The model's name, if Codex is installed and the endpoint answers."""
     find_codex()
     await check_nesting()
-    client = ResponsesClient(ModelSettings.load(model=model))
+    client = RelayClient(ModelSettings.load(model=model))
     try:
         await client.check()
     finally:
@@ -81,7 +81,7 @@ async def _room(work: Work, attempt: int, source: Overlay, scratch: Path) -> Con
 class Round:
     def __init__(self, request: ModelRequested, order: CodexOrder, task: Repair, work: Work) -> None:
         self._request, self._order, self._task, self._work = request, order, task, work
-        self._client = ResponsesClient(ModelSettings.load(model=task.model))
+        self._client = RelayClient(ModelSettings.of(task))
         self._journal = Journal(request, work)
         self._replies = 0
         self._refusal = ""
