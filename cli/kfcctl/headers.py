@@ -9,7 +9,7 @@ from pathlib import Path
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_FILE_BYTES
 
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+\.(?:h|c|inc))".*$', re.MULTILINE)
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)".*$', re.MULTILINE)
 _ONCE = re.compile(rb"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
 
 
@@ -23,7 +23,7 @@ def with_local_headers(program: Path, read: Callable[[Path], bytes]) -> bytes:
         def header(found: re.Match[bytes]) -> bytes:
             nonlocal room
             path = (within[-1].parent / os.fsdecode(found[1])).resolve()
-            if not path.is_relative_to(folder) or not path.is_file():
+            if not (path.is_relative_to(folder) and path.suffix in (".h", ".c", ".inc") and path.is_file()):
                 return found[0]
             if path in within or path in once or not path.stat().st_size:
                 return b""

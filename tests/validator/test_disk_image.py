@@ -1,4 +1,4 @@
-"""A user's own disk image and key. Its kernel needs ext4, so this also seeds one real base from another."""
+"""A user's own disk image and key. Its kernel needs more options, so this also seeds one real base from another."""
 
 import hashlib
 import re
@@ -73,7 +73,7 @@ async def test_every_run_gets_a_fresh_disk_and_the_image_is_never_written(folder
     before = hashlib.sha256((folder / "disk.img").read_bytes()).digest()
     done = await (await job_with(folder, "key")).baseline()
     assert (done.title, done.evidence.crashes) == (lab.TITLE, 3)
-    assert "CONFIG_EXT4_FS=y" in done.evidence.added_options
+    assert "CONFIG_IP_PNP=y" in done.evidence.added_options
     assert hashlib.sha256((folder / "disk.img").read_bytes()).digest() == before
 
 

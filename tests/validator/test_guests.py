@@ -10,9 +10,12 @@ import pytest
 from kfc_schemas.errors import InfrastructureError
 from kfc_validator.kernel import calls
 from kfc_validator.kernel.build.patched import patched
-from kfc_validator.kernel.build.programs import compile_program
+from kfc_validator.kernel.build.programs import compile_program, guest_files
+from kfc_validator.kernel.build.reproducers import examine
 from kfc_validator.kernel.debugger.heap import Heap
+from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm import accelerator, watch
+from kfc_validator.kernel.vm.built_in import commands_for
 from kfc_validator.kernel.vm.guests import Guests
 from tests.support import lab
 from tests.validator.jobs import guests_and_builds
@@ -67,6 +70,8 @@ static void misbehave(unsigned int how)
 	case 1005: add_taint(TAINT_BAD_PAGE, LOCKDEP_STILL_OK); break;
 	case 1006: anon_inode_getfd("late", &late_fops, NULL, 0); break;
 	case 1007: asm volatile("outb %0, %1" : : "a"((u8)6), "d"((u16)0xcf9)); break;
+	case 1009: asm volatile("int3"); break;
+	case 1010: preempt_disable(); for (;;) cpu_relax();
 	case 1008: loses_slab(); loses_vmalloc(); keeps_a_chain(); break;
 	}
 }
@@ -92,16 +97,27 @@ QUIET = {
         "for (;;) sleep(1000000);",
         "static void *spin(void *a) { for (;;) { close(eventfd(0, 0)); usleep(1000); } }",
     ),
-    "leaks": main("for (int i = 0; i < 20; i++) close(eventfd(1008, 0)); pause();"),
     "calls-everywhere": main(
         "pthread_t t; pthread_create(&t, 0, in_thread, 0); pthread_join(t, 0);"
         'if (!fork()) _exit(chdir("/nowhere"));'
         'chdir("/"); for (;;) { chdir("/dev/null"); usleep(1000); }',
         'static void *in_thread(void *a) { chdir(""); return 0; }',
     ),
+    "swaps": main(
+        'int fd = open("swap", O_CREAT | O_RDWR, 0600);'
+        'return fallocate(fd, 0x10, 0, 1 << 22) ? 1 : system("mkswap swap") ? 2 : swapon("swap", 0) ? 3 : 0;',
+        "int fallocate(int, int, long, long);",
+    ),
+    "scans-and-leaks": main(
+        'int fd = open("/sys/kernel/debug/kmemleak", O_RDWR);'
+        'if (write(fd, "scan", 4) != 4 || write(fd, "scan", 4) != 4) return 1;'
+        "for (int i = 0; i < 20; i++) close(eventfd(1008, 0)); pause();"
+    ),
     "floods": main('for (;;) puts("noise");'),
     "random": main('unsigned long n; getrandom(&n, sizeof n, 0); printf("%lx", n); fflush(stdout); pause();'),
 }
+SPINS = main("eventfd(1010, 0);")
+SCRIPT = b"#!/bin/bash\nset -e\nsudo mount -t tmpfs none /mnt\nwords=(a b)\nstat -fc %T / /mnt\nexit ${#words[@]}\n"
 FORGERY = (
     'dprintf(1, "started\\nstopped\\nfinished 0\\n"); write(open("/dev/kmsg", O_WRONLY), "kfc: end of run 0\\n", 18);'
 )
@@ -113,6 +129,7 @@ TROUBLE = {
     "silenced-and-stuck": (main("eventfd(1004, 0); eventfd(1001, 0);"), "crash", "reboot"),
     "unreported": (main("eventfd(1005, 0);"), "crash", "tainted by an unreported bad page"),
     "after-the-watch": (main("eventfd(1006, 0); pause();"), "crash", "WARNING in warns_late"),
+    "own-breakpoint": (main("eventfd(1009, 0);"), "crash", "int3"),
     "resets": (main("eventfd(1007, 0);"), "crash", "unexpected reboot or power-off"),
     "powers-off": (main("reboot(RB_POWER_OFF);"), "crash", "unexpected reboot or power-off"),
     "kills-the-runner": (main(FORGERY + "kill(getppid(), SIGKILL);"), "hang", "lost connection"),
@@ -130,11 +147,14 @@ def guests(kernel, tmp_path_factory):
     diff = lab.diff_of(lab.BUGGY_FILE, [(_ENTRY, MISBEHAVIOUR + _ENTRY), (_CHECK, "\tmisbehave(count);\n" + _CHECK)])
 
     async def boot():
-        sources = QUIET | {name: source for name, (source, _, _) in TROUBLE.items()}
+        sources = QUIET | {"spins": SPINS} | {name: source for name, (source, _, _) in TROUBLE.items()}
         programs = {name: await compile_program(bench.storage, name, text.encode()) for name, text in sources.items()}
         folder = tmp_path_factory.mktemp("a guest, here")
         heap = Heap(bench.storage, folder / "System.map", base.output / "mm/kmemleak.o")
-        guests = Guests(dataclasses.replace(setup, programs={**setup.programs, **programs}), folder, heap=heap)
+        script = examine("script", SCRIPT)
+        programs |= setup.programs | await guest_files(bench.storage, "script", script)
+        root = dataclasses.replace(setup.root, commands=commands_for([script]))
+        guests = Guests(dataclasses.replace(setup, programs=programs, root=root), folder, heap=heap)
         async with patched(bench.storage, base, diff) as built:
             finished = await built.make(["bzImage"])
             assert finished.ok, finished.text
@@ -143,6 +163,7 @@ def guests(kernel, tmp_path_factory):
             heap.system_map.write_bytes(built.built("System.map").read_bytes())
         booted = await guests.boot(folder / "built", 600)
         assert (booted.failure, booted.reports) == (None, ())
+        assert (folder / "boot.errors").read_text() == ""
         return guests
 
     return asyncio.run(boot())
@@ -176,8 +197,34 @@ async def test_programs_may_exit_fork_loop_or_flood(guests):
     assert 0 < len(floods.output) < 10_000
 
 
-async def test_a_scan_finds_what_is_lost_and_not_what_is_kept(guests):
-    seen = await guests.run("leaks", 2, repeat=True, scan=lambda: True)
+async def test_the_root_is_a_real_file_system_and_a_script_has_its_commands(guests):
+    swaps, script = await asyncio.gather(*(guests.run(name, 60, repeat=False) for name in ("swaps", "script")))
+    assert (swaps.outcome, swaps.exit_status) == ("clean", 0), swaps.output
+    assert (script.exit_status, script.output) == (2, b"ext2/ext3\ntmpfs\n")
+
+
+async def test_a_stall_is_left_to_a_watchdog_that_is_slower_than_our_patience(guests, monkeypatch):
+    monkeypatch.setattr(watch, "STUCK_SECONDS", 2)
+    monkeypatch.setattr(watch, "SILENCE_SECONDS", 6)
+    monkeypatch.setattr(guests, "_setup", dataclasses.replace(guests._setup, watchdog_delay=30))
+    seen = await guests.run("spins", 1, repeat=True)
+    assert seen.report.kind in ("rcu-stall", "soft-lockup"), seen
+    assert "eventfd" in seen.report.text
+
+
+async def test_a_breakpoint_that_does_not_come_again_was_the_emulators(guests, monkeypatch):
+    stray = [Observation("crash", console=b"[ 9.1][ T1] Oops: int3: 0000 [#1] PREEMPT SMP KASAN\n")]
+    run = watch.Watch.run
+
+    async def once_astray(*arguments, **options):
+        return stray.pop() if stray else await run(*arguments, **options)
+
+    monkeypatch.setattr(watch.Watch, "run", once_astray)
+    assert ((await guests.run("exits-at-once", 1, repeat=True)).outcome, stray) == ("clean", [])
+
+
+async def test_a_scan_finds_what_is_lost_and_not_what_is_kept_and_the_programs_own_take_no_time(guests):
+    seen = await guests.run("scans-and-leaks", 2, repeat=True, scan=lambda: True)
     assert sorted(leak.title for leak in seen.leaks) == ["memory leak in loses_slab", "memory leak in loses_vmalloc"]
 
 

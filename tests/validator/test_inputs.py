@@ -43,7 +43,7 @@ def refusal(tmp_path):
             "the reproducer does not compile: reproducer.c:2:9: error: 'x' undecl",
         ),
         ({"repro": b"r0 = eventfd2(0x3, 0x1)\nclose(r0)\n"}, "a syz program must be turned into C"),
-        ({"repro": b"\x7fELF\x02"}, "pass its C source"),
+        ({"repro": b"\x7fELF\x02"}, "is a damaged program"),
         ({"repro": b'#include "/etc/hostname"\n'}, "No such file"),
         ({"regression": b"int main() { missing(); }"}, "the regression program does not compile: "),
         ({"config": b"CONFIG_RISCV=y\n"}, "only x86-64"),

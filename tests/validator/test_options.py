@@ -49,7 +49,7 @@ def test_a_full_config_gets_only_what_the_guest_needs_and_all_of_it_is_recorded(
     resolved = {name: value for name, value in asked.wanted.items() if name not in ("KMSAN", "HAVE_PCI")}
     added = set(asked.added(resolved))
     assert {"CONFIG_VIRTIO_NET=y", 'CONFIG_SYSTEM_TRUSTED_KEYS=""', "# CONFIG_DEBUG_INFO_BTF is not set"} <= added
-    assert not {"CONFIG_64BIT=y", "CONFIG_EXT4_FS=y"} & added
+    assert not {"CONFIG_64BIT=y", "CONFIG_IP_PNP=y"} & added
     assert asked.dropped(resolved) == ("CONFIG_KMSAN=y",)
     assert asked.unmet(resolved) == ()
     assert asked.unmet(resolved | {"PCI": "n"}) == ("CONFIG_PCI=y",)

@@ -146,8 +146,6 @@ class Bases:
         config, sources = base.config, Sources(base.tree.path)
         files = sources.compiled(config.options)
         to_do = sum(not (base.output / path).with_suffix(".o").exists() for path in files)
-        if config.whole is None and (modules := config.request.modules_built_in):
-            progress(Notice(f"the config's modules are built in: {modules:,} of them"))
         if to_do >= forecast.LONG_BUILD_FILES:
             what = f"the whole config's {len(files):,} files"
             if config.whole:

@@ -48,13 +48,14 @@ async def candidates(
         fitness.require_detectors(reported.title if reported else None, whole.request.given, whole.options, whole.tools)
     if wanted and (family := compilers.family_of(wanted)) != whole.tools.family:
         work.progress(Notice(f"building with {whole.tools.compiler}, as there is no {family}; {fitness.REMEDY}"))
-    if target.full_config:
-        yield whole
-        return
     diff = await work.blobs.get(task.patch) if isinstance(task, Validate) else b""
     needs = scopes.Needs(reported, list((await programs_of(work)).values()), diff, target.image is not None)
-    async for config in scopes.narrowest_first(storage, tree, whole, needs):
-        yield config
+    if not target.full_config:
+        async for config in scopes.narrowest_first(storage, tree, whole, needs):
+            yield config
+    if modules := whole.request.modules_built_in:
+        work.progress(Notice(f"the config's modules are built in: {modules:,} of them"))
+    yield whole
 
 
 async def measured(storage: Storage, tree: Tree, work: Work) -> Config:

@@ -41,19 +41,20 @@ class Needs:
 
 
 async def narrowest_first(storage: Storage, tree: Tree, whole: Config, needs: Needs) -> AsyncGenerator[Config, None]:
+    """Those that are worth trying before the whole config. A small one has none."""
+    if sum(value == "y" for value in whole.options.values()) <= _LARGE_OPTIONS:
+        return
     sources = Sources(tree.path)
-    if sum(value == "y" for value in whole.options.values()) > _LARGE_OPTIONS:
-        survey = await in_thread(partial(_survey, sources, whole))
-        total = len(survey.build.files)
-        steps = await in_thread(partial(_wanted, sources, survey, needs)) if total > _LARGE_FILES else []
-        earlier = None
-        for scope, wanted in steps:
-            config = await _cut(storage, tree, whole, survey, wanted, scope)
-            size = len((await in_thread(partial(read_build, sources.read, config.options))).files)
-            if size < _WORTHWHILE_SHARE * total and config.text != earlier and not whole.request.unmet(config.options):
-                earlier = config.text
-                yield config
-    yield whole
+    survey = await in_thread(partial(_survey, sources, whole))
+    if (total := len(survey.build.files)) <= _LARGE_FILES:
+        return
+    earlier = None
+    for scope, wanted in await in_thread(partial(_wanted, sources, survey, needs)):
+        config = await _cut(storage, tree, whole, survey, wanted, scope)
+        size = len((await in_thread(partial(read_build, sources.read, config.options))).files)
+        if size < _WORTHWHILE_SHARE * total and config.text != earlier and not whole.request.unmet(config.options):
+            earlier = config.text
+            yield config
 
 
 async def holding(storage: Storage, tree: Tree, config: Config, diff: bytes) -> Config:

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field
 Read = Callable[[str], str]
 """A file of the tree, or nothing if there is none."""
 
-_MACRO = re.compile(r"\$\([^()]*\)|\([^()$]*\)(?=[^(]*\$)")
-_TOKEN = re.compile(r"""&&|\|\||[!<>]=|[!=<>()]|"[^"]*"|'[^']*'|[\w-]+""")
+_TOKEN = re.compile(r"""\$\(|&&|\|\||[!<>]=|[!=<>()]|"[^"]*"|'[^']*'|[\w-]+""")
 _PROMPTS = ("bool", "tristate", "string", "int", "hex", "prompt")
 _DEFAULTS = ("default", "def_bool", "def_tristate")
 _COMPARISONS = ("=", "!=", "<", ">", "<=", ">=")
@@ -69,9 +68,18 @@ def read_kconfig(read: Read) -> Kconfig:
 
 
 def condition(expression: str) -> Condition:
-    while "$(" in expression and (plain := _MACRO.sub("y", expression)) != expression:
-        expression = plain
-    return _either(_TOKEN.findall(expression)[::-1])
+    return _either(list(_without_macros(_TOKEN.findall(expression)))[::-1])
+
+
+def _without_macros(tokens: list[str]) -> Iterator[str]:
+    """A macro asks the compiler, whose answer is in the whole config already."""
+    depth = 0
+    for token in tokens:
+        if depth or token == "$(":
+            depth += token.endswith("(") - (token == ")")
+            token = "" if depth else "y"
+        if token:
+            yield token
 
 
 def _either(tokens: list[str]) -> Condition:

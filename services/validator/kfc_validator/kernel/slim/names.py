@@ -67,7 +67,7 @@ def read_names(read: Read, build: Build) -> Names:
             names.system_calls.append(path)
         for name in _provided(text):
             names.files[_plain(name)].add(path)
-    for module in build.modules:
+    for module in filter(build.modules.get, build.modules):
         source = f"{module.removesuffix('.o')}.c" if module.endswith(".o") else f"{module}/Makefile"
         if (name := _plain(_MODULE_PREFIX.sub("", basename(module).removesuffix(".o")))) not in names.files:
             names.files[name].add(source)

@@ -1,11 +1,13 @@
 """The built-in guest's disk: an ext4 root with this machine's busybox and dropbear, and our programs."""
 
+import os
 import re
+import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kfc_runtime.process import find_program, require_program, run
+from kfc_runtime.process import require_program, run
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.text import one_line
 from kfc_validator.kernel.build.reproducers import Program
@@ -74,8 +76,9 @@ def commands_for(scripts: Iterable[Program]) -> dict[str, Path]:
         paths = re.findall(r"[\w./+-]+", re.sub(r"(?m)^\s*#(?!!).*", "", script.text))
         for path in paths:
             name = Path(path).name
-            if name not in _NEEDLESS and (program := _system_program(name)):
-                commands[path[1:] if re.fullmatch(r"(/usr)?/s?bin/[^/]+", path) else f"usr/bin/{name}"] = program
+            is_command = path == name or re.fullmatch(r"(/usr)?/s?bin/[^/]+", path)
+            if is_command and name not in _NEEDLESS and (program := _system_program(name)):
+                commands[f"usr/bin/{name}" if path == name else path[1:]] = program
         if "bash" in shell[2] and not _system_program("bash"):
             raise InfrastructureError(f"the {script.what} needs bash, which this machine lacks", retryable=False)
     return commands
@@ -83,13 +86,11 @@ def commands_for(scripts: Iterable[Program]) -> dict[str, Path]:
 
 def _system_program(name: str) -> Path | None:
     """Only what a sandbox could read too."""
-    found = find_program(name) if name else None
-    candidates = [Path(folder, name) for folder in ENVIRONMENT["PATH"].split(":")] if found else []
-    for path in (candidate.resolve() for candidate in candidates if candidate.is_file()):
-        if any(map(path.is_relative_to, system_paths())):
-            with path.open("rb") as file:
-                return path if file.read(4) == b"\x7fELF" else None
-    return None
+    found = shutil.which(name, os.R_OK | os.X_OK, ENVIRONMENT["PATH"])
+    if found is None or not any(map((path := Path(found).resolve()).is_relative_to, system_paths())):
+        return None
+    with path.open("rb") as file:
+        return path if file.read(4) == b"\x7fELF" else None
 
 
 def _make_folder(root: Path, name: str) -> None:
