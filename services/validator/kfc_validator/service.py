@@ -19,6 +19,7 @@ from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfc_validator.kernel.ladder import measure_baseline
+from kfc_validator.kernel.screening import screened
 from kfc_validator.kernel.validation import validate
 from kfc_validator.kernel.whole_config import compile_whole
 from kfc_validator.requirements import REQUIREMENTS
@@ -30,7 +31,7 @@ def create(home: Home) -> Service:
     return Service(
         "validator",
         [
-            Worker(Queue.VALIDATOR, partial(_judge, home, bench), concurrency=at_once),
+            Worker(Queue.VALIDATOR, screened(home, bench.storage, partial(_judge, home, bench)), concurrency=at_once),
             Worker(Queue.COMPILER, partial(_serve_tools, bench), concurrency=at_once),
         ],
     )
