@@ -21,6 +21,7 @@ LOGS = {
     "before another crash": (injection("a") + WARNING + injection("b"), "a"),
     "a leak has no crash": (injection("a") + injection("b"), "b"),
     "cut off by the crash": (injection("a").partition("RIP")[0] + KASAN, "a"),
+    "without a stack": (injection("a") + "\n".join([*LINES[:2], KASAN]), None),
     "none": (KASAN, None),
 }
 

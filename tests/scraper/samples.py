@@ -2,6 +2,11 @@
 
 EXTID = "0123456789abcdef0123"
 COMMIT = "ab" * 20
+CAUSE = "cd" * 20
+BISECTED = (
+    f"commit {CAUSE}\nAuthor: Dev <dev@example.org>\nDate:   Mon Jan 2 15:04:05 2023 -0700\n\n    foo: put early\n"
+)
+SYZBOT = f"syzbot <syzbot+{EXTID}@syzkaller.appspotmail.com>"
 DIFF = """\
 diff --git a/fs/foo.c b/fs/foo.c
 index 1111111..2222222 100644
@@ -42,7 +47,9 @@ def mail(identity, subject, body, *, sender="Dev <dev@example.org>", day=2, answ
     )
 
 
-def syzbot_mail(*, tree="upstream", commit="1234567890ab", site="https://syzkaller.appspot.com", repro_prefix=""):
+def syzbot_mail(
+    *, tree="upstream", commit="1234567890ab", site="https://syzkaller.appspot.com", repro_prefix="", preamble=""
+):
     body = f"""\
 Hello,
 
@@ -53,7 +60,7 @@ git tree:       {tree}
 kernel config:  {site}/x/.config?x=1
 dashboard link: {site}/bug?extid={EXTID}
 {repro_prefix}C reproducer:   {site}/x/repro.c?x=1
-
+{preamble}
 Reported-by: syzbot+{EXTID}@syzkaller.appspotmail.com
 
 {report()}
@@ -61,8 +68,7 @@ Reported-by: syzbot+{EXTID}@syzkaller.appspotmail.com
 ---
 The footer.
 #syz fix: exact-commit-title"""
-    sender = f"syzbot <syzbot+{EXTID}@syzkaller.appspotmail.com>"
-    return mail("report@example.org", f"[syzbot] [fs?] {title()}", body, sender=sender, day=1)
+    return mail("report@example.org", f"[syzbot] [fs?] {title()}", body, sender=SYZBOT, day=1)
 
 
 OPINION = "The put comes too early.\nFrom here on it is freed."

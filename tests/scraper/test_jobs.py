@@ -8,18 +8,21 @@ import pytest
 from kfc_bus.catalog import list_jobs
 from kfc_bus.connection import connect
 from kfc_bus.service import Outlet
+from kfc_schemas.address import SUBMISSION
 from kfc_schemas.errors import BadInput
 from kfc_scraper.settings import ScraperSettings
 from kfc_scraper.watching import Watcher
-from kfc_scraper.web import Web
-from kfcctl.syzbot_bug import filled_in
+from kfc_scraper.web import SourceError, Web
+from kfcctl.syzbot_bug import Extras, filled_in
 from kfcctl.wiring import SERVICES
+from tests.crash.logs import injection
 from tests.scraper import samples
 from tests.scraper.site import CHALLENGE, CONFIG, REPRO, Site, Status
 from tests.support.kfcctl import Kfcctl
 from tests.support.nats_server import NatsServer
 
 TREE = "/pub/scm/linux/kernel/git/torvalds/linux.git"
+THREAD = "/all/report@example.org/t.mbox.gz"
 DAY = 86_400
 
 
@@ -31,6 +34,26 @@ def crash(site, git, tmp_path):
     site.pages |= {"/x/.config": CONFIG, "/x/repro.c": REPRO, "/arm": "CONFIG_ARM64=y\n"}
     commit = git("rev-parse", "HEAD").strip()
     return {"kernel-source-git": f"https://git.kernel.org{TREE}/log/?id={commit}", "kernel-source-commit": commit}
+
+
+@pytest.fixture
+def known(site, crash):
+    """The fields of a bug that has been bisected and discussed. Its console log shows an injected fault."""
+    console = "console output: https://syzkaller.appspot.com/x/log.txt?x=1\n"
+    announcement = samples.syzbot_mail(commit=crash["kernel-source-commit"][:12], preamble=console)
+    site.pages |= {THREAD: announcement + samples.REPLY, "/x/log.txt": injection("foo_open") + samples.report()}
+    return {
+        "cause-commit": {"title": "foo: put early", "hash": samples.CAUSE},
+        "discussions": ["https://groups.google.com/d/msgid/syzkaller-bugs/report@example.org"],
+    }
+
+
+async def background_of(nats, home):
+    async with connect(nats.url) as bus:
+        (job,) = await list_jobs(bus.log, home.state / "jobs.json")
+        found = (await bus.log.at(job.job, SUBMISSION)).event.target.background
+        texts = [(await bus.blobs.get(message.text)).decode() for message in found.discussion]
+        return found.cause.commit, b" foo_open+" in await bus.blobs.get(found.injection), texts
 
 
 @pytest.fixture
@@ -57,6 +80,14 @@ async def test_each_bug_is_submitted_once_within_the_budget_across_replicas_and_
     assert await poll(3) == ["a", "b", "c"]
 
 
+async def test_the_watchers_job_has_what_syzbot_knows(site, crash, known, nats, home):
+    site.add_bug("foo", crash=crash, **known)
+    settings = ScraperSettings.load()
+    async with connect(nats.url) as bus, Web(settings, "syzbot") as web:
+        await Watcher(settings, home, Outlet(bus.log, bus.blobs)).poll(web)
+    assert await background_of(nats, home) == (samples.CAUSE, True, [samples.OPINION])
+
+
 @pytest.mark.timeout(300)
 def test_the_served_scraper_outlasts_a_challenge_and_submits(site, crash, nats, home):
     site.add_bug("foo", crash=crash)
@@ -73,19 +104,20 @@ def test_the_served_scraper_outlasts_a_challenge_and_submits(site, crash, nats, 
     assert "scraper" not in SERVICES
 
 
-def test_fix_takes_the_url_of_a_bug(site, crash, nats, home):
-    site.add_bug("foo", crash=crash)
+def test_fix_takes_the_url_of_a_bug(site, crash, known, nats, home):
+    site.add_bug("foo", crash=crash, **known)
     kfcctl = Kfcctl(home.state, KFC_NATS_URL=nats.url, KFC_SYZBOT_URL="")
     (submitted,) = kfcctl.events(kfcctl.ok("fix", f"{site.url}/bug?extid=foo", "--detach").out.strip())
     assert (submitted["title"], submitted["source"]["origin"]) == (samples.title("foo"), site.url + TREE)
     assert [submitted["target"][name]["size"] for name in ("config", "repro")] == [len(CONFIG), len(REPRO)]
     assert (submitted["reporter"]["url"], submitted["reporter"]["address"]) == (f"{site.url}/bug?extid=foo", "")
+    assert asyncio.run(background_of(nats, home)) == (samples.CAUSE, True, [samples.OPINION])
 
 
-def filled(mail, **given):
+def filled(mail, extras=None, **given):
     Path("bug.eml").write_text(mail)
     unset = dict.fromkeys(("config", "repro", "report", "commit", "clone"))
-    with filled_in({"tree": "bug.eml", **unset, **given}) as params:
+    with filled_in({"tree": "bug.eml", **unset, **given}, extras) as params:
         return {name: value.read_text() if isinstance(value, Path) else value for name, value in params.items()}
 
 
@@ -98,6 +130,40 @@ def test_fix_takes_a_mail_a_thread_or_a_pasted_text(site, crash):
 def test_a_tree_with_a_name_of_its_own_is_looked_up(site, crash):
     site.add_bug(samples.EXTID, crash=crash)
     assert filled(samples.syzbot_mail(tree="odd", commit=crash["kernel-source-commit"][:12]))["tree"] == site.url + TREE
+
+
+def test_a_mails_short_commit_is_completed_by_the_dashboard(site, crash):
+    site.add_bug(samples.EXTID, crash=crash)
+    commit = crash["kernel-source-commit"]
+    assert filled(samples.syzbot_mail(commit=commit[:12]))["commit"] == commit
+    site.pages[f"/bug?extid={samples.EXTID}&json=1"] = CHALLENGE
+    assert filled(samples.syzbot_mail(commit=commit[:12]))["commit"] == commit[:12]
+    with pytest.raises(SourceError, match="challenge"):
+        filled(samples.syzbot_mail(tree="odd", commit=commit[:12]))
+
+
+def test_a_mail_leads_to_its_own_thread_and_can_do_without_it(site, crash, known, capsys):
+    mail = samples.syzbot_mail(
+        commit=crash["kernel-source-commit"][:12], preamble=f"The issue was bisected to:\n\n{samples.BISECTED}"
+    )
+    filled(mail, extras := Extras())
+    assert samples.OPINION.encode() in extras.findings.contents.values() and extras.findings.background.injection
+    site.pages[THREAD] = CHALLENGE
+    filled(mail, extras)
+    assert (extras.findings.background.cause.commit, extras.findings.background.discussion) == (samples.CAUSE, ())
+    assert "Going on without the discussion" in capsys.readouterr().err
+
+
+def test_an_i386_crash_is_taken_and_its_program_marked(crash):
+    assert filled(samples.syzbot_mail(preamble="userspace arch: i386\n"))["repro"] == f"// gcc -m32\n{REPRO}"
+
+
+def test_a_config_of_the_users_goes_with_a_crash_on_x86(site, crash):
+    site.add_bug("foo", crash=crash)
+    crashes = site.pages["/bug?extid=foo&json=1"]["crashes"]
+    crashes.insert(0, crashes[0] | {"kernel-config": "/arm", "c-reproducer": "/for-arm"})
+    params = filled("", tree=f"{site.url}/bug?extid=foo", config="mine")
+    assert (params["config"], params["repro"]) == ("mine", REPRO)
 
 
 def test_a_revoked_reproducer_is_not_used(crash):

@@ -55,6 +55,12 @@ async def test_syzbot_gives_the_report_the_commit_and_the_talk_and_is_then_asked
     assert stored("id-bar").fixes[0].diff == DIFF
 
 
+async def test_a_discussion_on_google_groups_is_read_on_lore(site, sync, stored):
+    site.add_bug("foo", discussions=["https://groups.google.com/d/msgid/syzkaller-bugs/report%40example.org"])
+    assert "not followed" not in (await sync("syzbot"))["said"]
+    assert [comment.text for comment in stored("id-foo").discussion] == [samples.OPINION]
+
+
 async def test_a_run_goes_on_where_a_limit_or_an_outage_stopped_the_last(site, sync):
     for name in "abc":
         site.add_bug(name)

@@ -11,7 +11,6 @@ from kfcctl.commands import project
 from kfcctl.commands import repairing as rep
 
 if TYPE_CHECKING:
-    from kfc_schemas.spec import Reporter
     from kfcctl.inputs import KernelFiles
 
 _SHARED_OPTIONS = ("tree", "patch", "commit", "apply", "results_dir", "detach", "json")
@@ -44,6 +43,7 @@ def fix(
     driver: rep.DriverOption = rep.Driver.model,
     trajectory: rep.Trajectory = None,
     model: rep.Model = None,
+    reasoning_effort: rep.ReasoningEffort = None,
     price: rep.Price = None,
     tool_mode: rep.ToolModeOption = rep.ToolMode.auto,
     trace: rep.Trace = True,
@@ -65,6 +65,9 @@ def fix(
     run_seconds: opt.RunSeconds = None,
     baseline_runs: opt.BaselineRuns = None,
     baseline_seconds: opt.BaselineSeconds = None,
+    full_config: opt.FullConfig = False,
+    compiler: opt.Compiler = None,
+    build_image: opt.BuildImage = None,
     image: opt.Image = None,
     ssh_key: opt.SshKey = None,
     ssh_user: opt.SshUser = "root",
@@ -80,10 +83,10 @@ def fix(
     from kfcctl.results import Delivery
     from kfcctl.session import run
 
-    reporters: list[Reporter] = []
-    with syzbot_bug.filled_in(context.params, reporters.append) as params:
+    extras = syzbot_bug.Extras()
+    with syzbot_bug.filled_in(context.params, extras) as params:
         tree, commit, files = params["tree"], params["commit"], _kernel_files(params)
-    files.reporter = next(iter(reporters), None)
+    extras.add_to(files)
     files.cutoff = inputs.parse_cutoff(before, exclude_fix)
     task = rep.repair_task(context.params, files)
     run(launch.start(tree, commit, files, task, Delivery(json=json, output=output, apply=apply), detach=detach))
@@ -105,6 +108,9 @@ def validate(
     run_seconds: opt.RunSeconds = None,
     baseline_runs: opt.BaselineRuns = None,
     baseline_seconds: opt.BaselineSeconds = None,
+    full_config: opt.FullConfig = False,
+    compiler: opt.Compiler = None,
+    build_image: opt.BuildImage = None,
     image: opt.Image = None,
     ssh_key: opt.SshKey = None,
     ssh_user: opt.SshUser = "root",
@@ -168,5 +174,5 @@ def _kernel_files(params: dict[str, Any]) -> "KernelFiles":
         policy=RunPolicy(**policy),
         memory_mib=params["guest_memory"],
         cpus=params["cpus"],
-        kernel_args=params["kernel_args"],
+        **{name: params[name] for name in ("kernel_args", "full_config", "compiler", "build_image")},
     )

@@ -19,9 +19,9 @@ _MAX_LINES = 200
 
 
 def injected_fault(log: str, titles: Collection[str] = ()) -> str:
-    """The last injection before the crash with one of the titles, or else before the first crash. Empty if none.
+    """The last injection before the crash with one of the titles, or else before the first crash.
 
-    A log without a crash counts whole, as a leak is not reported on the console.
+    Empty if there is none, or it has no stack. A log without a crash counts whole, as the console shows no leak.
     """
     if _HEADER not in log:
         return ""
@@ -29,7 +29,8 @@ def injected_fault(log: str, titles: Collection[str] = ()) -> str:
     crash = next((each for each in crashes if not set(titles).isdisjoint(each.titles)), next(iter(crashes), None))
     lines = [line for line in kernel_lines(unpack(log.split("\n"))) if crash is None or line.number < crash.line]
     starts = [index for index, line in enumerate(lines) if _HEADER in line.text]
-    return "\n".join(_trace(lines[starts[-1] :])) if starts else ""
+    trace = list(_trace(lines[starts[-1] :])) if starts else []
+    return "\n".join(trace) if any(map(parse_frame, trace)) else ""
 
 
 def _trace(lines: Sequence[Line]) -> Iterator[str]:

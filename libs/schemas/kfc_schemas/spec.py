@@ -2,13 +2,14 @@
 
 from typing import Literal
 
+from kfc_schemas.background import Background
 from kfc_schemas.project import ProjectTarget
 from kfc_schemas.values import Blob, Value
 from kfc_schemas.wire import Effort, ModelProtocol
 
 
 class GuestImage(Value, frozen=True, kw_only=True):
-    """A user's disk image, in place of the built-in initramfs. The key stays on disk; only its path is logged."""
+    """A user's disk image, in place of the built-in guest. The key stays on disk; only its path is logged."""
 
     path: str
     key_path: str
@@ -48,6 +49,7 @@ class KernelTarget(Value, frozen=True, kw_only=True, tag="kernel", tag_field="ki
     repro: Blob | None = None
     """Without one, `report` is all that is known of the crash, and no patch can be proven."""
     report: Blob | None = None
+    background: Background | None = None
     vmcore: Vmcore | None = None
     regression: Blob | None = None
     image: GuestImage | None = None
@@ -56,11 +58,13 @@ class KernelTarget(Value, frozen=True, kw_only=True, tag="kernel", tag_field="ki
     cpus: int | None = None
     kernel_args: str = ""
     compiler: str | None = None
-    """Such as `gcc-10` or `clang`. The nearest version that is installed builds the kernel; None is plain `gcc`."""
+    """Such as `gcc-10` or `clang`. The nearest version that is installed builds the kernel; None follows the config."""
     build_image: str | None = None
     """A container image whose tools build the kernel, in place of the validator's own."""
     syz: SyzPrograms | None = None
     """Set when `repro` is a syz program, not C."""
+    full_config: bool = False
+    """Build all of a large config, without trying a cut one first."""
 
 
 Target = KernelTarget | ProjectTarget

@@ -1,15 +1,19 @@
 """How a kernel crash is put to the model."""
 
+from kfc_agent.background import within
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
-from kfc_crash.decoding import decode
+from kfc_crash.decoding import decode, tidy
 from kfc_crash.excerpt import excerpt
+from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
+from kfc_schemas.background import Background, Message
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip
+from kfc_schemas.text import clip, one_line, readable, visible
+from kfc_schemas.values import Blob
 
 SUSPECTS = 5
 CRASH_CHARS = 16_000
@@ -17,18 +21,31 @@ CRASH_CHARS = 16_000
 REPRODUCER_HEAD_CHARS = 1500
 REPRODUCER_TAIL_CHARS = 6500
 """A generated reproducer starts with set-up code. The calls that matter come last."""
+INJECTION_CHARS = 4000
+DISCUSSION_CHARS = 12_000
 
 
 async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
     target, evidence = job.kernel, job.kernel_baseline
-    report = next(iter(parse(await blobs.get(evidence.report))), None) if evidence.report else None
+    report = await _report_in(evidence.report, blobs)
+    # A hang that no watchdog has described says nothing of where it is, or of whether it is the reported one.
+    reported = None if not target.repro or (report and report.stacks) else await _report_in(target.report, blobs)
+    telling = reported or report
+    background = within(job.spec.cutoff, target.background or Background())
+    own_injection = await _own_injection(job, baseline, blobs)
     return render(
         "kernel_task",
         title=baseline.title,
         reported_title=evidence.reported_title,
         same_titles=(baseline.title, *evidence.alt_titles),
         crash=clip(excerpt(report) if report else baseline.detail, CRASH_CHARS),
-        suspects=_suspects(report) if report else "",
+        reported_crash=clip(excerpt(reported), CRASH_CHARS) if reported else "",
+        telling_title=reported.title if reported else baseline.title,
+        suspects=_suspects(telling) if telling else "",
+        injection=clip(own_injection or await _reported_injection(job, background, blobs), INJECTION_CHARS),
+        injection_is_own=bool(own_injection),
+        cause=background.cause and f"{background.cause.commit} {visible(one_line(background.cause.subject))}",
+        discussion=clip("\n\n".join([await _said(each, blobs) for each in background.discussion]), DISCUSSION_CHARS),
         reproducer=_shortened(decode(await blobs.get(target.repro))) if target.repro else None,
         has_dump=bool(target.vmcore or evidence.dump),
         dump_is_users=target.vmcore is not None,
@@ -36,6 +53,31 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
         flaky=baseline.flaky,
         has_regression_test=target.regression is not None,
     )
+
+
+async def _report_in(log: Blob | None, blobs: Blobs) -> Report | None:
+    return next(iter(parse(await blobs.get(log))), None) if log else None
+
+
+async def _own_injection(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
+    """The best source: it is of this tree, and of the very crash that the model is shown."""
+    runs = (run for run in job.kernel_baseline.runs if run.crashed and run.title == baseline.title)
+    for console in filter(None, (run.console for run in runs)):
+        if fault := injected_fault(tidy(readable(await blobs.get(console))), [baseline.title or ""]):
+            return fault
+    return ""
+
+
+async def _reported_injection(job: Job, background: Background, blobs: Blobs) -> str:
+    for log in filter(None, (job.kernel.report, background.injection)):
+        if fault := injected_fault(decode(await blobs.get(log))):
+            return fault
+    return ""
+
+
+async def _said(message: Message, blobs: Blobs) -> str:
+    heading = one_line(f"{message.author or 'Someone'} wrote{f' on {message.date[:10]}' if message.date else ''}:")
+    return visible(f"{heading}\n{readable(await blobs.get(message.text))}")
 
 
 def _experiments(job: Job) -> int:

@@ -1,14 +1,14 @@
 """What a job needs from a syzbot bug: its tree, config, reproducer and report."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kfc_schemas.errors import BadInput
 from kfc_scraper.links import MAINLINE, repository_of
 from kfc_scraper.settings import PUBLIC
-from kfc_scraper.syzbot import Bug, bug_at
-from kfc_scraper.syzbot_mail import Announcement
-from kfc_scraper.web import ChangedFormat, Web
+from kfc_scraper.syzbot import Bug
+from kfc_scraper.syzbot_mail import Announcement, is_x86
+from kfc_scraper.web import GIT_REFS, ChangedFormat, Web
 
 _TREES = f"{PUBLIC['git']}/pub/scm/linux/kernel/git"
 _ALIASES = {
@@ -20,7 +20,14 @@ _ALIASES = {
     "bpf-next": f"{_TREES}/bpf/bpf-next.git",
 }
 _ARCHITECTURE = re.compile(r"^CONFIG_(ARM64|ARM|RISCV|S390|PPC|X86_32)=y$", re.M)
-_REFS = "/info/refs?service=git-upload-pack"
+# The way in from a 32-bit program, and that program's code segment.
+_32_BIT_CALL = re.compile(r"\b(?:do_fast_syscall_32|entry_SYSENTER_compat)|RIP: 0023:")
+_64_BIT_CALL = re.compile(r"\bentry_SYSCALL_64|RIP: 0033:")
+
+
+class OtherArchitecture(BadInput):
+    def __init__(self, *names: str) -> None:
+        super().__init__(f"the crash is on {', '.join(sorted(set(names)))}, and KFC's guests are x86-64")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +41,8 @@ class Reproduction:
     report_link: str = ""
     report: str = ""
     title: str = ""
+    architecture: str = ""
+    console_link: str = ""
 
 
 def reproductions(bug: Bug) -> list[Reproduction]:
@@ -46,6 +55,7 @@ def reproductions(bug: Bug) -> list[Reproduction]:
             config_link=crash.kernel_config,
             repro_link=crash.c_reproducer,
             report_link=crash.crash_report_link,
+            architecture=crash.architecture,
         )
         for crash in sorted(bug.crashes, key=lambda crash: not crash.c_reproducer)
         if crash.kernel_config and crash.kernel_source_commit
@@ -62,24 +72,28 @@ def announced(mail: Announcement) -> Reproduction:
         config_link=mail.link("kernel config"),
         repro_link=mail.link("c reproducer"),
         report=mail.crash,
+        architecture=mail.architecture,
+        console_link=mail.console_link,
     )
 
 
-async def named_repository(web: Web, mail: Announcement, crash: Reproduction) -> str:
-    """A mail may call its tree by a name that only the dashboard can turn into a URL."""
-    if "://" in crash.repository:
-        return crash.repository
-    for other in reproductions(await bug_at(web, f"/bug?extid={mail.extid}")):
-        if other.commit.startswith(crash.commit):
-            return other.repository
-    raise BadInput(f"syzbot does not say where the tree {crash.repository} is; give a clone of it with --clone")
+def completed(crash: Reproduction, bug: Bug) -> Reproduction:
+    """A mail has a short commit id, which no server can be asked for, and may call its tree by a name."""
+    for other in bug.crashes:
+        if crash.commit and other.kernel_source_commit.startswith(crash.commit):
+            repository = crash.repository if "://" in crash.repository else repository_of(other.kernel_source_git)
+            return replace(crash, commit=other.kernel_source_commit, repository=repository or crash.repository)
+    return crash
 
 
 async def first_for_x86(web: Web, crashes: list[Reproduction]) -> tuple[Reproduction, str]:
-    """The crash and its config. syzbot does not fill in a crash's architecture, so the config has to tell."""
+    """The crash and its config. That may be a 32-bit program's, as those run on x86-64 kernels."""
     refused: dict[str, str] = {}
     for crash in crashes:
         if not crash.config_link or crash.config_link in refused or (refused and not crash.repro_link):
+            continue
+        if not is_x86(crash.architecture):
+            refused[crash.config_link] = crash.architecture
             continue
         config = await web.text(crash.config_link)
         if "CONFIG_" not in config:
@@ -88,12 +102,19 @@ async def first_for_x86(web: Web, crashes: list[Reproduction]) -> tuple[Reproduc
             return crash, config
         refused[crash.config_link] = other[1].lower()
     if refused:
-        raise BadInput(f"the crash is on {', '.join(sorted({*refused.values()}))}, and KFC's guests are x86-64")
+        raise OtherArchitecture(*refused.values())
     raise BadInput("syzbot has no crash of this bug with a config and a commit")
 
 
 async def report_of(web: Web, crash: Reproduction) -> str:
     return await web.text(crash.report_link) if crash.report_link else crash.report
+
+
+def marked(program: str, crash: Reproduction, report: str) -> str:
+    """The C reproducer, such that the validator can tell whether it is for 32-bit x86."""
+    shows_32_bits = _32_BIT_CALL.search(report) and not _64_BIT_CALL.search(report)
+    is_32_bit = crash.architecture.endswith("386") if crash.architecture else shows_32_bits
+    return f"// gcc -m32\n{program}" if is_32_bit and program.strip() and "__NR_mmap2" not in program else program
 
 
 def commit_of(crash: Reproduction) -> str:
@@ -106,5 +127,7 @@ async def git_url(web: Web, repository: str) -> str:
     """Git follows a server's first redirect wherever it leads, so it gets the URL that the redirects end at."""
     if not repository:
         raise BadInput("syzbot names no tree for this crash; give a clone of it with --clone")
-    page = await web.page(re.sub("^git://", "https://", repository) + _REFS, {"Git-Protocol": "version=2"})
+    if "://" not in repository:
+        raise BadInput(f"syzbot does not say where the tree {repository} is; give a clone of it with --clone")
+    page = await web.page(re.sub("^git://", "https://", repository) + GIT_REFS, {"Git-Protocol": "version=2"})
     return page.url.partition("/info/refs")[0]

@@ -16,6 +16,8 @@ PUBLIC: dict[Site, str] = {
     "lore": "https://lore.kernel.org",
     "git": "https://git.kernel.org",
 }
+GOOGLE_MIRROR = "https://kernel.googlesource.com"
+"""It has git.kernel.org's repositories at the same paths."""
 
 
 class ScraperSettings(Settings):

@@ -43,6 +43,8 @@ class Crash(_Json):
     syz_reproducer: _Link = ""
     kernel_source_git: _Link = ""
     kernel_source_commit: str = ""
+    architecture: str = ""
+    """Of the programs. The dashboard leaves it out; kBench's records have it."""
 
 
 class Bug(_Json):
@@ -52,6 +54,7 @@ class Bug(_Json):
     first_crash: str | None = None
     fix_time: str | None = None
     fix_commits: Annotated[list[Commit], BeforeValidator(_go_slice)] = []
+    cause_commit: Commit | None = None
     discussions: Annotated[list[_Link], BeforeValidator(_go_slice)] = []
     crashes: Annotated[list[Crash], BeforeValidator(_go_slice)] = []
 

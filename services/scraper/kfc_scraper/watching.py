@@ -16,7 +16,7 @@ from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.events import BudgetSpent, CrashSubmitted
 from kfc_schemas.spec import Aids, KernelTarget, Limits, Repair
 from kfc_schemas.text import one_line
-from kfc_scraper import reproduction, syzbot
+from kfc_scraper import background, reproduction, syzbot
 from kfc_scraper.settings import ScraperSettings
 from kfc_scraper.syzbot_mail import reporter_at
 from kfc_scraper.web import Unreadable, Web
@@ -77,14 +77,14 @@ class Watcher:
         if not crashes or bug.fix_commits:
             return self._clock() + RECHECK_SECONDS
         if await log.at(job, SUBMISSION) is None:
-            submitted = replace(await self._submission(web, crashes), reporter=reporter_at(web.resolve(link)))
+            submitted = replace(await self._submission(web, bug, crashes), reporter=reporter_at(web.resolve(link)))
             if not await self._spend_on(job):
                 return 0
             if await log.append(job, Entry(SUBMISSION, submitted)):
                 _log.info("submitted", job=job, bug=web.resolve(link), title=bug.title)
         return float("inf")
 
-    async def _submission(self, web: Web, crashes: list[reproduction.Reproduction]) -> CrashSubmitted:
+    async def _submission(self, web: Web, bug: syzbot.Bug, crashes: list[reproduction.Reproduction]) -> CrashSubmitted:
         crash, config = await reproduction.first_for_x86(web, crashes)
         repro, report = await web.text(crash.repro_link), await reproduction.report_of(web, crash)
         if not repro.strip():
@@ -94,12 +94,16 @@ class Watcher:
         if self._settings.scraper_clone and not SharedDisk.load().shared_disk:
             source = await shipped(self._cache, source, self._outlet.blobs, lambda line: None)
         put = self._outlet.blobs.put
+        findings = await background.gather(web, bug, (), crash, report, _log.info)
+        for data in findings.contents.values():
+            await put(data)
         return CrashSubmitted(
             source=source,
             target=KernelTarget(
                 config=await put(config.encode()),
-                repro=await put(repro.encode()),
+                repro=await put(reproduction.marked(repro, crash, report).encode()),
                 report=await put(report.encode()) if report.strip() else None,
+                background=findings.background,
             ),
             task=Repair(
                 limits=Limits(dollars=self._settings.scraper_max_cost),

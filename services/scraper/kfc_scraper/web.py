@@ -16,7 +16,8 @@ from kfc_llm.transport import retry_after
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.text import one_line, readable
 from kfc_scraper.records import first_problem
-from kfc_scraper.settings import PUBLIC, ScraperSettings, Site
+from kfc_scraper.settings import GOOGLE_MIRROR, PUBLIC, ScraperSettings, Site
+from kfc_workspace.remotes import is_public_linux
 
 MAX_BYTES = 64 << 20
 TRIES = 6
@@ -26,6 +27,7 @@ REQUEST_SECONDS = 300
 REDIRECTS = 5
 SYZBOT_INTERVAL = 4.0
 OTHER_INTERVAL = 1.5
+GIT_REFS = "/info/refs?service=git-upload-pack"
 USER_AGENT = "kfc-scraper/1 (Kernel Fault Corrector)"
 
 _PAGE = re.compile(rb"\s*(?:\xef\xbb\xbf)?\s*<(?:!doctype html|!--|html|head|body|script|meta|title)", re.I)
@@ -77,6 +79,8 @@ class Web:
         self.sites = settings.sites(source)
         self.base = self.sites[source]
         self._settings, self._progress = settings, progress
+        self._hosts = settings.scraper_hosts.lower().replace(",", " ").split()
+        self._may_go_public = self.base == PUBLIC[source] or self.sites.get("git") == PUBLIC["git"]
         self._paces: dict[bytes, _Pace] = {}
         self._client = httpx.AsyncClient(headers={"User-Agent": USER_AGENT}, timeout=httpx.Timeout(60, connect=10))
 
@@ -96,6 +100,9 @@ class Web:
         for site, mirror in self.sites.items():
             if target.scheme in ("http", "https", "git") and target.netloc == httpx.URL(PUBLIC[site]).netloc:
                 return mirror + target.raw_path.decode()
+        mirror = self.sites.get("git", PUBLIC["git"])
+        if mirror != PUBLIC["git"] and url.startswith(f"{GOOGLE_MIRROR}/") and target.host not in self._hosts:
+            return mirror + target.raw_path.decode()
         return self._checked(url)
 
     async def page(self, link: str, headers: dict[str, str] | None = None) -> Page:
@@ -124,8 +131,9 @@ class Web:
     def _checked(self, url: str) -> str:
         target = httpx.URL(url)
         origins = {(each.scheme, each.netloc) for each in map(httpx.URL, self.sites.values())}
-        hosts = self._settings.scraper_hosts.lower().replace(",", " ").split()
-        known = (target.scheme, target.netloc) in origins or target.netloc.decode() in hosts
+        known = (target.scheme, target.netloc) in origins or target.netloc.decode() in self._hosts
+        # syzbot also tests trees on hosts where anyone can publish, so only those trees are taken from there.
+        known |= self._may_go_public and is_public_linux(url.removesuffix(GIT_REFS))
         if not known or target.userinfo or target.scheme not in ("http", "https"):
             raise ForeignLink(url)
         return url
