@@ -12,7 +12,8 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted, JobCancelled, JobResumed
 from kfc_schemas.fold import evolve
 from kfc_schemas.job import Job
-from kfc_schemas.spec import Repair, Target, Task
+from kfc_schemas.spec import KernelTarget, Repair, Target, Task
+from kfc_workspace import links
 from kfc_workspace.trees import TreeStore
 from kfcctl import exits, health, travel
 from kfcctl.inputs import Inputs
@@ -38,8 +39,12 @@ async def start(
     travel.check(files.target)
     Caps.load()
     task = await preflight(task, files.target)
+    store = TreeStore(Home.from_settings().cache)
     with LiveView() as view:
-        source = await TreeStore(Home.from_settings().cache).snapshot(tree, commit, view.progress)
+        source = await store.snapshot(tree, commit, view.progress)
+    snapshot = store.find(source.tree_id) if isinstance(files.target, KernelTarget) else None
+    if snapshot and (broken := await asyncio.to_thread(links.out_of_reach, snapshot.path)):
+        note(f"Note: {broken}")
     async with open_session() as session:
         for data in files.contents.values():
             await session.bus.blobs.put(data)
@@ -63,18 +68,21 @@ async def preflight(task: Task, target: Target | None = None) -> Task:
     health.require(health.local_requirements(target))
     if not isinstance(task, Repair) or task.driver not in ("model", "codex") or task.endpoint_checked:
         return task
+    from kfc_llm.settings import ModelSettings
+
+    settings = ModelSettings.of(task)
+    task = replace(task, reasoning_effort=settings.reasoning_effort)
     if task.driver == "codex":
         from kfc_sandbox.codex.rounds import check
 
         return replace(task, model=await check(task.model), endpoint_checked=True)
     from kfc_llm.client import check_endpoint
-    from kfc_llm.settings import ModelSettings
 
-    settings = ModelSettings.load(model=task.model)
     if not (settings.model or "").strip() and task.aids.planner and await asyncio.to_thread(_has_history):
         note("No model is configured, so only the history's known fixes are tried. Set KFC_MODEL for more.")
         return replace(task, driver="history")
-    return replace(task, model=await check_endpoint(settings), endpoint_checked=True)
+    wire = await check_endpoint(settings, task.tool_mode)
+    return replace(task, model=wire.model, protocol=wire.protocol, endpoint_checked=True)
 
 
 def _has_history() -> bool:
