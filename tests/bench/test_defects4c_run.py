@@ -191,3 +191,17 @@ def test_a_run_goes_on_after_a_kill_and_an_outage(recipes, tmp_path):
 )
 def test_a_grade_is_read_or_refused(text, grade):
     assert read_grade(text)[0] == grade
+
+
+def test_check_names_a_recipe_that_cannot_run(tmp_path):
+    good = {"commit_before": "a" * 40, "commit_after": "b" * 40, "files": {"src": ["a.c"]}, "unittest": {"name": "t"}}
+    bugs = [good, good | {"commit_after": "c" * 40, "files": {"src": ["../a.c"]}}, {}]
+    files = {
+        "common_build_tpl.jinja": "make\n",
+        "acme___calc/project.json": '{"main_repo": "nowhere"}',
+        "acme___calc/bugs_list_new.json": json.dumps(bugs),
+    }
+    write_tree(tmp_path / "set/projects_v1", files)
+    *rows, total = Kfcctl(tmp_path / "home").ok("bench", "check", "defects4c", str(tmp_path / "set")).out.splitlines()
+    assert [row.split()[1] for row in rows] == ["yes", "no:", "no:"] and total.startswith("1 of 3")
+    assert "outside its project" in rows[1] and "names no commit" in rows[2]

@@ -1,5 +1,6 @@
 """Kernel data sets, with every real service but the validator, and a loopback stand-in for syzbot."""
 
+import dataclasses
 import json
 import re
 from types import SimpleNamespace
@@ -13,8 +14,9 @@ from kfc_schemas.address import Queue
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import Aids, Repair
 from kfc_schemas.values import Verdict
+from kfc_validator.kernel import fitness
 from kfcctl import suite, wiring
-from kfcctl.bench import running
+from kfcctl.bench import checking, running
 from kfcctl.bench.ledger import Slot
 from kfcctl.bench.sets import common, kbench
 from kfcctl.session import open_session
@@ -150,6 +152,68 @@ async def test_what_cannot_run_is_counted_apart_and_tried_again(lab, capsys, tmp
     assert (status, report["counts"]["full"]["scored"]) == (0, 4)
     job = await job_of("syz")
     assert job.kernel.syz.executor.size == 10 and "getpid()" in job.brief.task
+
+
+@pytest.fixture
+def lacking(monkeypatch):
+    """The optional tools that the machine is to lack, whatever it has."""
+    names = set()
+
+    def stand_in(need, name):
+        return dataclasses.replace(need, problem=lambda: "not installed" if name in names else None)
+
+    monkeypatch.setitem(fitness.COMPILER_NEEDS, "clang", stand_in(fitness.COMPILER_NEEDS["clang"], "clang"))
+    monkeypatch.setattr(fitness, "LIBC_32_BIT", stand_in(fitness.LIBC_32_BIT, "libc"))
+    return names
+
+
+async def reasons(capsys, data_set, path=None, **options):
+    await checking.check(running.Selection(data_set=data_set, path=path, only=(), limit=None, options=options), True)
+    result = json.loads(capsys.readouterr().out)
+    assert result["runnable"] == sum(bug["runnable"] for bug in result["bugs"])
+    return {bug["id"]: bug["reason"] for bug in result["bugs"] if not bug["runnable"]}
+
+
+async def test_check_says_why_a_record_cannot_run_and_makes_no_request(lab, capsys, lacking):
+    add_record(lab, "clang", **{"compiler-description": "Debian clang version 15.0.7, GNU ld (GNU Binutils) 2.40"})
+    add_record(lab, "compat", architecture="i386")
+    add_record(lab, "kmsan", title="KMSAN: uninit-value in foo")
+    add_record(lab, "arm", architecture="arm64")
+    add_record(lab, "syz", **{"c-reproducer": "", "syz-reproducer": "/syz"})
+    add_record(lab, "none", **{"c-reproducer": ""})
+    write_tree(lab.records, {"torn.json": "{"})
+    own = {"arm": "is on arm64", "none": "no reproducer", "syz": "--syz-execprog", "torn": "not a kBench record"}
+    found = await reasons(capsys, "kbench", lab.records)
+    assert found.keys() == own.keys() and all(own[bug] in found[bug] for bug in own)
+    lacking.add("clang")
+    found = await reasons(capsys, "kbench", lab.records)
+    assert found.keys() == {*own, "kmsan"} and "doctor --install" in found["kmsan"]
+    found = await reasons(capsys, "kbench", lab.records, build_image="tools", syz_execprog="/nowhere/syz-execprog")
+    assert found.keys() == own.keys() and "cannot read /nowhere" in found["syz"]
+    assert lab.site.requests == []
+
+
+async def test_check_knows_what_the_suite_needs(capsys, monkeypatch, tmp_path):
+    monkeypatch.setattr("kfcctl.demo.lab.ARCHIVE", tmp_path / "linux.tar.xz")
+    assert "linux-source-6.1" in (await reasons(capsys, "suite"))[suite.bugs()[0].name]
+    (tmp_path / "linux.tar.xz").touch()
+    assert await reasons(capsys, "suite") == {}
+
+
+async def test_what_this_machine_cannot_build_is_skipped_until_it_can(lab, capsys, lacking):
+    add_record(lab, "foo")
+    add_record(lab, "compat", architecture="i386")
+    add_record(lab, "kmsan", title="KMSAN: uninit-value in foo")
+    write_tree(lab.clone, {"Makefile": "VERSION = 4\nPATCHLEVEL = 14\n"})
+    add_record(lab, "old")
+    lacking |= {"clang", "libc"}
+    status, report = await run(lab, capsys, grade=False)
+    skipped = {job["bug"]: job["reason"] for job in report["jobs"] if job["state"] == "unavailable" and not job["job"]}
+    causes = {"compat": "32-bit C library", "kmsan": "clang", "old": "Linux 4.14"}
+    assert skipped.keys() == causes.keys() and all(causes[bug] in skipped[bug] for bug in causes)
+    assert (status, report["counts"]["full"]["scored"]) == (0, 1) and "/repro?x=kmsan" not in lab.site.requests
+    lacking.clear()
+    assert (await run(lab, capsys, grade=False))[1]["counts"]["full"]["scored"] == 3
 
 
 async def test_memory_learns_real_fixes_within_its_own_arm_and_sample(lab, capsys):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -31,8 +32,8 @@ class Runner:
     judge: ModelClient | None
     view: LiveView
 
-    async def run_all(self, parallel: int) -> None:
-        slots = [slot for slot in self.ledger.slots() if slot.bug in self.ledger.fetched]
+    async def run_all(self, bugs: Collection[str], parallel: int) -> None:
+        slots = [slot for slot in self.ledger.slots() if slot.bug in bugs]
         # A bug's snapshot and base build stay in the cache until its last job has finished.
         for bug, last in {slot.bug: slot for slot in slots}.items():
             if await self.session.bus.log.at(last.job, SUBMISSION) is None:

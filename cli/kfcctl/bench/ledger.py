@@ -45,6 +45,8 @@ class Ledger:
     started: ev.BenchStarted | None = None
     fetched: dict[str, BenchBug] = field(default_factory=dict)
     refusals: dict[str, list[ev.BenchBugUnavailable]] = field(default_factory=dict)
+    skips: dict[str, list[str]] = field(default_factory=dict)
+    """Why a bug that was fetched could not be run."""
 
     @property
     def order(self) -> list[str]:
@@ -60,8 +62,15 @@ class Ledger:
 
     async def note(self, event: ev.BenchBugFetched | ev.BenchBugUnavailable) -> None:
         tries = len(self.refusals.get(event.id, ()))
-        await self.log.append(_pseudo_job(self.name), Entry(self._fetch_address(event.id, tries), event))
+        await self.log.append(_pseudo_job(self.name), Entry(self._address("fetch", event.id, tries), event))
         await self._read_fetches(event.id)
+
+    async def skip(self, bug: str, reason: str) -> None:
+        earlier = self.skips.setdefault(bug, [])
+        if earlier[-1:] != [reason]:
+            event = ev.BenchBugUnavailable(id=bug, kind="input", message=reason)
+            await self.log.append(_pseudo_job(self.name), Entry(self._address("skip", bug, len(earlier)), event))
+            earlier.append(reason)
 
     async def start(self, wanted: ev.BenchStarted) -> ev.BenchStarted:
         """Returns the settings that the run has, which are those that it was first given."""
@@ -74,6 +83,8 @@ class Ledger:
         await self._read_start()
         for bug in self.opened.bugs:
             await self._read_fetches(bug)
+        for bug in self.fetched:
+            await self._read_skips(bug)
 
     async def _read_start(self) -> None:
         record = await self.log.at(_pseudo_job(self.name), _STARTED)
@@ -82,15 +93,23 @@ class Ledger:
     async def _read_fetches(self, bug: str) -> None:
         self.refusals[bug] = []
         for tries in count():
-            record = await self.log.at(_pseudo_job(self.name), self._fetch_address(bug, tries))
+            record = await self.log.at(_pseudo_job(self.name), self._address("fetch", bug, tries))
             if record and isinstance(record.event, ev.BenchBugFetched):
                 self.fetched[bug] = record.event.bug
             if not (record and isinstance(record.event, ev.BenchBugUnavailable)):
                 return
             self.refusals[bug].append(record.event)
 
-    def _fetch_address(self, bug: str, tries: int) -> Address:
-        return Address(_QUEUE, "fetch", f"b{self.opened.bugs.index(bug)}-t{tries}")
+    async def _read_skips(self, bug: str) -> None:
+        self.skips[bug] = []
+        for tries in count():
+            record = await self.log.at(_pseudo_job(self.name), self._address("skip", bug, tries))
+            if not (record and isinstance(record.event, ev.BenchBugUnavailable)):
+                return
+            self.skips[bug].append(record.event.message)
+
+    def _address(self, stage: str, bug: str, tries: int) -> Address:
+        return Address(_QUEUE, stage, f"b{self.opened.bugs.index(bug)}-t{tries}")
 
 
 async def open_ledger(log: Log, name: str, wanted: ev.BenchOpened | None = None) -> Ledger:

@@ -18,9 +18,10 @@ from kfc_schemas.project import ProjectTarget
 from kfc_schemas.spec import Repair
 from kfc_schemas.text import one_line
 from kfcctl import exits, launch
-from kfcctl.bench import arms, reporting
+from kfcctl.bench import arms, machine, reporting
 from kfcctl.bench.jobs import Runner
 from kfcctl.bench.ledger import Ledger, Slot, open_ledger
+from kfcctl.bench.selecting import Selection, listed
 from kfcctl.bench.sets.common import Listing, Supplies
 from kfcctl.render.live import LiveView
 from kfcctl.render.terminal import note, say, say_json
@@ -29,17 +30,6 @@ from kfcctl.session import is_embedded, open_session
 from kfcctl.upkeep import pins
 
 _OUTAGES_IN_A_ROW = 3
-_OPTIONS_OF = {"suite": (), "kbench": ("clone", "build_image", "syz_execprog"), "defects4c": ("build_image",)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    data_set: str
-    path: Path | None
-    only: Sequence[str]
-    limit: int | None
-    options: dict[str, str]
-    """Those that were given of `clone`, `build_image` and `syz_execprog`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +46,7 @@ class Method:
 async def run(name: str, selection: Selection, method: Method | None, parallel: int, page: Path, as_json: bool) -> int:
     """Without a `method`, only fetch."""
     check_writable(page)
-    async with _listed(selection) as listing:
+    async with listed(selection) as listing:
         settings = await _settled(method, selection.data_set) if method else None
         async with open_session() as session:
             # Another place may hold the same trees and programs, but another image is another experiment.
@@ -70,51 +60,20 @@ async def run(name: str, selection: Selection, method: Method | None, parallel: 
                 task = replace(started.task, protocol=settings.task.protocol)
                 _require_same(name, replace(started, task=task), settings)
             with LiveView() as view, _saying_how_to_go_on():
-                await _fetch_all(ledger, listing, Supplies(session.home, session.bus.blobs, view.progress))
+                supplies = Supplies(session.home, session.bus.blobs, view.progress)
+                # A machine may fetch what another is to build.
+                await _fetch_all(ledger, await _without_obstacles(ledger, listing) if settings else listing, supplies)
                 if settings is None:
                     return _say_fetched(ledger, as_json)
+                fit = await _fit_to_run(ledger, supplies)
                 async with _judge(settings) as judge:
-                    await Runner(session, ledger, settings, judge, view).run_all(parallel)
+                    await Runner(session, ledger, settings, judge, view).run_all(fit, parallel)
             report = await reporting.publish(session, ledger, page, as_json)
     if report.retryable:
         note("kfcctl: some of the work failed for infrastructure; the same command tries it again")
     if not any(job.state == "scored" for job in report.jobs) and not report.retryable:
         raise BadInput(f"no job could be scored: {report.jobs[0].reason}")
     return exits.INFRASTRUCTURE if report.retryable else exits.DONE
-
-
-@contextlib.asynccontextmanager
-async def _listed(selection: Selection) -> AsyncIterator[Listing]:
-    from kfc_scraper.settings import ScraperSettings
-    from kfc_scraper.web import Web
-    from kfcctl.bench.sets import defects4c, kbench, planted
-
-    data_set, path, options = selection.data_set, selection.path, selection.options
-    if unused := [option for option in options if option not in _OPTIONS_OF[data_set]]:
-        raise BadInput(f"--{unused[0].replace('_', '-')} does not go with the data set {data_set}")
-    if data_set == "defects4c":
-        yield _selected(defects4c.listing(path, options.get("build_image")), selection)
-    elif data_set == "suite":
-        if path:
-            raise BadInput("the suite comes with KFC, so it takes no PATH")
-        yield _selected(planted.listing(), selection)
-    else:
-        if path is None:
-            raise BadInput("give the folder of kBench's records as PATH")
-        settings = ScraperSettings.load(scraper_clone=options.get("clone"))
-        given = kbench.Options(settings.scraper_clone, options.get("build_image"), options.get("syz_execprog"))
-        async with Web(settings, "syzbot", note) as web:
-            yield _selected(kbench.listing(path, web, given), selection)
-
-
-def _selected(listing: Listing, selection: Selection) -> Listing:
-    for start in selection.only:
-        if not any(bug.startswith(start) for bug in listing):
-            raise BadInput(f"no bug's id starts with {start}; the ids are: {one_line(', '.join(listing))}")
-    bugs = [bug for bug in listing if bug.startswith(tuple(selection.only) or "")]
-    if not bugs:
-        raise BadInput(f"the data set {selection.data_set} has no bugs")
-    return {bug: listing[bug] for bug in bugs[: selection.limit]}
 
 
 async def _settled(method: Method, data_set: str) -> ev.BenchStarted:
@@ -168,15 +127,38 @@ def _differences(name: str, had: Any, wanted: Any) -> Iterator[str]:
         yield f"{name.replace('_', ' ')} {then}, not {now}"
 
 
+async def _without_obstacles(ledger: Ledger, listing: Listing) -> Listing:
+    """Says at once what is not worth fetching."""
+    left = dict(listing)
+    for bug, entry in listing.items():
+        if bug not in ledger.fetched and (reason := entry.obstacle()):
+            note(f"{bug} is set apart: {reason}")
+            await ledger.note(ev.BenchBugUnavailable(id=bug, kind="input", message=one_line(reason)))
+            del left[bug]
+    return left
+
+
+async def _fit_to_run(ledger: Ledger, supplies: Supplies) -> set[str]:
+    """Asked at every start, since a tool may have been installed or removed."""
+    fit = set()
+    for bug, fetched in ledger.fetched.items():
+        if reason := await machine.obstacle_to(fetched, supplies.blobs, supplies.home.cache):
+            note(f"{bug} is set apart: {reason}")
+            await ledger.skip(bug, one_line(reason))
+        else:
+            fit.add(bug)
+    return fit
+
+
 async def _fetch_all(ledger: Ledger, listing: Listing, supplies: Supplies) -> None:
     """Before any job, so that a run does not stall for a site halfway through."""
     outages = 0
-    for number, (bug, fetch) in enumerate(listing.items(), 1):
+    for number, (bug, entry) in enumerate(listing.items(), 1):
         if bug in ledger.fetched:
             continue
         note(f"[{number}/{len(listing)}] fetching {bug}")
         try:
-            fetched = await fetch(supplies)
+            fetched = await entry.fetch(supplies)
             await pins.pin(supplies.home.cache, Slot(ledger.name, bug, "full", 1).job, fetched.source)
             await ledger.note(ev.BenchBugFetched(id=bug, bug=fetched))
             outages = 0

@@ -2,12 +2,15 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kfcctl.commands import options as opt
 from kfcctl.commands import repairing as rep
+
+if TYPE_CHECKING:
+    from kfcctl.bench.selecting import Selection
 
 bench = typer.Typer(help="Run a data set of bugs as jobs, and report how many were fixed.", no_args_is_help=True)
 
@@ -26,6 +29,19 @@ class Compared(StrEnum):
     all = "all"
 
 
+Set = Annotated[DataSet, typer.Argument(metavar="suite|kbench|defects4c", help="The bugs.")]
+SetPath = Annotated[
+    Path | None, typer.Argument(metavar="[PATH]", help="The folder of kBench's records, or a clone of Defects4C.")
+]
+Only = Annotated[list[str] | None, typer.Option(metavar="ID", help="Take the bugs whose id starts with this. Repeats.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take the first N bugs.")]
+BuildImage = Annotated[
+    str | None, typer.Option(metavar="IMAGE", help="Build with the tools of this local container image.")
+]
+SyzExecprog = Annotated[
+    str | None,
+    typer.Option(metavar="FILE", help="For syz reproducers, with syz-executor beside it. May hold {commit}."),
+]
 Page = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="The report. [default: kfc-bench-NAME.html]")
 ]
@@ -38,17 +54,13 @@ def register(app: typer.Typer) -> None:
 @bench.command("run")
 def run_bench(
     context: typer.Context,
-    data_set: Annotated[DataSet, typer.Argument(metavar="suite|kbench|defects4c", help="The bugs.")],
-    path: Annotated[
-        Path | None, typer.Argument(metavar="[PATH]", help="The folder of kBench's records, or a clone of Defects4C.")
-    ] = None,
+    data_set: Set,
+    path: SetPath = None,
     name: Annotated[
         str | None, typer.Option("--name", metavar="NAME", help="The run to start or continue. [default: the data set]")
     ] = None,
-    only: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Take the bugs whose id starts with this. Repeats.")
-    ] = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Take the first N bugs.")] = None,
+    only: Only = None,
+    limit: Limit = None,
     samples: Annotated[
         int, typer.Option("--samples", "-k", metavar="K", min=1, max=64, help="Jobs for each bug: pass@1 to pass@K.")
     ] = 1,
@@ -75,13 +87,8 @@ def run_bench(
     clone: Annotated[
         str | None, typer.Option(metavar="DIR", help="Take kBench's commits from this repository.")
     ] = None,
-    build_image: Annotated[
-        str | None, typer.Option(metavar="IMAGE", help="Build with the tools of this local container image.")
-    ] = None,
-    syz_execprog: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="For syz reproducers, with syz-executor beside it. May hold {commit}."),
-    ] = None,
+    build_image: BuildImage = None,
+    syz_execprog: SyzExecprog = None,
     model: rep.Model = None,
     reasoning_effort: rep.ReasoningEffort = None,
     price: rep.Price = None,
@@ -118,16 +125,27 @@ def run_bench(
         learn_from_fix=learn_from_fix,
         real_model=real_model,
     )
-    options = {"clone": clone, "build_image": build_image, "syz_execprog": syz_execprog}
-    selection = running.Selection(
-        data_set=data_set.value,
-        path=path,
-        only=only or (),
-        limit=limit,
-        options={option: value for option, value in options.items() if value},
-    )
+    selection = _selection(data_set, path, only, limit, clone=clone, build_image=build_image, syz_execprog=syz_execprog)
     name = data_set.value if name is None else name
     run(running.run(name, selection, None if fetch_only else method, parallel, _page(name, output), json))
+
+
+@bench.command()
+def check(
+    data_set: Set,
+    path: SetPath = None,
+    only: Only = None,
+    limit: Limit = None,
+    build_image: BuildImage = None,
+    syz_execprog: SyzExecprog = None,
+    json: opt.Json = False,
+) -> None:
+    """Say for each bug whether this machine can build and run it, and why not. Nothing is fetched or built."""
+    from kfcctl.bench import checking
+    from kfcctl.session import run
+
+    selection = _selection(data_set, path, only, limit, build_image=build_image, syz_execprog=syz_execprog)
+    run(checking.check(selection, json))
 
 
 @bench.command()
@@ -141,6 +159,15 @@ def report(
     from kfcctl.session import run
 
     run(reporting.report(name, _page(name, output), json))
+
+
+def _selection(
+    data_set: DataSet, path: Path | None, only: list[str] | None, limit: int | None, **options: str | None
+) -> "Selection":
+    from kfcctl.bench.selecting import Selection
+
+    given = {option: value for option, value in options.items() if value}
+    return Selection(data_set=data_set.value, path=path, only=only or (), limit=limit, options=given)
 
 
 def _page(name: str, output: Path | None) -> Path:

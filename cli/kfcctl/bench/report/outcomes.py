@@ -53,6 +53,8 @@ async def outcome_of(ledger: Ledger, slot: Slot, blobs: Blobs) -> Outcome:
         state: State = "unavailable" if refusals[-1].kind == "input" else "infrastructure"
         return replace(outcome, state=state, reason=refusals[-1].message)
     job = await ledger.log.job(slot.job)
+    if job is None and (skips := ledger.skips.get(slot.bug)):
+        return replace(outcome, kind=bug.kind, state="unavailable", reason=skips[-1])
     if job is None:
         return replace(outcome, kind=bug.kind)
     outcome = replace(outcome, kind=bug.kind, job=job.id, steps=job.steps, usage=job.usage)

@@ -1,1 +1,1 @@
-"""The data sets. Each lists its bugs, and fetches one when asked."""
+"""The data sets. Each lists its bugs, and checks or fetches one when asked."""

@@ -29,13 +29,24 @@ class Supplies:
         return BenchBug(source=source, target=files.target, title=files.title, cutoff=cutoff, kind=kind, fix=fix)
 
     async def real_fix(self, diff: bytes, subject: str = "") -> RealFix:
-        if not (files := files_of(diff)):
-            raise BadInput("its real fix is not a diff, so no patch could be compared with it")
-        return RealFix(diff=await self.blobs.put(diff), files=files, subject=one_line(subject))
+        return RealFix(files=fixed_files(diff), diff=await self.blobs.put(diff), subject=one_line(subject))
 
 
-Fetch = Callable[[Supplies], Awaitable[BenchBug]]
-Listing = Mapping[str, Fetch]
+@dataclass(frozen=True)
+class Listed:
+    fetch: Callable[[Supplies], Awaitable[BenchBug]]
+    check: Callable[[], str | None]
+    """Makes no request. What is wrong with the bug itself is raised, as in `fetch`."""
+
+    def obstacle(self) -> str | None:
+        """Why this machine cannot build and run the bug, as far as that shows before it is fetched."""
+        try:
+            return self.check()
+        except BadInput as error:
+            return str(error)
+
+
+Listing = Mapping[str, Listed]
 """By the bug's id."""
 
 
@@ -44,6 +55,12 @@ def files_of(diff: bytes) -> tuple[str, ...]:
         return tuple(dict.fromkeys(file.path for file in changes(diff)))
     except PatchDoesNotApply:
         return ()
+
+
+def fixed_files(real_fix: bytes) -> tuple[str, ...]:
+    if not (files := files_of(real_fix)):
+        raise BadInput("its real fix is not a diff, so no patch could be compared with it")
+    return files
 
 
 def require_out_of_sight(answers: Path) -> None:

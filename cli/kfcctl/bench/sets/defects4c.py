@@ -8,8 +8,8 @@ from kfc_schemas.bench import BenchBug
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Cutoff
 from kfc_workspace.trees import TreeStore
-from kfcctl.bench.sets.common import Listing, Supplies, require_out_of_sight
-from kfcctl.defects4c import recipes
+from kfcctl.bench.sets.common import Listed, Listing, Supplies, require_out_of_sight
+from kfcctl.defects4c import recipes, scripts
 from kfcctl.defects4c.project import Defects4cSettings, find_image, materialise
 from kfcctl.project_inputs import ProjectFiles, environment_choice
 
@@ -17,15 +17,27 @@ from kfcctl.project_inputs import ProjectFiles, environment_choice
 def listing(path: Path | None, image: str | None) -> Listing:
     root = Defects4cSettings.load(defects4c_root=path).defects4c_root.expanduser()
     require_out_of_sight(root)
-    return {entry.id: partial(_fetch, root, entry, image) for entry in recipes.entries(root)}
+    entries = recipes.entries(root)
+    return {entry.id: Listed(partial(_fetch, root, entry, image), partial(_check, root, entry)) for entry in entries}
+
+
+def _check(root: Path, entry: recipes.Entry) -> None:
+    """Which tools and libraries a recipe needs shows only when it runs."""
+    scripts.files(_recipe(root, entry))
+
+
+def _recipe(root: Path, entry: recipes.Entry) -> recipes.Recipe:
+    if not entry.commit:
+        raise BadInput("its recipe names no commit")
+    recipe = recipes.find(root, entry.project, entry.commit)
+    if not scripts.test_ids(recipe):
+        raise BadInput("its recipe names no test")
+    return recipe
 
 
 async def _fetch(root: Path, entry: recipes.Entry, image: str | None, supplies: Supplies) -> BenchBug:
-    if not entry.commit:
-        raise BadInput("its recipe names no commit")
-    bug = await materialise(entry.project, entry.commit, root)
-    if not bug.test_ids:
-        raise BadInput("its recipe names no test")
+    commit = _recipe(root, entry).commit_after
+    bug = await materialise(entry.project, commit, root)
     environment = environment_choice(None, image or await find_image(bug.alias), None)
     files = ProjectFiles(list(bug.test_ids), environment=environment)
     source = await TreeStore(supplies.home.cache).snapshot(str(bug.folder), None, supplies.progress)
@@ -33,7 +45,7 @@ async def _fetch(root: Path, entry: recipes.Entry, image: str | None, supplies: 
     old_name, new_name = (f"{side}/{bug.source_file}".encode() for side in "ab")
     diff = b"".join(difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name))
     fix = await supplies.real_fix(diff)
-    return await supplies.bug(source, files, Cutoff(excluded_fixes=(entry.commit,)), entry.kind or "unlabelled", fix)
+    return await supplies.bug(source, files, Cutoff(excluded_fixes=(commit,)), entry.kind or "unlabelled", fix)
 
 
 def _lines(file: Path) -> list[bytes]:

@@ -7,13 +7,21 @@ from kfc_schemas.bench import BenchBug
 from kfc_schemas.spec import Cutoff
 from kfc_workspace.trees import TreeStore
 from kfcctl import suite
-from kfcctl.bench.sets.common import Listing, Supplies, require_out_of_sight
+from kfcctl.bench import machine
+from kfcctl.bench.sets.common import Listed, Listing, Supplies, require_out_of_sight
+from kfcctl.demo import lab
 from kfcctl.inputs import KernelFiles
 
 
 def listing() -> Listing:
     require_out_of_sight(suite.CONFIG)
-    return {bug.name: partial(_fetch, bug) for bug in suite.bugs()}
+    return {bug.name: Listed(partial(_fetch, bug), partial(_check, bug)) for bug in suite.bugs()}
+
+
+def _check(bug: suite.Bug) -> str | None:
+    if problem := lab.REQUIREMENT.problem():
+        return f"{problem}; run: sudo apt-get install {lab.REQUIREMENT.package}"
+    return machine.kernel_obstacle(title=bug.title, config=suite.CONFIG.read_bytes(), reproducer=bug.repro.read_bytes())
 
 
 async def _fetch(bug: suite.Bug, supplies: Supplies) -> BenchBug:
