@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
-from kfc_schemas.project import EnvironmentChoice, ProjectTarget
+from kfc_schemas.project import VARIABLE_NAME, EnvironmentChoice, ProjectTarget
 from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob
 from kfc_validator.project.normalise import looks_like_patch
@@ -36,7 +36,8 @@ class ProjectFiles(Inputs):
                 *(params[f"environment_{name}"] for name in ("backend", "image", "container"))
             ),
             jobs=params["jobs"],
-            **given(command_seconds=params["command_timeout"]),
+            variables=dict(map(_variable, params["env"] or ())),
+            **given(command_seconds=params["command_timeout"], test_seconds=params["test_timeout"]),
         )
 
     def add_patch(self, path: Path) -> Blob:
@@ -57,6 +58,15 @@ def _checked_id(text: str) -> str:
     if test_id.startswith("-"):
         raise BadInput(f"the test id {test_id} would be taken for an option by the test runner")
     return test_id
+
+
+def _variable(setting: str) -> tuple[str, str]:
+    name, equals, value = setting.partition("=")
+    if not (equals and VARIABLE_NAME.fullmatch(name)):
+        raise BadInput(f"--env takes NAME=VALUE, as in --env TZ=UTC, and was given {one_line(name, 80)!r}")
+    if value != value.encode(errors="replace").decode():
+        raise BadInput(f"the value of --env {name} is not UTF-8")
+    return name, value
 
 
 def environment_choice(backend: Any, image: str | None, container: str | None) -> EnvironmentChoice:

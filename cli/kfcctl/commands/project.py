@@ -40,6 +40,12 @@ Jobs = Annotated[
 CommandTimeout = Annotated[
     float | None, typer.Option(metavar="S", min=0.1, help="Seconds for each of a project's commands.")
 ]
+TestTimeout = Annotated[
+    float | None, typer.Option(metavar="S", min=0.1, help="Seconds for each test command, whatever a build may take.")
+]
+Env = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="Set a variable for a project's commands. Repeats.")
+]
 ResultsDir = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Write the job's artifacts to this folder, outside the project.")
 ]
@@ -112,6 +118,8 @@ def repair(
     max_cost: rep.MaxCost = None,
     context_tokens: rep.ContextTokens = None,
     command_timeout: CommandTimeout = None,
+    test_timeout: TestTimeout = None,
+    env: Env = None,
     detach: opt.Detach = False,
     json: opt.Json = False,
 ) -> None:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _SHARED_OPTIONS = ("tree", "patch", "commit", "apply", "results_dir", "detach", "json")
 _PROJECT_OPTIONS = (
-    *("test_id", "failure_output", "baseline", "jobs", "command_timeout"),
+    *("test_id", "failure_output", "baseline", "jobs", "command_timeout", "test_timeout", "env"),
     *("environment_backend", "environment_image", "environment_container"),
 )
 
@@ -125,6 +125,8 @@ def validate(
     environment_container: project.Container = None,
     jobs: project.Jobs = None,
     command_timeout: project.CommandTimeout = None,
+    test_timeout: project.TestTimeout = None,
+    env: project.Env = None,
     results_dir: project.ResultsDir = None,
     detach: opt.Detach = False,
     json: opt.Json = False,

@@ -25,6 +25,8 @@ from kfcctl.results import chosen_patch
 
 _JOB = "A job's id, the start of one, or `last`."
 _THOUGHT = "Why you make this call. It goes into the job's log."
+_ENV = "Variables for a project's commands, each as NAME=VALUE."
+_TEST_TIMEOUT = "Seconds for each of a project's test commands."
 _JSON = "Answer in JSON, with every field."
 
 
@@ -139,6 +141,8 @@ class RepairProject(_Driven):
     tool = "repair"
 
     test_ids: list[str] = Field(min_length=1, serialization_alias="test_id", description="The failing tests.")
+    env: list[str] = Field(default=[], description=_ENV)
+    test_timeout: float | None = Field(default=None, description=_TEST_TIMEOUT)
 
     async def run(self, jobs: Jobs) -> Answer:
         return await jobs.start(command("repair --driver external", self.options("tree"), self.tree))
@@ -151,6 +155,8 @@ class ValidatePatch(_OnKernel):
 
     patch: str = Field(description="The diff itself, or the path of a file that holds it.")
     test_ids: list[str] = Field(default=[], serialization_alias="test_id")
+    env: list[str] = Field(default=[], description=_ENV)
+    test_timeout: float | None = Field(default=None, description=_TEST_TIMEOUT)
 
     async def run(self, jobs: Jobs) -> Answer:
         file, diff = ("-", self.patch) if "\n" in self.patch else (self.patch, "")

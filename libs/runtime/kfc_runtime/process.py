@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kfc_runtime.waking import waking_timeout
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import MAX_CAPTURE_BYTES
 from kfc_schemas.text import readable
@@ -19,6 +20,8 @@ from kfc_schemas.text import readable
 _SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
 
 Argv = Sequence[str | Path]
+Listener = Callable[[bytes], None]
+"""Is given all of a command's output, as it comes."""
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ async def run(
     async with _started(argv, {"cwd": cwd, "env": env, "pass_fds": pass_fds, **pipes}, watched=True) as process:
         assert process.stdout
         try:
-            async with asyncio.timeout(timeout):
+            async with waking_timeout(timeout):
                 while chunk := await process.stdout.read(1 << 16):
                     capture.add(chunk)
                     if on_output:

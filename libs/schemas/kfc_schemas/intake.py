@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
-from kfc_schemas.project import ProjectTarget
+from kfc_schemas.project import VARIABLE_NAME, ProjectTarget
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, MAX_TREE_BYTES, in_units
 from kfc_schemas.spec import KernelTarget, Repair
 from kfc_schemas.text import one_line
@@ -36,6 +36,7 @@ RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("steps", "rounds", "runs", "max_runs", "baseline_runs"), (1, 10_000)),
     **dict.fromkeys(("dollars", "input", "output", "cached", "cache_write"), (0, 10**6)),
     **dict.fromkeys(("seconds", "model_seconds", "tool_seconds", "command_seconds"), (0.1, 10**6)),
+    "test_seconds": (0.1, 10**6),
     **dict.fromkeys(("run_seconds", "baseline_seconds"), (0.1, 10**6)),
     "size": (0, MAX_TREE_BYTES),
 }
@@ -173,6 +174,9 @@ def _check_target(target: KernelTarget | ProjectTarget) -> None:
         raise Rejected(Reason.BAD_FIELD, "there is no crash to fix: $.target needs `repro` or `report`")
     if isinstance(target, ProjectTarget) and not (target.run_baseline or (target.test_ids and target.failure_output)):
         raise Rejected(Reason.BAD_FIELD, "without `run_baseline`, $.target needs `test_ids` and `failure_output`")
+    for name, value in target.variables.items() if isinstance(target, ProjectTarget) else ():
+        if not VARIABLE_NAME.fullmatch(name) or "\0" in value:
+            raise Rejected(Reason.BAD_FIELD, f"$.target.variables: {one_line(name, 80)!r} cannot be set")
 
 
 def _source(source: Source, may_fetch: Callable[[str], bool]) -> Source:

@@ -1,5 +1,6 @@
 """A project with failing tests, and what the validator saw of it."""
 
+import re
 from typing import Literal
 
 from msgspec import field
@@ -10,6 +11,8 @@ Backend = Literal["local", "current", "image", "container"]
 
 Standing = Literal["passed", "failed", "skipped", "missing", "unverified"]
 """What a run showed of one target."""
+
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
 class Step(Value, frozen=True, kw_only=True):
@@ -81,6 +84,10 @@ class ProjectTarget(Value, frozen=True, kw_only=True, tag="project", tag_field="
     jobs: int | None = None
     command_seconds: float | None = None
     """The limit on each build or test command. None leaves it to the validator."""
+    test_seconds: float | None = None
+    """The limit on each test command, in place of `command_seconds`."""
+    variables: dict[str, str] = field(default_factory=dict)
+    """Set for every command."""
 
 
 class CommandRun(Value, frozen=True, kw_only=True):
@@ -106,6 +113,10 @@ class Tally(Value, frozen=True, kw_only=True):
     """Some runners name no test, or only those that failed."""
     passed: int = 0
     skipped: int = 0
+    subtests: dict[str, dict[str, Literal["passed", "failed", "skipped"]]] = field(default_factory=dict)
+    """What each failed test says of its own parts, where the runner does not count those as tests."""
+    crashed: bool = False
+    """The command, or a program that it ran, was killed by a signal."""
 
 
 class Findings(Value, frozen=True, kw_only=True):
@@ -113,6 +124,12 @@ class Findings(Value, frozen=True, kw_only=True):
 
     targets: dict[str, Tally] = field(default_factory=dict)
     suite: Tally | None = None
+    runs: int = 1
+    """How often the targets ran. For each, `targets` holds a run that failed, if any did."""
+    failures: dict[str, int] = field(default_factory=dict)
+    """In how many of those runs each target failed."""
+    needs_suite: bool = False
+    """A target fails only among the other tests, so each run was of the whole suite."""
 
 
 class Location(Value, frozen=True, kw_only=True):
@@ -156,3 +173,5 @@ class ProjectEvidence(Value, frozen=True, kw_only=True, tag="project", tag_field
     failure_output: Blob | None = None
     commands: tuple[CommandRun, ...] = ()
     base_reused: bool = False
+    failure_changed: bool = False
+    """A target still fails, but in another way."""

@@ -19,7 +19,8 @@ import aiohttp
 from aiodocker.containers import DockerContainer
 from aiodocker.stream import Stream
 
-from kfc_runtime.process import Capture, Finished
+from kfc_runtime.process import Capture, Finished, Listener
+from kfc_runtime.waking import waking_timeout
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.text import one_line
 from kfc_workspace.confine import ENVIRONMENT, Overlay, ReadOnly, Writable, hidden_paths, system_paths
@@ -59,11 +60,11 @@ class Docker:
         self._client: aiodocker.Docker | None = None
         self._checked = False
 
-    async def run(self, command: str, source: Overlay, timeout: float) -> Finished:
+    async def run(self, command: str, source: Overlay, timeout: float, on_output: Listener | None = None) -> Finished:
         await self.check()
         await self._remove_stillborn()
         try:
-            return await self._run(command, source, timeout)
+            return await self._run(command, source, timeout, on_output)
         finally:
             await to_the_end(self._clear_work_folder(source))
 
@@ -85,13 +86,13 @@ class Docker:
             except OSError:
                 await self._run("", source, _IDLE_SECONDS)
 
-    async def _run(self, command: str, source: Overlay, timeout: float) -> Finished:
+    async def _run(self, command: str, source: Overlay, timeout: float, on_output: Listener | None = None) -> Finished:
         # Named beforehand, so that it can be removed whenever we are cancelled.
         name = f"kfc-{uuid.uuid4().hex}"
         with engine_errors():
             creation = asyncio.ensure_future(self._engine.containers.create(self._config(command, source), name=name))
             try:
-                return await _run_to_end(await asyncio.shield(creation), timeout)
+                return await _run_to_end(await asyncio.shield(creation), timeout, on_output)
             finally:
                 await to_the_end(self._remove(name, creation))
 
@@ -167,19 +168,23 @@ def connect() -> aiodocker.Docker:
         raise InfrastructureError("found no Docker engine; start one, or check DOCKER_HOST") from None
 
 
-async def _run_to_end(container: DockerContainer, timeout: float) -> Finished:
+async def _run_to_end(container: DockerContainer, timeout: float, on_output: Listener | None) -> Finished:
     async with container.attach(stdin=True, stdout=True, stderr=True) as stream:
         await container.start()
-        return await read_to_end(stream, timeout)
+        return await read_to_end(stream, timeout, on_output=on_output)
 
 
-async def read_to_end(stream: Stream, timeout: float, sink: Callable[[bytes], object] | None = None) -> Finished:
+async def read_to_end(
+    stream: Stream, timeout: float, sink: Callable[[bytes], object] | None = None, on_output: Listener | None = None
+) -> Finished:
     """For a launcher that prints the exit status on standard error. A `sink` takes the output instead."""
     output, report = Capture(), Capture(1000)
     try:
-        async with asyncio.timeout(timeout):
+        async with waking_timeout(timeout):
             while message := await stream.read_out():
                 ((sink or output.add) if message.stream == _STANDARD_OUTPUT else report.add)(message.data)
+                if on_output and message.stream == _STANDARD_OUTPUT:
+                    on_output(message.data)
     except TimeoutError:
         return Finished(-signal.SIGKILL, output.value(), timed_out=True)
     status = report.value().strip().rpartition(b"\n")[2]

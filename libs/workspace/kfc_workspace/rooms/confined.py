@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kfc_runtime.process import Finished
+from kfc_runtime.process import Finished, Listener
 from kfc_workspace.confine import (
     Disposable,
     Empty,
@@ -20,8 +20,12 @@ from kfc_workspace.rooms.room import Room, is_python_environment
 
 
 class ConfinedRoom(Room):
-    async def _run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
-        return await run_confined(argv, mounts=self.mounts(), cwd=self.root, env=env, timeout=timeout)
+    async def _run(
+        self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
+    ) -> Finished:
+        return await run_confined(
+            argv, mounts=self.mounts(), cwd=self.root, env=env, timeout=timeout, on_output=on_output
+        )
 
     def mounts(self) -> dict[str, Mount]:
         environment = self.environment

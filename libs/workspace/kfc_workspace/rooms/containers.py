@@ -14,7 +14,7 @@ from typing import Any
 
 import aiodocker
 
-from kfc_runtime.process import Finished
+from kfc_runtime.process import Finished, Listener
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.text import one_line
 from kfc_workspace.confine import ReadOnly, Writable
@@ -59,11 +59,13 @@ async def inspect(kind: str, name: str) -> dict[str, Any] | None:
 class ImageRoom(Room):
     """A new container for each command, with no network."""
 
-    async def _run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
+    async def _run(
+        self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
+    ) -> Finished:
         packages = {f"{self.root}/{name}": ReadOnly(place) for name, place in self.dependencies()}
         docker = Docker(self.environment.image, env, {**packages, self.aside: Writable(self.exchange)})
         try:
-            return await docker.run(shlex.join(argv), self.source, timeout)
+            return await docker.run(shlex.join(argv), self.source, timeout, on_output)
         finally:
             await to_the_end(docker.close())
 
@@ -102,8 +104,10 @@ class ContainerRoom(Room):
         await self._fetch(f'IFS="\n"; set -f; tar -c -f - exchange/reports $({fresh})')
         return await super().new_reports()
 
-    async def _run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
-        return await self._execute([_LAUNCHER, "sh", *argv], env=env, timeout=timeout)
+    async def _run(
+        self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
+    ) -> Finished:
+        return await self._execute([_LAUNCHER, "sh", *argv], env=env, timeout=timeout, on_output=on_output)
 
     def _pack(self) -> None:
         flatten(self.source, self._written)
@@ -142,6 +146,7 @@ class ContainerRoom(Room):
         timeout: float = _COPY_SECONDS,
         upload: Path | None = None,
         sink: Callable[[bytes], object] | None = None,
+        on_output: Listener | None = None,
     ) -> Finished:
         with engine_errors():
             container = self._engine.containers.container(self.environment.container or "")
@@ -150,7 +155,7 @@ class ContainerRoom(Room):
                 with upload.open("rb") if upload else io.BytesIO() as file:
                     while chunk := file.read(_CHUNK_BYTES):
                         await stream.write_in(chunk)
-                return await read_to_end(stream, timeout, sink)
+                return await read_to_end(stream, timeout, sink, on_output)
 
 
 def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, place: Path) -> None:

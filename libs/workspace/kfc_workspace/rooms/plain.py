@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from kfc_runtime.process import Finished, run
+from kfc_runtime.process import Finished, Listener, run
 from kfc_workspace.rooms.copies import flatten, write_back
 from kfc_workspace.rooms.room import Room, is_python_environment
 from kfc_workspace.threads import in_thread
@@ -36,7 +36,11 @@ class PlainRoom(Room):
     async def keep_changes(self) -> None:
         await in_thread(partial(write_back, self._written, self.source, self.environment.dependencies))
 
-    async def _run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished:
+    async def _run(
+        self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
+    ) -> Finished:
         inherited = {name: value for name, value in os.environ.items() if not _PRIVATE.search(name)}
         ceiling = {"GIT_CEILING_DIRECTORIES": str(self.scratch)}
-        return await run(argv, cwd=self.scratch, env={**inherited, **ceiling, **env}, timeout=timeout)
+        return await run(
+            argv, cwd=self.scratch, env={**inherited, **ceiling, **env}, timeout=timeout, on_output=on_output
+        )

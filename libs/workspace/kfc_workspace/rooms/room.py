@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from kfc_runtime.process import Finished
+from kfc_runtime.process import Finished, Listener
 from kfc_schemas.project import Environment
 from kfc_workspace.confine import Overlay
 from kfc_workspace.files import is_folder, lstat, parents
@@ -53,18 +53,26 @@ class Room(ABC):
         """Makes sure that what commands changed is in the overlay's upper layer."""
 
     async def run(
-        self, argv: Sequence[str], *, cwd: str = ".", env: Mapping[str, str] | None = None, timeout: float
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str = ".",
+        env: Mapping[str, str] | None = None,
+        timeout: float,
+        on_output: Listener | None = None,
     ) -> Finished:
         # A shell makes a missing folder or program the command's own failure, and not the room's.
         launcher = ["/bin/sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", f"{self.root}/{cwd}"]
-        return await self._run([*launcher, *argv], {**self.variables(), **(env or {})}, timeout)
+        return await self._run([*launcher, *argv], {**self.variables(), **(env or {})}, timeout, on_output)
 
     def variables(self) -> dict[str, str]:
         variables = {name: _PROJECT_PATH.sub(lambda _: self.root, v) for name, v in self.environment.variables.items()}
         return variables | {"KFC_LOGS": f"{self.aside}/logs"}
 
     @abstractmethod
-    async def _run(self, argv: Sequence[str], env: Mapping[str, str], timeout: float) -> Finished: ...
+    async def _run(
+        self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
+    ) -> Finished: ...
 
     async def forget_reports(self) -> None:
         self._seen = await in_thread(self._report_times)

@@ -58,7 +58,11 @@ async def settle(home: Home, source: Source, snapshot: Path, target: ProjectTarg
         else:
             portable = tuple(name for name in installed if project and not is_python_environment(project / name))
             found = replace(found, dependencies=portable, variables=inherited)
-        found = replace(found, variables=_completed(found, snapshot, target.jobs))
+        given = {name: _as_seen(value, project) for name, value in target.variables.items()}
+        found = replace(found, variables=found.variables | given)
+        # The snapshot must stay ahead of any installed copy on Python's path.
+        given.pop("PYTHONPATH", None)
+        found = replace(found, variables=_completed(found, snapshot, target.jobs) | given)
         return replace(found, digest=digest_of(found, plan))
 
     return await in_thread(fill_in)
@@ -159,6 +163,15 @@ def _relocated(path: Path, project: Path | None) -> str:
         if project and spelling.is_relative_to(project):
             return str(MOUNT_POINT / spelling.relative_to(project))
     return str(path)
+
+
+def _as_seen(value: str, project: Path | None) -> str:
+    """A path in the user's folder must lead to the snapshot."""
+    parts = value.split(os.pathsep)
+    is_inside = (project and Path(part).is_relative_to(project) for part in parts)
+    return os.pathsep.join(
+        _relocated(Path(part), project) if inside else part for part, inside in zip(parts, is_inside, strict=True)
+    )
 
 
 def _completed(environment: Environment, snapshot: Path, jobs: int | None) -> dict[str, str]:

@@ -88,7 +88,11 @@ class Trial:
     async def _test_step(self, stage: Stage, step: Step, filled: Step) -> tuple[Tally, bytes]:
         course = self._course
         await self._room.forget_reports()
-        finished = await self._run(stage, filled, course.work.job.project.command_seconds or course.test_seconds)
+        finished = await self._run(
+            stage,
+            filled,
+            course.work.job.project.test_seconds or course.work.job.project.command_seconds or course.test_seconds,
+        )
         written = await self._room.new_reports()
         files = {name: data for name, data in written.items() if self._is_report(step, name)}
         return tallies.tally(step, finished, files, pattern_required=course.from_contract), finished.output
