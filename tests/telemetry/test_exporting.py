@@ -2,7 +2,6 @@ import os
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -23,12 +22,12 @@ def python(code, **env):
     return done.stdout.strip(), done.stderr.strip()
 
 
-def test_an_embedded_job_is_sent_at_exit_by_the_settings_in_dot_env(tmp_path):
+def test_an_embedded_job_is_sent_at_exit_by_the_settings_in_the_users_file(tmp_path, settings_file):
     with Collector() as collector:
         never = {"OTEL_BSP_SCHEDULE_DELAY": 3_600_000, "OTEL_METRIC_EXPORT_INTERVAL": 3_600_000}
         named = {"OTEL_SERVICE_NAME": "laptop", "OTEL_EXPORTER_OTLP_HEADERS": "x-key=sesame"}
         lines = (f"{name}={value}\r\n" for name, value in (collector.env | never | named).items())
-        Path(".env").write_bytes("".join(lines).encode("utf-16"))
+        settings_file.write_bytes("".join(lines).encode("utf-16"))
         job = Kfcctl(tmp_path / "home").ok(*DEMO).json["job"]
     assert {(int(span.trace, 16), span.service) for span in collector.spans} == {(trace_id_of(job), "laptop")}
     (root,) = (span for span in collector.spans if not span.parent)

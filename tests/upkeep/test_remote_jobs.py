@@ -6,7 +6,6 @@ import json
 import secrets
 import tarfile
 import zipfile
-from pathlib import Path
 
 import pytest
 
@@ -64,7 +63,7 @@ async def test_jobs_of_a_client_and_an_outsider_whose_keys_stay_with_them(tmp_pa
             for name in ("agent", "sandbox", "validator")
         }
         monkeypatch.chdir(tree)
-        client = Kfcctl(tmp_path / "client/home")
+        client = Kfcctl(tmp_path / "client/home", KFC_ENV_FILE=tree / ".env")
         before, patch = read_tree(tree), tmp_path / "client/fix.patch"
         repaired = client.ok("repair", *TARGET, *PLAIN, "--output", patch, "--apply", "--json")
         assert repaired.json["verdict"] == "plausible"
@@ -125,11 +124,11 @@ def test_what_is_logged_only_as_a_path_is_refused_unless_the_disk_is_shared(monk
     travel.check(target)
 
 
-async def test_a_committed_key_keeps_both_the_file_and_the_history_from_a_job(tmp_path):
+async def test_a_committed_key_keeps_both_the_file_and_the_history_from_a_job(tmp_path, settings_file):
     commit(tmp_path / "tree", {"a.c": "a", ".env": "OPENAI_API_KEY=sk-0123456789abcdef\n"})
     store = TreeStore(tmp_path / "cache")
     anothers = await store.open(await store.snapshot(str(tmp_path / "tree")))
     assert (sorted(read_tree(anothers.path)), bool(anothers.history)) == ([".env", "a.c"], True)
-    Path(".env").write_text("OPENAI_API_KEY=sk-0123456789abcdef\n")
+    settings_file.write_text("OPENAI_API_KEY=sk-0123456789abcdef\n")
     ours = await store.open(await store.snapshot(str(tmp_path / "tree")))
     assert (sorted(read_tree(ours.path)), ours.history) == (["a.c"], None)

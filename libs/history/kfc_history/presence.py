@@ -3,13 +3,15 @@
 import os
 from pathlib import Path
 
+from kfc_runtime.settings_file import settings_file
+
 FILE_NAME = "history.db"
 
 
 def may_exist() -> bool:
     """False only if `existing_store` would find nothing."""
     settings = {name.upper(): value for name, value in os.environ.items() if value}
-    if "KFC_WEAVIATE_URL" in settings or Path(".env").exists():
+    if "KFC_WEAVIATE_URL" in settings or os.path.exists(settings_file()):
         return True
     default = Path(settings.get("XDG_STATE_HOME", "~/.local/state"), "kfc")
     return (Path(settings.get("KFC_HOME", default)).expanduser() / FILE_NAME).exists()

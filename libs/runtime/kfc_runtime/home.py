@@ -1,10 +1,19 @@
 """Where KFC keeps things."""
 
+import contextlib
 import os
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_runtime.settings import Settings
+
+# What is closed one by one in a folder that we must leave open.
+_FOLDERS_OF_STATE = ("log", "server", "owners", "projections", "service-logs", "pins")
+_FOLDERS_OF_CACHE = (
+    *("backports", "defects4c", "git-layers", "mails", "pins", "projects", "rooms", "scratch", "trace", "trees"),
+    *("validator", "workspaces"),
+)
 
 
 class HomeSettings(Settings):
@@ -26,6 +35,7 @@ class Home:
 
     @classmethod
     def from_settings(cls) -> "Home":
+        """Makes both folders, closed to other users."""
         settings = HomeSettings.load()
         if settings.home:
             state = settings.home.expanduser().resolve()
@@ -33,7 +43,25 @@ class Home:
         else:
             state = _xdg("XDG_STATE_HOME", ".local/state")
             cache = _xdg("XDG_CACHE_HOME", ".cache")
-        return cls(state, settings.cache.expanduser().resolve() if settings.cache else cache)
+        home = cls(state, settings.cache.expanduser().resolve() if settings.cache else cache)
+        _close(home.state, _FOLDERS_OF_STATE)
+        _close(home.cache, _FOLDERS_OF_CACHE)
+        return home
+
+
+def _close(folder: Path, inner: tuple[str, ...] = ()) -> None:
+    """A folder that cannot be made is reported by whoever needs it."""
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        if not status.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+            return
+        # A mounted volume may be root's, and a folder such as /tmp is everyone's.
+        if status.st_uid == os.geteuid() and not status.st_mode & stat.S_ISVTX:
+            folder.chmod(status.st_mode & stat.S_IRWXU)
+        else:
+            for name in inner:
+                _close(folder / name)
 
 
 def _xdg(variable: str, default: str) -> Path:

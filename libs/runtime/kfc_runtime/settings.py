@@ -1,6 +1,7 @@
-"""Settings come from a flag, then the environment, then `.env`, then the default."""
+"""Settings come from a flag, then the environment, then the user's settings file, then the default."""
 
 import codecs
+import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from dotenv import dotenv_values
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from kfc_runtime.settings_file import settings_file
 from kfc_schemas.errors import BadInput
 
 
@@ -16,7 +18,6 @@ class Settings(BaseSettings):
 
     model_config = SettingsConfigDict(
         env_prefix="KFC_",
-        env_file=".env",
         env_ignore_empty=True,
         extra="ignore",
         frozen=True,
@@ -26,26 +27,32 @@ class Settings(BaseSettings):
     def load(cls, **flags: Any) -> Self:
         """A flag that is None was not given."""
         given = {name: value for name, value in flags.items() if value is not None}
+        file = settings_file()
         try:
-            return cls(_env_file_encoding=_encoding_of(Path(".env")), **given)
+            if not os.path.isfile(file):
+                return cls(**given)
+            return cls(_env_file=file, _env_file_encoding=_encoding_of(file), **given)
         except ValidationError as error:
             problem = error.errors()[0]
             field = str(problem["loc"][0]) if problem["loc"] else ""
             name = field if field.isupper() else f"KFC_{field.upper()}"
             raise BadInput(f"the setting {name} is not valid: {problem['msg']}") from None
         except (OSError, UnicodeDecodeError) as error:
-            raise BadInput(f"cannot read .env: {error}") from None
+            raise BadInput(f"cannot read {file}: {error}") from None
 
 
 def dotenv_variables(prefix: str) -> dict[str, str]:
     """For a library that reads its settings from the environment alone."""
-    file = Path(".env")
-    found = dotenv_values(file, encoding=_encoding_of(file)) if file.is_file() else {}
+    file = settings_file()
+    found = dotenv_values(file, encoding=_encoding_of(file)) if os.path.isfile(file) else {}
     return {name: value for name, value in found.items() if value and name.startswith(prefix)}
 
 
 def _encoding_of(file: Path) -> str:
-    data = file.read_bytes() if file.is_file() else b""
+    try:
+        data = file.read_bytes()
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}") from None
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
     try:

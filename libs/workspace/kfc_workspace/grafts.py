@@ -7,14 +7,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_runtime.keys import holds_any, own_keys
+from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
 from kfc_workspace.links import SETTING, stays_inside
 from kfc_workspace.listing import list_folder
 
 
+class LinkSettings(Settings):
+    linked_folders: str = ""
+
+
 def allowed_folders() -> list[Path]:
-    """Not from `.env`: that file may be the tree's own, and a tree must not choose which files the model reads."""
-    folders = [Path(name).expanduser() for name in os.environ.get(SETTING, "").split(os.pathsep) if name]
+    folders = [Path(name).expanduser() for name in LinkSettings.load().linked_folders.split(os.pathsep) if name]
     if missing := next((folder for folder in folders if not os.path.isdir(folder)), None):
         raise BadInput(f"the setting {SETTING} is not valid: {missing} is not a folder")
     return [folder.resolve() for folder in folders]

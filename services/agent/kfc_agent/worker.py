@@ -55,7 +55,7 @@ class ModelWorker:
             await client.close()
 
     async def _client(self, task: Repair) -> ModelClient:
-        """Settings are read for each request, so that a job can be resumed once the key in `.env` is mended."""
+        """Settings are read for each request, so that a job can be resumed once the key in their file is mended."""
         settings = await asyncio.to_thread(ModelSettings.of, task)
         if settings not in self._clients:
             self._clients[settings] = ModelClient(settings)

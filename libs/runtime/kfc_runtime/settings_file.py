@@ -1,0 +1,21 @@
+"""Where the user's settings are. It is never the current folder, which may be a tree that someone else wrote."""
+
+import os
+from pathlib import Path
+
+from kfc_schemas.errors import BadInput
+
+VARIABLE = "KFC_ENV_FILE"
+
+
+def settings_file() -> Path:
+    """Only the default may be missing."""
+    if named := os.environ.get(VARIABLE):
+        file = Path(os.path.expanduser(named))
+        if not file.is_absolute():
+            raise BadInput(f"the setting {VARIABLE} is not valid: give the file's absolute path")
+        if not os.path.isfile(file):
+            raise BadInput(f"the setting {VARIABLE} is not valid: {file} is not a file")
+        return file
+    folder = os.environ.get("XDG_CONFIG_HOME", "")
+    return Path(folder if folder.startswith("/") else os.path.expanduser("~/.config"), "kfc/settings.env")
