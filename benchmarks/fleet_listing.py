@@ -90,8 +90,9 @@ async def _at_size(folder: Path, url: str, bus: Bus, new_jobs: range) -> dict[st
         address = await until(lambda: machine.out.strip() or not machine.running, "the dashboard")
         if not machine.running:
             raise RuntimeError(machine.err)
-        pages = ("", "?q=driver_1&verdict=plausible", "?q=nothing", f"jobs/{_id_of(0)}")
-        slowest = max(_fetched(f"{address.rstrip('/')}/{page}") for page in pages)
+        root, _, token = str(address).partition("?")
+        pages = ("?", "?q=driver_1&verdict=plausible&", "?q=nothing&", f"jobs/{_id_of(0)}?")
+        slowest = max(_fetched(f"{root}{page}{token}") for page in pages)
         found["the dashboard's slowest first answer, of four pages"] = (slowest, peak_mib(machine.process.pid))
     return found
 

@@ -19,7 +19,7 @@ PATIENCE_MS = 120_000
 
 @pytest.fixture
 def token():
-    return ""
+    return "sesame"
 
 
 @pytest.fixture
@@ -35,13 +35,14 @@ async def url(bus, token):
 
 
 @pytest.fixture
-async def http(url):
+async def http(url, token):
     async with httpx.AsyncClient(base_url=url, timeout=100, trust_env=False) as client:
+        await client.get("/healthz", params={"token": token})
         yield client
 
 
 @pytest.fixture
-async def page():
+async def page(url, token):
     """Debian's Chromium, which can reach only loopback. A script error or a breach of the policy fails the test."""
     expect.set_options(timeout=PATIENCE_MS)
     problems = []
@@ -55,6 +56,7 @@ async def page():
         opened.set_default_timeout(PATIENCE_MS)
         opened.on("pageerror", problems.append)
         opened.on("console", lambda said: said.text.startswith("Failed to load") or problems.append(said.text))
+        await opened.goto(f"{url}?token={token}")
         yield opened
         await browser.close()
     assert problems == []

@@ -2,12 +2,14 @@ import asyncio
 import re
 import socket
 
+import httpx
 import pytest
 
 from kfc_dashboard import guard, records
 from kfc_dashboard.server import listen
 from kfc_schemas.errors import BadInput
 from tests.dashboard.jobs import CONSOLE, append, diff, kernel_job
+from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs
 
 
@@ -78,14 +80,18 @@ async def test_a_page_does_without_a_diff(http, bus, monkeypatch, fate):
     assert "6 of 6 runs crashed" in page
 
 
-async def test_without_a_token_only_this_machines_names_are_answered(http):
-    hosts = {"localhost:9000": 200, "LOCALHOST": 200, "127.0.0.1:1": 200, "[::1]:8080": 200}
-    hosts |= dict.fromkeys(["a.example", "localhost.a.example", "127.0.0.1.a.example", "a.example/healthz?", ""], 403)
-    assert {host: (await http.get("/", headers={"Host": host})).status_code for host in hosts} == hosts
+def test_the_printed_address_lets_its_reader_in_and_nobody_else(tmp_path):
+    with Kfcctl(tmp_path).started("dashboard", "--port", 0) as running, httpx.Client(trust_env=False) as browser:
+        address = running.wait_for(lambda: running.out.strip(), "the address", 600)
+        root, _, token = address.partition("?token=")
+        answers = [browser.get(url, timeout=100) for url in (root, f"{root}?token=", address[:-1], address, root)]
+    assert [answer.status_code for answer in answers] == [401, 401, 401, 200, 200]
+    assert "HttpOnly" in answers[3].headers["set-cookie"] and token not in answers[3].headers["set-cookie"]
 
 
 @pytest.mark.parametrize("token", ["sé:same"])
-async def test_with_a_token_all_but_the_health_check_needs_it(http, token, blobs):
+async def test_all_but_the_health_check_needs_the_token(http, token, blobs):
+    http.cookies.clear()
     for path in ("/", "/jobs/abc1", "/jobs/abc1/events/1", f"/jobs/abc1/objects/{blobs.add(CONSOLE).digest}"):
         for wrong in ("", "Bearer", "Bearer other", "Basic !", "Basic QQ", f"Digest {token}"):
             refused = await http.get(path, headers={"Authorization": wrong.encode()})

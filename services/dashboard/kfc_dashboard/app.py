@@ -32,6 +32,7 @@ PAGE_SIZE = 50
 
 _SECONDS_BETWEEN_REDRAWS = 5
 """Of a running job that logs nothing, whose timeline still grows."""
+_REFUSAL = "Open the address that `kfcctl dashboard` printed, or give the token as the password or as a bearer token.\n"
 _CHOICES = {"status": get_args(Status), "verdict": tuple(map(str, Verdict)), "target": ("kernel", "project")}
 
 
@@ -46,6 +47,7 @@ class Sources:
 
 
 def create_app(sources: Sources, token: str) -> FastAPI:
+    assert token
     compile_templates()
     app = FastAPI(openapi_url=None)
     routes = _Routes(sources, token)
@@ -71,9 +73,22 @@ class _Routes:
         self._histories = Histories(sources.bus)
 
     async def guarded(self, request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+        # Dashboards on two ports of one host must not overwrite each other's cookie.
+        name, cookie = f"kfc-{request.scope['server'][1]}", guard.cookie_for(self._token)
+        in_address = guard.is_same(request.query_params.get("token", ""), self._token)
+        in_cookie = guard.is_same(request.cookies.get(name, ""), cookie)
         # The scope's path, since `request.url` is put together from the Host header.
-        refusal = None if request.scope["path"] == "/healthz" else self._refusal(request)
-        response = refusal or await answer(request)
+        if (
+            in_address
+            or in_cookie
+            or guard.has_token(request.headers, self._token)
+            or request.scope["path"] == "/healthz"
+        ):
+            response = await answer(request)
+        else:
+            response = PlainTextResponse(_REFUSAL, 401, {"WWW-Authenticate": 'Basic realm="KFC", charset="UTF-8"'})
+        if in_address:
+            response.set_cookie(name, cookie, httponly=True)
         response.headers.update(guard.HEADERS)
         return response
 
@@ -145,16 +160,6 @@ class _Routes:
         """A read would wait half a minute for the server to come back."""
         if not self._connected:
             raise InfrastructureError("the NATS server cannot be reached")
-
-    def _refusal(self, request: Request) -> Response | None:
-        if self._token and not guard.has_token(request.headers, self._token):
-            challenge = {"WWW-Authenticate": 'Basic realm="KFC", charset="UTF-8"'}
-            return PlainTextResponse(
-                "Give KFC_DASHBOARD_TOKEN as the password, or as a bearer token.\n", 401, challenge
-            )
-        if not self._token and not guard.names_this_machine(request.headers):
-            return PlainTextResponse("Without KFC_DASHBOARD_TOKEN, the address must be localhost or 127.0.0.1.\n", 403)
-        return None
 
     async def _history(self, job: str) -> History:
         self._require_log()

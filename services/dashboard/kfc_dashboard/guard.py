@@ -3,7 +3,7 @@
 import base64
 import hmac
 import ipaddress
-import re
+import secrets
 from collections.abc import Mapping
 
 from pydantic import SecretStr
@@ -22,8 +22,6 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_HOST = re.compile(r"(?:\[(?P<bracketed>[0-9a-f:.]+)\]|(?P<bare>[\w.-]+))(?::\d+)?")
-
 
 class DashboardSettings(Settings):
     dashboard_token: SecretStr | None = None
@@ -39,13 +37,17 @@ def check_exposure(address: str, token: str) -> None:
         raise BadInput(f"other machines can reach {address}; set KFC_DASHBOARD_TOKEN, or leave out --host")
 
 
-def names_this_machine(headers: Mapping[str, str]) -> bool:
-    """Any site can point a name of its own at 127.0.0.1, and its scripts could then read the pages.
+def new_token() -> str:
+    return secrets.token_hex(24)
 
-    The port may be any, as it is through a tunnel.
-    """
-    host = _HOST.fullmatch(headers.get("host", "").lower())
-    return host is not None and (host["bare"] == "localhost" or _is_loopback(host["bracketed"] or host["bare"]))
+
+def cookie_for(token: str) -> str:
+    """A browser sends a host's cookies to all its ports, so the token itself stays out of them."""
+    return hmac.new(token.encode(errors="surrogateescape"), b"cookie", "sha256").hexdigest()
+
+
+def is_same(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(*(text.encode(errors="surrogateescape") for text in (given, wanted)))
 
 
 def has_token(headers: Mapping[str, str], token: str) -> bool:
