@@ -20,6 +20,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.job import Job
 from kfc_schemas.summary import JobSummary
 from kfcctl import exits
+from kfcctl.render.terminal import note
 
 _JOB_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 
@@ -84,7 +85,7 @@ async def open_session() -> AsyncIterator[Session]:
         async with connect(url, settings.nats_replicas, settings.access) as bus:
             yield Session(home, bus, public_address(url))
     else:
-        async with private_server(home.state) as url, connect(url) as bus:
+        async with private_server(home.state, note) as url, connect(url) as bus:
             yield Session(home, bus, None)
 
 

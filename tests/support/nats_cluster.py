@@ -6,8 +6,6 @@ with NatsCluster(tmp_path, config='authorization { token: "t" }') as cluster:
 
 import contextlib
 import json
-import os
-import re
 import socket
 import subprocess
 import time
@@ -15,10 +13,10 @@ from functools import cache
 from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
-from kfc_runtime.process import find_program, require_program
+from kfc_bus.server_program import syncing_server
+from kfc_runtime.process import require_program
 from tests.support.nats_server import wait_until
 
-FETCHED = Path(__file__).parents[2] / ".tools/nats/usr/sbin/nats-server"
 PATIENCE_SECONDS = 300
 JOINING_SECONDS = 10
 
@@ -26,12 +24,7 @@ JOINING_SECONDS = 10
 @cache
 def cluster_program():
     """Replicated streams of 2.9, which Debian 12 has, can accept two racing appends."""
-    for program in (FETCHED, find_program("nats-server")):
-        if program and os.access(program, os.X_OK):
-            printed = subprocess.check_output([program, "--version"], text=True)
-            if tuple(map(int, re.findall(r"\d+", printed)[:2])) >= (2, 10):
-                return str(program)
-    raise AssertionError("a cluster needs nats-server 2.10 or later; scripts/setup --tests fetches it")
+    return syncing_server()
 
 
 class Node:

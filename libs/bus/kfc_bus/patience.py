@@ -17,6 +17,8 @@ PATIENCE_SECONDS = 30.0
 
 _UNAVAILABLE = 503
 _WRONG_LAST_SEQUENCE = 10071
+# From 2.11, a cluster's answer while a rival's write is in flight. That write may yet fail, so it is no conflict.
+_RIVAL_IN_FLIGHT = 10164
 # A failed write, then the limits of the account, the server and its disk.
 _CANNOT_STORE = (10077, 10002, 10023, 10047)
 
@@ -48,7 +50,8 @@ async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
                 raise StorageFull(
                     f"the NATS server cannot store data, as its storage is full or failing: {cause}"
                 ) from error
-            if error.code != _UNAVAILABLE and not isinstance(error, ServiceUnavailableError):
+            is_away = error.code == _UNAVAILABLE or isinstance(error, ServiceUnavailableError)
+            if not is_away and error.err_code != _RIVAL_IN_FLIGHT:
                 raise
             cause = error.description or "JetStream is unavailable"
         except (TimeoutError, NoStreamResponseError, nats.errors.NoRespondersError):

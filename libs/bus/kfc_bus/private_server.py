@@ -4,19 +4,18 @@ import asyncio
 import contextlib
 import json
 import os
-import re
 import secrets
 import signal
 import subprocess
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import nats.errors
 
+from kfc_bus.server_program import syncing_server
 from kfc_runtime.disk import require_room
 from kfc_runtime.locks import locked, try_lock
-from kfc_runtime.process import require_program
 from kfc_schemas.errors import BadInput, InfrastructureError
 
 _START_SECONDS = 120
@@ -24,14 +23,14 @@ _STOP_SECONDS = 20
 
 
 @contextlib.asynccontextmanager
-async def private_server(state: Path) -> AsyncIterator[str]:
+async def private_server(state: Path, tell: Callable[[str], None] = lambda line: None) -> AsyncIterator[str]:
     """Start the server of this state folder, or join the one that runs, even an orphan. Yields its URL."""
     server = _Server(state)
     try:
         async with contextlib.AsyncExitStack() as membership:
             async with locked(server.turn):
                 await membership.enter_async_context(locked(server.clients, shared=True))
-                url = await server.ensure_running()
+                url = await server.ensure_running(tell)
             yield url
     except (InfrastructureError, nats.errors.Error):
         # A server whose disk fills up fails in many ways, and says why only to its own log.
@@ -65,9 +64,9 @@ class _Server:
         self._output = self._folder / "server.log"
         self._child: subprocess.Popen[bytes] | None = None
 
-    async def ensure_running(self) -> str:
+    async def ensure_running(self, tell: Callable[[str], None]) -> str:
         if not self._running():
-            self._start()
+            self._start(syncing_server(tell))
         deadline = time.monotonic() + _START_SECONDS
         while not (address := self._address()):
             # With no room for the file that names its port, the server would run unseen.
@@ -96,16 +95,13 @@ class _Server:
             lock.close()
         return lock is None
 
-    def _start(self) -> None:
-        program = require_program("nats-server")
+    def _start(self, program: str) -> None:
         for stale in (*self._folder.glob("*.ports"), self._pid):
             stale.unlink(missing_ok=True)
         token = secrets.token_hex(24)
         self._token.write_text(token)
         # The token goes in a file: any user can read a command line.
-        config = f'authorization {{ token: "{token}" }}\n'
-        if _version(program) >= (2, 10):
-            config += "jetstream { sync_interval: always }\n"
+        config = f'authorization {{ token: "{token}" }}\njetstream {{ sync_interval: always }}\n'
         (self._folder / "server.conf").write_text(config)
         alive = try_lock(self._alive)
         assert alive
@@ -129,8 +125,3 @@ class _Server:
             with contextlib.suppress(OSError, ValueError):
                 return str(json.loads(ports.read_bytes())["nats"][0]).removeprefix("nats://")
         return None
-
-
-def _version(program: str) -> tuple[int, ...]:
-    printed = subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout
-    return tuple(map(int, re.findall(r"\d+", printed)[:2]))

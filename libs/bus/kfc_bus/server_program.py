@@ -1,0 +1,116 @@
+"""A nats-server that can sync each write before it acknowledges it: 2.10 or later.
+
+Debian 12 has 2.9, so there the program is taken from Debian 13's package. That needs no root, apt checks Debian's
+signature, and the system's packages and sources stay as they are.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from kfc_runtime.process import find_program, require_program
+from kfc_schemas.errors import InfrastructureError
+from kfc_schemas.text import one_line
+
+_NAME = "nats-server"
+_FIRST_THAT_SYNCS = (2, 10)
+_SUITE = "trixie"
+_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+_STEP_SECONDS = 300
+
+
+def syncing_server(tell: Callable[[str], None] = lambda line: None) -> str:
+    """The system's program if it is new enough, or else a fetched one."""
+    places = _places()
+    for program in (find_program(_NAME), *map(str, places)):
+        if program and _syncs(program):
+            return program
+    old = require_program(_NAME)
+    place = next((place for place in places if _can_create(place)), places[-1])
+    tell(f"{old} can lose writes in a power cut. Fetching Debian 13's into {place.parent}")
+    try:
+        _fetch(place)
+    except (OSError, subprocess.TimeoutExpired, InfrastructureError) as error:
+        raise InfrastructureError(
+            f"{old} is older than 2.10 and can lose writes in a power cut, and a newer one could not be fetched "
+            f"({one_line(str(error))}); put nats-server 2.10 or later on PATH",
+            retryable=False,
+        ) from None
+    return str(place)
+
+
+def _places() -> list[Path]:
+    """With the installation, where it serves every home, or else with the user. Never in a cache, which may go."""
+    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
+    return [Path(sys.prefix, "libexec/kfc", _NAME), data / "kfc" / _NAME]
+
+
+def _can_create(place: Path) -> bool:
+    return os.access(next(folder for folder in place.parents if folder.exists()), os.W_OK)
+
+
+def _syncs(program: str) -> bool:
+    try:
+        printed = subprocess.run([program, "--version"], capture_output=True, check=False).stdout
+    except OSError:
+        return False
+    return tuple(map(int, re.findall(rb"\d+", printed)[:2])) >= _FIRST_THAT_SYNCS
+
+
+def _fetch(place: Path) -> None:
+    place.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=place.parent, prefix=".fetch-") as folder:
+        work = Path(folder)
+        apt = _apt_of_its_own(work)
+        # A source that is not Debian's fails the update, though the list that we need is fetched.
+        updating = _run([*apt, "update"], work, check=False).stderr
+        try:
+            _run([*apt, "download", f"{_NAME}/{_SUITE}"], work)
+        except InfrastructureError as error:
+            raise InfrastructureError(f"{updating} {error}") from None
+        _run(["dpkg-deb", "--extract", *map(str, work.glob("*.deb")), "package"], work)
+        program = shutil.which(_NAME, path=f"{work}/package/usr/sbin:{work}/package/usr/bin")
+        if not program or not _syncs(program):
+            raise InfrastructureError("Debian 13's program does not run here")
+        with open(program, "rb") as file:
+            os.fsync(file.fileno())
+        os.replace(program, place)
+
+
+def _apt_of_its_own(work: Path) -> list[str]:
+    """The command of an apt that asks the system's mirrors for the newer suite, and keeps all its state in `work`."""
+    listed = _run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"], work).stdout
+    mirrors = sorted(set(re.findall(r"(?m)^(\S+) (?:bookworm|oldstable|stable)$", listed)))
+    if not mirrors:
+        raise InfrastructureError("apt has no source of Debian 12")
+    for folder in ("lists/partial", "cache", "parts"):
+        (work / folder).mkdir(parents=True)
+    (work / "sources.list").write_text("".join(f"deb [signed-by={_KEYRING}] {uri} {_SUITE} main\n" for uri in mirrors))
+    # The system's hooks would rebuild its own indexes from our lists.
+    (work / "apt.conf").write_text("#clear APT::Update;\n#clear Acquire::IndexTargets::deb::DEP-11;\n")
+    settings = {
+        "Dir::Etc::sourcelist": work / "sources.list",
+        "Dir::Etc::sourceparts": work / "parts",
+        "Dir::State::lists": work / "lists",
+        "Dir::Cache": work / "cache",
+        "Acquire::Languages": "none",
+        "Acquire::Retries": 3,
+        # Root would otherwise download as a user who cannot enter `work`.
+        "APT::Sandbox::User": "root",
+    }
+    options = (word for name, value in settings.items() for word in ("-o", f"{name}={value}"))
+    return ["apt-get", "-qq", "-c", str(work / "apt.conf"), *options]
+
+
+def _run(argv: list[str], work: Path, *, check: bool = True) -> subprocess.CompletedProcess[str]:
+    done = subprocess.run(
+        argv, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_STEP_SECONDS
+    )
+    if check and done.returncode:
+        raise InfrastructureError(done.stderr)
+    return done
