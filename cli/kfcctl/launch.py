@@ -6,8 +6,9 @@ import secrets
 
 from msgspec.structs import replace
 
+from kfc_bus import presence
 from kfc_runtime.home import Home
-from kfc_schemas.address import SUBMISSION, Entry, end_of, start_of
+from kfc_schemas.address import SUBMISSION, Entry, cancellation_of, start_of
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted, JobCancelled, JobResumed
 from kfc_schemas.fold import evolve
@@ -134,11 +135,12 @@ async def cancel(job_text: str, as_json: bool) -> None:
         job = await session.find(job_text)
         # Whoever ends a job reports its root span, and counts it.
         exporters.start("kfcctl")
-        cancelled = await session.bus.log.append(job.id, Entry(end_of(job.epoch), JobCancelled()))
+        sent = not job.end and await session.bus.log.append(job.id, Entry(cancellation_of(job.epoch), JobCancelled()))
         status = (await session.current(job.id)).status
     if as_json:
         say_json({"job": job.id, "status": status})
     else:
+        cancelled = sent and status == "cancelled"
         say(f"Cancelled job {job.id}" if cancelled else f"Job {job.id} has already ended: {status}")
 
 
@@ -187,6 +189,7 @@ async def _follow(session: Session, job_id: str, shown: int) -> None:
     with LiveView() as view:
         async with (
             session.bus.progress.listening(job_id, view.progress),
+            contextlib.nullcontext() if session.embedded else presence.watching(session.bus, job_id, view.progress),
             contextlib.aclosing(session.bus.log.follow(job_id)) as records,
         ):
             async for record in records:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from kfc_bus import presence
 from kfc_bus.catalog import JobFilter
 from kfc_schemas.errors import BadInput
 from kfc_schemas.summary import JobSummary
@@ -71,10 +72,11 @@ async def show(job_text: str, as_json: bool) -> None:
     async with open_session() as session:
         job = await session.find(job_text)
         status, patch = session.status(job.id, job.status), await chosen_patch(session, job)
+        missing = [] if session.embedded else await presence.missing_services(session.bus.client, job)
     if as_json:
-        say_json(outcome.as_json(job, status, patch))
+        say_json(outcome.as_json(job, status, patch) | ({"missing_services": missing} if missing else {}))
     else:
-        say(outcome.as_text(job, status, patch))
+        say("\n".join([outcome.as_text(job, status, patch), *map(presence.complaint, missing)]))
 
 
 async def show_bytes(job_text: str, digest: str | None) -> None:

@@ -47,7 +47,7 @@ class Consumer:
     def __init__(self, bus: Bus, queue: str, receive: Receive, concurrency: int, delivery: Delivery, job: Job | None):
         self._js = bus.client.jetstream()
         self._progress = bus.progress
-        self._queue = queue
+        self.queue = queue
         self._receive = receive
         self._delivery = delivery
         self._job = job
@@ -65,7 +65,7 @@ class Consumer:
     async def _create(self) -> None:
         config = api.ConsumerConfig(
             durable_name=self._name,
-            filter_subject=f"{SUBJECT_ROOT}.{self._job.id if self._job else '*'}.{self._queue}.>",
+            filter_subject=f"{SUBJECT_ROOT}.{self._job.id if self._job else '*'}.{self.queue}.>",
             ack_policy=api.AckPolicy.EXPLICIT,
             ack_wait=self._delivery.ack_wait,
             max_ack_pending=-1,
@@ -107,7 +107,7 @@ class Consumer:
         except nats.errors.ConnectionClosedError:
             raise
         except nats.errors.Error as error:
-            _log.warning("fetch failed", queue=self._queue, error=str(error))
+            _log.warning("fetch failed", queue=self.queue, error=str(error))
         await asyncio.sleep(self._delivery.retry_delay)
         with contextlib.suppress(nats.errors.Error):
             try:

@@ -11,6 +11,7 @@ from kfc_bus.consumer import Consumer, Delivery
 from kfc_bus.decider import Decider
 from kfc_bus.depths import measuring, report_depths
 from kfc_bus.intake import Intake
+from kfc_bus.presence import present
 from kfc_bus.service import Outlet, Service
 from kfc_bus.worker import Responder
 from kfc_schemas.address import Queue
@@ -74,6 +75,8 @@ async def hosting(
             consumers += consumers_of(bus, service, delivery, job)
         for consumer in consumers:
             await consumer.open()
+            if job is None:
+                await stack.enter_async_context(present(bus.client, consumer.queue))
         outlet = Outlet(bus.log, bus.blobs)
         watchers = [service.watch(outlet) for service in services if service.watch and job is None]
         if job is None and any(service.decide for service in services):

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kfc_schemas.events import BaselineDone, Event, JobFinished, UnknownEvent, ValidationDone
+from kfc_schemas import events as ev
+from kfc_schemas.events import Event, UnknownEvent
 
 SUBJECT_ROOT = "kfc"
 
@@ -54,8 +55,13 @@ SUBMISSION = Address(Queue.AGENT, "submit", "e0")
 
 
 def end_of(epoch: int) -> Address:
-    """Finishing, failing and cancelling compete for this address."""
+    """Finishing and failing compete for this address."""
     return Address(Queue.AGENT, "end", f"e{epoch}")
+
+
+def cancellation_of(epoch: int) -> Address:
+    """Apart from `end_of`, so that the right to cancel is not the right to finish. The earlier of the two counts."""
+    return Address("client", "end", f"e{epoch}")
 
 
 def start_of(epoch: int) -> Address:
@@ -69,17 +75,46 @@ def parse_subject(subject: str) -> tuple[str, Address]:
 
 
 _VERDICT_STAGES: dict[type[Event], tuple[str, ...]] = {
-    BaselineDone: ("baseline-done",),
-    ValidationDone: ("validate-done", "confirm-done"),
-    JobFinished: ("end",),
+    ev.BaselineDone: ("baseline-done",),
+    ev.ValidationDone: ("validate-done", "confirm-done"),
+    ev.JobFinished: ("end",),
 }
+_OF_A_BENCHMARK = (ev.BenchOpened, ev.BenchBugFetched, ev.BenchBugUnavailable, ev.BenchStarted, ev.PatchGraded)
 
 
 def admitted(address: Address, event: Event) -> Event:
-    """A server's permissions see only subjects, so a verdict counts only at the subjects of those who may give one."""
-    if address.stage in _VERDICT_STAGES.get(type(event), (address.stage,)):
+    """A server's permissions see only subjects, so an event counts only at the subjects of those who may give it."""
+    stages = _VERDICT_STAGES.get(type(event))
+    is_misplaced_verdict = stages and not (address.queue == Queue.AGENT and address.stage in stages)
+    if isinstance(event, (UnknownEvent, *_expected_at(address))) and not is_misplaced_verdict:
         return event
-    return UnknownEvent(original_type=type(event).__name__, problem=f"it does not belong at the stage {address.stage}")
+    problem = f"it does not belong at the stage {address.stage} of the queue {address.queue}"
+    return UnknownEvent(original_type=type(event).__name__, problem=problem)
+
+
+def _expected_at(address: Address) -> tuple[type[Event], ...]:
+    """Where others than the agent may write. A request there could pair a real verdict with another patch."""
+    match address.queue, address.stage:
+        case Queue.AGENT, "submit":
+            return (ev.CrashSubmitted,)
+        case Queue.AGENT, "resume":
+            return (ev.JobResumed,)
+        case Queue.AGENT, "model-done":
+            return (ev.ModelReplied, ev.ModelRefused, ev.WorkFailed)
+        case Queue.AGENT, stage if stage.endswith("-done"):
+            return (ev.Reply,)
+        case Queue.MEMORY, "forget":
+            return (ev.LessonForgotten,)
+        case Queue.INLINE, "codex":
+            return (ev.CodexEvent,)
+        case "client", _:
+            return (ev.JobCancelled,)
+        case "bench", _:
+            return (*_OF_A_BENCHMARK, ev.LessonLearned)
+        case "scraper", _:
+            return (ev.BudgetSpent,)
+        case _:
+            return (Event,)
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ def _apply(job: Job, record: Record) -> Job:
             return replace(job, usage=job.usage + event.usage)
         case ev.AttemptEnded():
             return _with(job, replace(job.attempt(event.attempt), end_reason=event.reason))
-        case ev.JobFinished() | ev.JobFailed() | ev.JobCancelled():
+        case ev.JobFinished() | ev.JobFailed() | ev.JobCancelled() if job.end is None and _is_current(job, record):
             return replace(job, end=event)
         case ev.JobResumed():
             return replace(job, epoch=job.epoch + 1, pending={}, failures=(), end=None)
@@ -58,7 +58,7 @@ def _apply(job: Job, record: Record) -> Job:
 
 
 def _is_current(job: Job, record: Record) -> bool:
-    """A slow replica may append a request of an epoch that is over. Every slot starts with its epoch."""
+    """A slow replica may append an event of an epoch that is over. Every slot starts with its epoch."""
     return record.address.slot.partition("-")[0] == f"e{job.epoch}"
 
 

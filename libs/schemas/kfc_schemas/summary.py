@@ -21,6 +21,8 @@ class JobSummary(Value, frozen=True, kw_only=True):
     usage: Usage = Usage()
     target: str = "kernel"
     """Or `project`."""
+    epoch: int = 0
+    """How often the job was resumed."""
 
 
 def summarize(summary: JobSummary | None, record: Record) -> JobSummary | None:
@@ -37,6 +39,8 @@ def summarize(summary: JobSummary | None, record: Record) -> JobSummary | None:
             submitted_at=record.at,
             target=str(event.target.__struct_config__.tag),
         )
+    # A cancellation can cross a job's own end. As in the fold, the first of an epoch counts.
+    can_end = summary.status == "running" and record.address.slot == f"e{summary.epoch}"
     match event:
         case ev.BaselineDone():
             return replace(summary, title=event.title or summary.title)
@@ -44,11 +48,11 @@ def summarize(summary: JobSummary | None, record: Record) -> JobSummary | None:
             return replace(summary, steps=summary.steps + 1, usage=summary.usage + event.usage)
         case ev.CodexEvent() | ev.PlanReady() | ev.LessonLearned() | ev.ReviewDone():
             return replace(summary, usage=summary.usage + event.usage)
-        case ev.JobFinished():
+        case ev.JobFinished() if can_end:
             return replace(summary, status=status_after(event), verdict=event.verdict, flags=event.flags)
-        case ev.JobFailed() | ev.JobCancelled():
+        case ev.JobFailed() | ev.JobCancelled() if can_end:
             return replace(summary, status=status_after(event))
         case ev.JobResumed():
-            return replace(summary, status="running")
+            return replace(summary, status="running", epoch=summary.epoch + 1)
         case _:
             return summary
