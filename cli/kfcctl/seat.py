@@ -97,7 +97,7 @@ async def _stand_in(session: Session, job_id: str) -> None:
 
 async def take_turn(session: Session, job_id: str, attempt: int, name: str, words: Sequence[str], thought: str) -> int:
     """Answer the attempt's open request, wait until the job is ready for the next call, and return the step."""
-    if sum(map(len, (*words, thought))) > MAX_ARGUMENT_BYTES:
+    if sum(len(text.encode(errors="backslashreplace")) for text in (*words, thought)) > MAX_ARGUMENT_BYTES:
         raise BadInput(f"a call's arguments may take up to {MAX_ARGUMENT_BYTES >> 10} KiB")
 
     def settled(job: Job) -> bool:

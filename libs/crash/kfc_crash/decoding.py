@@ -38,6 +38,10 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,51
 _LINE_END = re.compile(r"\r{1,8}\n|\n\r(?![\r\n])|\r")
 
 
+class TooLarge(BadInput):
+    pass
+
+
 def decode(data: bytes, limit: int = MAX_BYTES) -> str:
     """Return the text, with `\\n` line ends. A byte that is not UTF-8 is shown as `\\xNN`."""
     return "".join(_blocks(_chunks(io.BytesIO(data), limit)))
@@ -59,8 +63,18 @@ def read_blocks(file: IO[bytes]) -> Iterator[str]:
     yield from _blocks(chain([head], chunks))
 
 
+def unpacks_to_more(file: IO[bytes], limit: int) -> bool:
+    """Keeps nothing in memory. Damaged data counts as far as it goes: the damage is for its reader to name."""
+    try:
+        for _ in _chunks(file, limit):
+            pass
+    except BadInput as error:
+        return isinstance(error, TooLarge)
+    return False
+
+
 def too_large(limit: int = MAX_BYTES) -> BadInput:
-    return BadInput(f"it is larger than the limit of {limit >> 20} MiB; pass the part around the crash")
+    return TooLarge(f"it is larger than the limit of {limit >> 20} MiB; pass the part around the crash")
 
 
 def tidy(text: str) -> str:

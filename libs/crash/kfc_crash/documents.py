@@ -10,6 +10,8 @@ from kfc_schemas.errors import BadInput
 
 MAX_DOCUMENT = 1 << 23
 """Mails and pstore records need all their text at once. Past this many characters, the rest is read as a plain log."""
+_MAX_UNPACKED = 4 * MAX_DOCUMENT
+"""All attachments together, as each may unpack to a thousand times its size."""
 MISSING_PART = "** a pstore part is missing **"
 
 PSTORE_HEADING = re.compile(r"^[> ]{0,20}(?:<\d>)?((?:Panic|Oops|Emergency|Shutdown)#\d{1,6}) Part(\d{1,4}) *$", re.M)
@@ -32,7 +34,7 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
             break
     text = "\n".join(head)
     if _MAIL_HEADER.match(text) and _MAIL_FIELD.search(text.partition("\n\n")[0]):
-        text = "\n".join(chain.from_iterable(_mail_parts(mail) for mail in _NEXT_MAIL.split(text)))
+        text = "\n".join(_all_parts(_NEXT_MAIL.split(text)))
     if len(_QUOTED_PRINTABLE.findall(text)) >= 2:
         text = _unquoted(text)
     if " Part" in text:
@@ -40,7 +42,15 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
     return chain(text.split("\n"), rest)
 
 
-def _mail_parts(mail: str) -> list[str]:
+def _all_parts(mails: list[str]) -> Iterator[str]:
+    room = _MAX_UNPACKED
+    for mail in mails:
+        for text in _mail_parts(mail, room):
+            room -= len(text)
+            yield text
+
+
+def _mail_parts(mail: str, room: int) -> list[str]:
     """The body and the attachments, which may be the log."""
     import email
 
@@ -53,7 +63,8 @@ def _mail_parts(mail: str) -> list[str]:
         if not isinstance(data := part.get_payload(decode=True), bytes) or part.get_content_subtype() == "html":
             continue
         with suppress(BadInput):
-            text = decode(data, limit=MAX_DOCUMENT)
+            text = decode(data, limit=min(MAX_DOCUMENT, room))
+            room -= len(text)
             if str(part.get_param("format")).lower() == "flowed":
                 text = unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
             texts.append(text)

@@ -7,6 +7,7 @@ from kfc_llm.loose import as_object, as_objects, as_string
 from kfc_llm.problems import Problem, diagnose
 from kfc_llm.settings import ModelSettings
 from kfc_llm.transport import Answer
+from kfc_runtime.proxies import route_to
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
 from kfc_schemas.text import one_line
 
@@ -54,7 +55,7 @@ def read_complaint(answer: Answer, request: dict[str, Any], settings: ModelSetti
 
 
 def as_error(complaint: Complaint, settings: ModelSettings) -> KfcError:
-    origin, model, said = settings.origin, settings.require_model(), complaint.summary
+    origin, model, said = settings.origin + route_to(settings.url), settings.require_model(), complaint.summary
     match complaint.problem:
         case Problem.REFUSED_KEY if not settings.key:
             return BadInput(f"{origin} needs a key; set OPENAI_API_KEY ({said})")
@@ -84,7 +85,7 @@ def as_error(complaint: Complaint, settings: ModelSettings) -> KfcError:
 
 
 def outage(settings: ModelSettings, what: str) -> InfrastructureError:
-    return InfrastructureError(f"the model endpoint {settings.origin} {what}", retryable=False)
+    return InfrastructureError(f"the model endpoint {settings.origin}{route_to(settings.url)} {what}", retryable=False)
 
 
 def tools_refused(said: str) -> BadInput:

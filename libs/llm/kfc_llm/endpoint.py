@@ -15,6 +15,7 @@ from kfc_llm.retries import Setback, persist
 from kfc_llm.settings import ModelSettings
 from kfc_llm.spans import model_call
 from kfc_llm.transport import NoAnswer, Transport
+from kfc_schemas.sizes import MAX_REPLY_BYTES
 from kfc_schemas.spec import Price
 
 BUSY_SECONDS = 40.0
@@ -26,10 +27,12 @@ Send = Callable[[float], Awaitable[Completion | Complaint]]
 
 
 class Endpoint:
+    reply_limit = MAX_REPLY_BYTES
+
     def __init__(self, settings: ModelSettings) -> None:
         self.model = settings.require_model()
         self._settings = settings
-        self._transport = Transport(settings)
+        self._transport = Transport(settings, self.reply_limit)
 
     async def close(self) -> None:
         await self._transport.close()

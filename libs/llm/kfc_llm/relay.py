@@ -11,10 +11,13 @@ from kfc_llm.endpoint import Endpoint
 from kfc_llm.protocols import patched
 from kfc_llm.protocols.responses import Responses
 from kfc_llm.replies import Completion, Refused, read_usage
+from kfc_schemas.sizes import MAX_STREAM_BYTES
 from kfc_schemas.spec import Price
 
 
 class RelayClient(Endpoint):
+    reply_limit = MAX_STREAM_BYTES
+
     async def check(self) -> None:
         if not await self._answers_at_all():
             raise outage(self._settings, "does not answer; check OPENAI_BASE_URL")

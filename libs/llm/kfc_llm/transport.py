@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
 from kfc_llm.settings import ModelSettings
+from kfc_runtime.bodies import ACCEPTED, BadBody
+from kfc_schemas.sizes import MAX_REPLY_BYTES
 from kfc_schemas.text import one_line, readable
 
 if TYPE_CHECKING:
@@ -47,7 +49,8 @@ class Answer:
 
 
 class Transport:
-    def __init__(self, settings: ModelSettings) -> None:
+    def __init__(self, settings: ModelSettings, reply_limit: int = MAX_REPLY_BYTES) -> None:
+        self._reply_limit = reply_limit
         self._settings = settings
         self._client: AsyncOpenAI | None = None
         self._opening = asyncio.Lock()
@@ -73,13 +76,19 @@ class Transport:
     def _create_client(self) -> "AsyncOpenAI":
         import openai  # Slow to import, and many jobs need no model.
 
-        url = urlsplit(self._settings.url)
+        from kfc_llm.carrier import Carrier
+
+        url, carrier = urlsplit(self._settings.url), Carrier(self._reply_limit)
+        # Here, a proxy that cannot be used is bad input and no outage, and certificates load off the event loop.
+        carrier.route(self._settings.url)
         return openai.AsyncOpenAI(
             base_url=url._replace(query="", fragment="").geturl(),
             default_query=dict(parse_qsl(url.query)),
             api_key=self._settings.key or "none",
             timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
             max_retries=0,
+            default_headers=ACCEPTED,
+            http_client=openai.DefaultAsyncHttpxClient(transport=carrier),
         )
 
     async def _exchange(self, response: Awaitable[bytes], seconds: float) -> Answer:
@@ -92,7 +101,7 @@ class Transport:
             return self._answer(error.status_code, error.response.content, error.response.headers)
         except TimeoutError:
             raise NoAnswer(f"no reply within {round(seconds, 1):g} s") from None
-        except openai.APIError as error:
+        except (openai.APIError, BadBody) as error:
             raise NoAnswer(one_line(self._settings.redact(_root_cause(error)))) from None
 
     def _answer(self, status: int, content: bytes, headers: Mapping[str, str]) -> Answer:

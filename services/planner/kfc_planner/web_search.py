@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import BaseModel, Field
 
+from kfc_runtime.bodies import ACCEPTED, BadBody, read_body
+from kfc_runtime.proxies import proxy_for, route_to
 from kfc_schemas.errors import BadCall
 from kfc_schemas.text import one_line
 
@@ -40,21 +42,22 @@ class WebSearch:
 
         url = httpx.URL(self.searxng_url)
         url = url.copy_with(path=url.path.rstrip("/").removesuffix("/search") + "/search")
-        body = b""
         try:
+            proxy = proxy_for(str(url))
+            transport = httpx.AsyncHTTPTransport(proxy=proxy.url if proxy else None)
             async with (
                 asyncio.timeout(_SECONDS),
-                httpx.AsyncClient(timeout=None) as client,
+                httpx.AsyncClient(timeout=None, headers=ACCEPTED, transport=transport) as client,
                 client.stream("GET", url.copy_merge_params({"q": query, "format": "json"})) as response,
             ):
                 if response.status_code != 200:
                     raise _failure(f"answered HTTP {response.status_code}{_HINTS.get(response.status_code, '')}")
-                async for chunk in response.aiter_bytes():
-                    if len(body := body + chunk) > _MAX_BYTES:
-                        raise _failure("sent too much")
-            return json.loads(body)
+                encoding = response.headers.get("content-encoding", "")
+                return json.loads(await read_body(response.aiter_raw(), encoding, _MAX_BYTES, "it"))
+        except BadBody as error:
+            raise _failure(f"sent too much, or in a damaged form: {error}") from None
         except (httpx.HTTPError, TimeoutError) as error:
-            raise _failure(f"did not answer ({type(error).__name__})") from None
+            raise _failure(f"did not answer ({type(error).__name__}){route_to(str(url))}") from None
         except ValueError:
             return None
 

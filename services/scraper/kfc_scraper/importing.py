@@ -1,20 +1,26 @@
 """The cases in a file or a repository, whatever its format."""
 
+import os
+import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
-from kfc_crash.decoding import read_blocks
+from kfc_crash.decoding import MAX_BYTES, read_blocks, unpacks_to_more
 from kfc_history.cases import Case
 from kfc_schemas.errors import BadInput
+from kfc_schemas.sizes import MIB, in_units
 from kfc_scraper import gitlog, mails
 from kfc_scraper.mails import OnProblem
 from kfc_scraper.records import read_records
 from kfc_scraper.threads import cases_in
 
 _LINES_SNIFFED = 200
+_ARRAY = re.compile(r"\s*\[\s*(?:[{\]]|$)")
 
 
 def read_cases(path: Path, on_problem: OnProblem) -> Iterator[Case | None]:
@@ -25,9 +31,25 @@ def read_cases(path: Path, on_problem: OnProblem) -> Iterator[Case | None]:
                 yield from gitlog.read_log(lines, on_problem)
         else:
             with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-                yield from _by_format(_whole_lines(read_blocks(file)), on_problem)
+                yield from _from_file(file, on_problem)
     except OSError as error:
         raise BadInput(str(error.strerror)) from None
+
+
+def _from_file(file: IO[bytes], on_problem: OnProblem) -> Iterator[Case | None]:
+    """The size is known before anything is parsed, as all mails of an mbox are held until its threads are whole."""
+    if not file.seekable():
+        with tempfile.TemporaryFile() as copy:
+            while copy.tell() <= MAX_BYTES and (chunk := file.read(MIB)):
+                copy.write(chunk)
+            copy.seek(0)
+            yield from _from_file(copy, on_problem)
+        return
+    start = file.tell()
+    if file.seek(0, os.SEEK_END) - file.seek(start) > MAX_BYTES or unpacks_to_more(file, MAX_BYTES):
+        raise BadInput(f"it is larger than the limit of {in_units(MAX_BYTES)}; import it in parts")
+    file.seek(start)
+    yield from _by_format(_whole_lines(read_blocks(file)), on_problem)
 
 
 def _by_format(lines: Iterator[str], on_problem: OnProblem) -> Iterable[Case | None]:
@@ -36,8 +58,10 @@ def _by_format(lines: Iterator[str], on_problem: OnProblem) -> Iterable[Case | N
     written = [line for line in head if line.strip()]
     if not written:
         raise BadInput("it is empty")
-    if written[0].strip() in ("[", "{") or written[0].lstrip().startswith("[{"):
-        raise BadInput("it is JSON, but not one record a line; convert it with `jq -c`")
+    if _ARRAY.match(written[0]):
+        raise BadInput("it is a JSON array, not one record a line; convert it with `jq -c '.[]'`")
+    if written[0].strip() == "{":
+        raise BadInput("it is JSON, but not one record a line; convert it with `jq -c .`")
     for line in written:
         if line.lstrip().startswith("{"):
             return read_records(everything, on_problem)
@@ -50,9 +74,12 @@ def _by_format(lines: Iterator[str], on_problem: OnProblem) -> Iterable[Case | N
 
 def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
     """A record is one line, however long."""
-    rest = ""
+    begun: list[str] = []
     for block in blocks:
-        *lines, rest = (rest + block).split("\n")
-        yield from lines
-    if rest:
-        yield rest
+        *lines, rest = block.split("\n")
+        if lines:
+            lines[0], begun = "".join([*begun, lines[0]]), []
+            yield from lines
+        begun.append(rest)
+    if last := "".join(begun):
+        yield last

@@ -9,10 +9,11 @@ from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.message import Message
 
-from kfc_crash.decoding import decode, tidy
+from kfc_crash.decoding import TooLarge, decode, tidy
 from kfc_crash.documents import unflowed
 from kfc_history.cases import Fix
 from kfc_schemas.errors import BadInput
+from kfc_schemas.sizes import MAX_MAIL_BYTES, in_units
 from kfc_schemas.text import readable
 from kfc_scraper.texts import fix_of, iso_date, own_words, split_diff, syzbot_ids
 
@@ -24,8 +25,8 @@ HEADER = re.compile(
     r"(?:From|To|Date|Subject|Message-ID|MIME-Version|Received|Return-Path|Delivered-To|Content-Type|X-[\w-]+):", re.I
 )
 
-_MAX_PART_BYTES = 32 << 20
 _TEXT_FILE = re.compile(r"\.(?:patch|diff|txt|log)(?:\.gz)?$|^dmesg", re.I)
+_ESCAPED_FROM = re.compile(r">+From ")
 _MESSAGE_ID = re.compile(r"<([^<>\s]+)>")
 _TAGS = re.compile(r"^(?:\s*(?:\[[^]]*\]|(?:Re|Fwd?|Aw):))*\s*", re.I)
 _REPLY = re.compile(r"(?:\s*\[[^]]*\])*\s*(?:Re|Aw):", re.I)
@@ -76,23 +77,26 @@ def read_mbox(lines: Iterable[str], on_problem: OnProblem) -> Iterator[Mail]:
     """One mail with no `From ` line is an mbox too."""
     for number, sender, body in _messages(lines):
         try:
-            yield _mail(email.message_from_bytes("\n".join(body).encode(errors="backslashreplace")), sender)
+            if len(body) > MAX_MAIL_BYTES:
+                raise BadInput(f"the mail is larger than the limit of {in_units(MAX_MAIL_BYTES)}")
+            yield _mail(email.message_from_bytes(body.removesuffix(b"\n")), sender)
         except BadInput as error:
             on_problem(number, str(error))
         except RecursionError:
             on_problem(number, "the mail's parts are nested too deeply")
 
 
-def _messages(lines: Iterable[str]) -> Iterator[tuple[int, str, list[str]]]:
-    start, sender = 1, ""
-    body: list[str] = []
+def _messages(lines: Iterable[str]) -> Iterator[tuple[int, str, bytearray]]:
+    """Of a mail that is too large, only enough is kept to show that."""
+    start, sender, body = 1, "", bytearray()
     for number, line in enumerate(lines, 1):
         if separator := SEPARATOR.match(line):
             if body:
                 yield start, sender, body
-            start, sender, body = number, separator[1], []
-        elif body or line.strip():
-            body.append(line[1:] if sender and re.match(r">+From ", line) else line)
+            start, sender, body = number, separator[1], bytearray()
+        elif len(body) <= MAX_MAIL_BYTES and (body or line.strip()):
+            line = line[1:] if sender and _ESCAPED_FROM.match(line) else line
+            body += line[:MAX_MAIL_BYTES].encode(errors="backslashreplace") + b"\n"
     if body:
         yield start, sender, body
 
@@ -107,7 +111,7 @@ def _mail(message: Message, sender: str) -> Mail:
         author=_header(message, "From"),
         date=iso_date(_header(message, "Date")),
         subject=_header(message, "Subject"),
-        body="\n".join(filter(None, map(_text, message.walk()))),
+        body="\n".join(_texts(message)),
         commit=sender if re.fullmatch(r"[0-9a-f]{40}", sender) and sender.strip("0") else "",
     )
 
@@ -120,7 +124,19 @@ def _header(message: Message, name: str) -> str:
     return " ".join(tidy(text).split())
 
 
-def _text(part: Message) -> str:
+def _texts(message: Message) -> Iterator[str]:
+    room = MAX_MAIL_BYTES
+    for part in message.walk():
+        try:
+            text = _text(part, room)
+        except TooLarge:
+            raise BadInput(f"the mail unpacks to more than the limit of {in_units(MAX_MAIL_BYTES)}") from None
+        if text:
+            room -= len(text)
+            yield text
+
+
+def _text(part: Message, limit: int) -> str:
     is_text = part.get_content_maintype() == "text" and part.get_content_subtype() != "html"
     data = part.get_payload(decode=True)
     if not isinstance(data, bytes) or not (is_text or _TEXT_FILE.search(part.get_filename() or "")):
@@ -129,7 +145,7 @@ def _text(part: Message) -> str:
     if str(part.get("Content-Transfer-Encoding")).strip().lower() in ("base64", "quoted-printable"):
         with suppress(LookupError, ValueError):
             data = data.decode(part.get_content_charset("utf-8")).encode()
-    text = decode(data, _MAX_PART_BYTES)
+    text = decode(data, limit)
     if str(part.get_param("format")).lower() == "flowed":
         return unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
     return text

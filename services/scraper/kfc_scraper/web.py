@@ -13,6 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from kfc_crash.decoding import decode
 from kfc_llm.transport import retry_after
+from kfc_runtime.bodies import ACCEPTED, BadBody, read_body
+from kfc_runtime.proxies import Proxy, proxy_for, route_to
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.text import one_line, readable
 from kfc_scraper.records import first_problem
@@ -82,13 +84,14 @@ class Web:
         self._hosts = settings.scraper_hosts.lower().replace(",", " ").split()
         self._may_go_public = self.base == PUBLIC[source] or self.sites.get("git") == PUBLIC["git"]
         self._paces: dict[bytes, _Pace] = {}
-        self._client = httpx.AsyncClient(headers={"User-Agent": USER_AGENT}, timeout=httpx.Timeout(60, connect=10))
+        self._clients: dict[Proxy | None, httpx.AsyncClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._client.aclose()
+        for client in self._clients.values():
+            await client.aclose()
 
     def resolve(self, link: str) -> str:
         """The URL to ask for. A link to a public site leads to its mirror, if one is set."""
@@ -147,13 +150,13 @@ class Web:
             try:
                 response, body = await self._once(url, headers)
             except (httpx.HTTPError, TimeoutError) as error:
-                problem = one_line(str(error)) or "no answer in time"
-                if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) and tries > 1:
+                problem = (one_line(str(error)) or "no answer in time") + route_to(url)
+                if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) and tries > 1:
                     raise SourceError(f"cannot reach {url}: {problem}") from None
             else:
                 if (response.status_code != 429 and not response.is_server_error) or _is_challenge(body):
                     return response, body
-                problem = f"HTTP {response.status_code}"
+                problem = f"HTTP {response.status_code}{route_to(url)}"
                 if response.status_code == 429:
                     problem += " (rate limit)"
                     pace.interval = min(pace.interval * 1.5, max(pace.interval, 60))
@@ -167,13 +170,21 @@ class Web:
             await asyncio.sleep(pause)
 
     async def _once(self, url: str, headers: dict[str, str] | None) -> tuple[httpx.Response, bytes]:
-        body = bytearray()
-        async with asyncio.timeout(REQUEST_SECONDS), self._client.stream("GET", url, headers=headers) as response:
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > MAX_BYTES:
-                    raise Unreadable(f"{url} is larger than the limit of {MAX_BYTES >> 20} MiB")
-        return response, bytes(body)
+        async with asyncio.timeout(REQUEST_SECONDS), self._client(url).stream("GET", url, headers=headers) as response:
+            encoding = response.headers.get("content-encoding", "")
+            try:
+                return response, await read_body(response.aiter_raw(), encoding, MAX_BYTES, url)
+            except BadBody as error:
+                raise Unreadable(str(error)) from None
+
+    def _client(self, url: str) -> httpx.AsyncClient:
+        if (proxy := proxy_for(url)) not in self._clients:
+            self._clients[proxy] = httpx.AsyncClient(
+                headers={"User-Agent": USER_AGENT, **ACCEPTED},
+                timeout=httpx.Timeout(60, connect=10),
+                transport=httpx.AsyncHTTPTransport(proxy=proxy.url if proxy else None),
+            )
+        return self._clients[proxy]
 
     def _pace(self, url: str) -> _Pace:
         interval = self._settings.scraper_interval
@@ -195,7 +206,7 @@ def _accepted(url: str, response: httpx.Response, body: bytes) -> Page:
     if not response.is_success:
         said = one_line(re.sub(r"<[^<>]*>", " ", readable(body[:2000])), 160)
         refusal = Unreadable if response.status_code in (400, 401) else SourceError
-        raise refusal(f"{url} refused the request: HTTP {response.status_code} {said}".rstrip())
+        raise refusal(f"{url}{route_to(url)} refused the request: HTTP {response.status_code} {said}".rstrip())
     if _PAGE.match(body):
         raise ChangedFormat(url, "it is a web page, perhaps a challenge or a login form")
     return Page(url, body)
