@@ -33,7 +33,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     jobs: int = 0
     objects: int = 0
     damaged: list[str] = []
-    """Objects that the store could not give back whole."""
+    """Objects that the store could not give back whole, and `HISTORY` if that could not be read."""
     history: str | None = None
     """The SHA-256 of the database."""
     trees: dict[str, Source] = {}

@@ -18,9 +18,11 @@ from msgspec.structs import replace
 from kfc_bus.copying import LogCopier
 from kfc_bus.shelf import Shelf
 from kfc_history.presence import FILE_NAME
+from kfc_runtime.disk import as_disk_full
 from kfc_schemas import codec
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import CrashSubmitted, JobFinished
+from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Source
 from kfc_workspace import remotes
 from kfc_workspace.shipping import uploaded
@@ -31,7 +33,7 @@ from kfcctl.render.figures import counted
 from kfcctl.render.terminal import note, say, say_json
 from kfcctl.results import check_writable
 from kfcctl.session import Session, open_session
-from kfcctl.upkeep import pins
+from kfcctl.upkeep import pins, reserves
 
 _OBJECTS_AT_ONCE = 8
 
@@ -63,6 +65,7 @@ async def restore(file: Path, as_json: bool) -> None:
             for job, source in archive.manifest.trees.items():
                 await pins.pin(session.home.cache, job, replace(source, parcel=None))
                 await TreeStore(session.home.cache).open(source, archive.trees)
+                await reserves.keep(session.home, job, replace(source, parcel=None))
             await copier.write(archive.copies(), done)
     _report("Restored", archive.manifest, file, as_json)
 
@@ -111,6 +114,7 @@ async def _copy_trees(session: Session, archive: Archive, unfinished: dict[str, 
     for job, source in unfinished.items():
         if source.parcel or remotes.is_url(source.origin):
             continue
+        await reserves.recover(session.home, source)
         if TreeStore(cache).find(source.tree_id):
             archive.manifest.trees[job] = await uploaded(cache, source, archive.trees, lambda line: None)
         else:
@@ -121,11 +125,21 @@ def _copy_history(database: Path, archive: Archive, scratch: Path) -> None:
     if not database.exists():
         return
     with tempfile.NamedTemporaryFile(dir=scratch, prefix=".kfc-history-") as copy:
-        with (
-            contextlib.closing(sqlite3.connect(database)) as live,
-            contextlib.closing(sqlite3.connect(copy.name)) as to,
-        ):
-            live.backup(to)
+        try:
+            with (
+                contextlib.closing(sqlite3.connect(database)) as live,
+                contextlib.closing(sqlite3.connect(copy.name)) as to,
+            ):
+                live.backup(to)
+                # The copy takes pages as they are, so most damage shows only now.
+                if (finding := to.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+                    raise sqlite3.DatabaseError(finding)
+        except sqlite3.Error as error:
+            if full := as_disk_full(error):
+                raise full from None
+            note(f"Left out of the backup: the history in {database} cannot be read ({one_line(str(error))})")
+            archive.manifest.damaged.append(HISTORY)
+            return
         with archive.create(HISTORY) as member:
             shutil.copyfileobj(copy, member)
     archive.manifest.history = archive.digest(HISTORY)
@@ -154,6 +168,11 @@ def _whole(file: Path) -> Iterator[IO[bytes]]:
             sink.flush()
             os.fsync(handle)
         Path(draft).replace(file)
+        folder = os.open(file.absolute().parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
     finally:
         Path(draft).unlink(missing_ok=True)
 

@@ -23,7 +23,7 @@ from kfcctl.render.terminal import note, say, say_json
 from kfcctl.results import Delivery, deliver
 from kfcctl.session import Session, is_embedded, open_session
 from kfcctl.tasks import alongside
-from kfcctl.upkeep import gc, pins
+from kfcctl.upkeep import gc, pins, reserves
 from kfcctl.upkeep.policy import Caps
 from kfcctl.wiring import owning, work_on
 
@@ -99,6 +99,8 @@ async def submit(session: Session, submitted: CrashSubmitted, delivery: Delivery
     async with owning(session, job_id):
         if not travel.must_travel():
             await pins.pin(session.home.cache, job_id, submitted.source)
+            if not session.embedded:
+                await reserves.keep(session.home, job_id, submitted.source)
         await session.bus.log.append(job_id, Entry(SUBMISSION, submitted))
         if not detach:
             return await _see_through(session, job_id, delivery, shown=0)
@@ -122,6 +124,7 @@ async def resume(job_text: str, delivery: Delivery) -> int:
                 replace(task, endpoint_checked=False) if isinstance(task, Repair) else task, job.spec.target
             )
             job = await session.current(job.id)
+            await reserves.recover(session.home, job.spec.source)
             if job.status in ("failed", "cancelled"):
                 await session.bus.log.append(job.id, Entry(start_of(job.epoch + 1), JobResumed()))
             note(f"resuming job {job.id}")

@@ -50,10 +50,15 @@ async def work_on(session: "Session", job_id: str) -> None:
     """Run all services for one owned job, until cancelled."""
     from kfc_bus.host import hosting
     from kfc_runtime import telemetry
+    from kfcctl.upkeep import reserves
 
     log_file = session.home.state / "service-logs" / f"{job_id}.jsonl"
     log_file.parent.mkdir(exist_ok=True)
     # It stays open until the process ends, as loggers keep writing to it.
     telemetry.configure("kfcctl", open_for_logging(log_file))
-    async with hosting(session.bus, create_services(session.home), job=await session.current(job_id)) as host:
+    job = await session.current(job_id)
+    async with (
+        reserves.keeping(session.home, job_id, job.spec.source),
+        hosting(session.bus, create_services(session.home), job=job) as host,
+    ):
         await host.until_broken()

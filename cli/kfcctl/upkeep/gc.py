@@ -15,7 +15,7 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.sizes import in_units
 from kfcctl.render.terminal import note, say, say_json
 from kfcctl.session import Session, open_session
-from kfcctl.upkeep import caches, dumps, pins
+from kfcctl.upkeep import caches, dumps, pins, reserves
 from kfcctl.upkeep.policy import Caps, Entry, Outcome, Policy
 
 EVERY_SECONDS = 600
@@ -34,6 +34,8 @@ async def gc(max_cache: str | None, max_dumps: str | None, unused_days: float, d
         except (InfrastructureError, OSError) as error:
             # A private server cannot start on a full disk, which is when this is needed most.
             note(f"Cannot read the log, so dumps are kept, with all that any job has pinned: {error}")
+        if session and not dry_run:
+            await reserves.release_finished(session.home, session.bus.log)
         needs = await caches.needs_of(cache, session.bus.log if session else None, release=not dry_run)
         policy = Policy(caps.max_cache, unused_days, dry_run)
         outcomes = {"cache": await caches.collect(needs, policy, lambda: note("Waiting for a snapshot to be taken"))}
@@ -59,6 +61,7 @@ async def apply_caps(session: Session, *, to_cache: bool = True, to_dumps: bool 
 
 async def after_job(session: Session) -> None:
     try:
+        await reserves.release_finished(session.home, session.bus.log)
         if removed := await apply_caps(session, to_dumps=session.embedded):
             note(f"Freed {in_units(_total(removed))} to stay within KFC_MAX_CACHE and KFC_MAX_DUMPS")
     except (InfrastructureError, OSError) as error:

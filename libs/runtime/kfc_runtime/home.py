@@ -9,7 +9,7 @@ from pathlib import Path
 from kfc_runtime.settings import Settings
 
 # What is closed one by one in a folder that we must leave open.
-_FOLDERS_OF_STATE = ("log", "server", "owners", "projections", "service-logs", "pins")
+_FOLDERS_OF_STATE = ("log", "server", "owners", "projections", "service-logs", "snapshots", "pins")
 _FOLDERS_OF_CACHE = (
     *("backports", "defects4c", "git-layers", "mails", "pins", "projects", "rooms", "scratch", "trace", "trees"),
     *("validator", "workspaces"),

@@ -102,6 +102,18 @@ class TreeStore:
         tree = self.find(self.id_of(source)) or await self._rebuild(source, pieces)
         return replace(tree, history=await self._history(source))
 
+    async def take_back(self, files: Path) -> str:
+        """Store a copy of a snapshot's `files` again. No file is left out, so a whole copy gets the id that it had."""
+
+        def read(objects: Objects, meter: Meter) -> Index:
+            found = (path for path in files.rglob("*") if path.is_symlink() or not path.is_dir())
+            return take_folder(files, {str(path.relative_to(files)) for path in found}, {}, {}, objects, meter)
+
+        async def intake(_known: Index, objects: Objects, meter: Meter) -> Index:
+            return await in_thread(partial(read, objects, meter), meter.stop)
+
+        return await self._store(str(files), "files", intake, _unseen)
+
     def id_of(self, source: Source) -> str:
         """Empty for a source from the intake that this machine has yet to open."""
         try:
