@@ -1,5 +1,6 @@
 """Reading the files that a job is given, before anything slow starts."""
 
+import io
 import math
 import sys
 from collections.abc import Iterator
@@ -12,15 +13,16 @@ from typing import Any
 import msgspec
 
 from kfc_bus.service import blob_of
-from kfc_crash.decoding import decode
+from kfc_crash.decoding import TooLarge, decode, unpacks_to_more
 from kfc_crash.dumps.formats import format_of
 from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
 from kfc_schemas.errors import BadInput
-from kfc_schemas.sizes import MAX_FILE_BYTES
+from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_UNPACKED_PATCH_BYTES
 from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, Target, Vmcore
 from kfc_schemas.values import Blob, Trajectory
-from kfc_workspace.diffs import PatchDoesNotApply, changes
+from kfc_workspace import mending
+from kfc_workspace.diffs import PatchDoesNotApply
 from kfcctl.debug_info import DebugInfo, read_dump
 from kfcctl.headers import with_local_headers
 from kfcctl.render.terminal import note
@@ -36,7 +38,10 @@ def read_file(path: Path, what: str) -> bytes:
     except OSError as error:
         raise BadInput(f"cannot read the {what} {path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
-        raise BadInput(f"the {what} {path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+        raise TooLarge(f"the {what} {path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    unpacked = MAX_UNPACKED_PATCH_BYTES if what == "patch" else MAX_FILE_BYTES
+    if unpacks_to_more(io.BytesIO(data), unpacked):
+        raise TooLarge(f"the {what} {path} unpacks to more than the limit of {unpacked >> 20} MiB")
     if not data.strip():
         raise BadInput(f"the {what} {path} is empty")
     return data
@@ -57,8 +62,8 @@ class Inputs:
     def add_patch(self, path: Path) -> Blob:
         blob = self._add(path, "patch")
         try:
-            if not changes(self.contents[blob]):
-                raise BadInput(f"{path} is not a patch: it has no unified diff")
+            if not mending.read(self.contents[blob], []):
+                raise BadInput(f"the patch {path} is empty")
         except PatchDoesNotApply as damage:
             raise BadInput(f"cannot read {path}: {damage}") from None
         return blob
@@ -79,6 +84,8 @@ class Inputs:
         return self._keep(read_file(path, what))
 
     def _keep(self, data: bytes) -> Blob:
+        if len(data) > MAX_FILE_BYTES:
+            raise TooLarge(f"a file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB once it is read as text")
         blob = blob_of(data)
         self.contents[blob] = data
         return blob

@@ -17,6 +17,7 @@ from kfc_runtime import telemetry
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
 from kfcctl import health, probes
+from kfcctl.admitting import check_files
 from kfcctl.render.terminal import say, say_json
 from kfcctl.session import is_embedded, open_session
 from kfcctl.tasks import alongside
@@ -51,7 +52,9 @@ async def serve(asked: Sequence[str], health_address: str | None = None) -> None
             log.info("answering probes", port=await stack.enter_async_context(probes.answering(*address, readiness)))
         session = await stack.enter_async_context(open_session())
         services, delivery = create_services(session.home, names), Delivery(ack_wait=settings.ack_wait)
-        host = await stack.enter_async_context(hosting(session.bus, services, delivery=delivery))
+        host = await stack.enter_async_context(
+            hosting(session.bus, services, delivery=delivery, check_files=check_files)
+        )
         readiness.client = session.bus.client
         log.info("serving", services=names, server=session.server)
         await alongside(host.until_broken(), alongside(gc.while_serving(session, names), _sigterm()))

@@ -41,7 +41,7 @@ def document() -> dict[str, Any]:
     channels = {
         "object": _channel(
             f"{intake.OBJECT}.{{digest}}.{{offset}}",
-            f"A file of up to {in_units(MAX_FILE_BYTES)}, in chunks that follow each other. An empty file needs none.",
+            f"A file of up to {in_units(MAX_FILE_BYTES)}, in chunks that follow each other.",
             {
                 "digest": {"description": "The SHA-256 of the whole file, in lower-case hex."},
                 "offset": {"description": "Where the chunk starts, in bytes, in decimal. The first is at 0."},

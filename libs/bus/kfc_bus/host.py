@@ -10,7 +10,7 @@ from kfc_bus.connection import Bus
 from kfc_bus.consumer import Consumer, Delivery
 from kfc_bus.decider import Decider
 from kfc_bus.depths import measuring, report_depths
-from kfc_bus.intake import Intake
+from kfc_bus.intake import FileCheck, Intake
 from kfc_bus.presence import present
 from kfc_bus.service import Outlet, Service
 from kfc_bus.worker import Responder
@@ -64,7 +64,12 @@ def consumers_of(bus: Bus, service: Service, delivery: Delivery, job: Job | None
 
 @contextlib.asynccontextmanager
 async def hosting(
-    bus: Bus, services: Sequence[Service], *, job: Job | None = None, delivery: Delivery | None = None
+    bus: Bus,
+    services: Sequence[Service],
+    *,
+    job: Job | None = None,
+    delivery: Delivery | None = None,
+    check_files: FileCheck | None = None,
 ) -> AsyncIterator[Host]:
     """Serve every job, or only `job`, which the caller must own."""
     delivery = delivery or Delivery()
@@ -81,7 +86,7 @@ async def hosting(
         watchers = [service.watch(outlet) for service in services if service.watch and job is None]
         if job is None and any(service.decide for service in services):
             watchers.append(keep_shared(bus))
-            watchers.append(Intake(bus.client, outlet).serve())
+            watchers.append(Intake(bus.client, outlet, check_files).serve())
             if measuring():
                 watchers.append(report_depths(bus.client.jetstream()))
         host = Host(consumers, watchers)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable, Callable
 
 import msgspec
 import nats.errors
@@ -17,6 +18,7 @@ from kfc_bus.service import Outlet, blob_of
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_schemas.address import SUBMISSION, Entry
 from kfc_schemas.errors import KfcError
+from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.intake import (
     ANSWER,
     OBJECT,
@@ -39,6 +41,9 @@ KEPT_DAYS = 7
 _ACK_SECONDS = 60
 _PAUSE_SECONDS = 5
 
+FileCheck = Callable[[CrashSubmitted, Callable[[Blob], Awaitable[bytes]]], Awaitable[None]]
+"""Given a submission and a way to read its files. Raises `Rejected`."""
+
 _log = structlog.get_logger()
 
 
@@ -53,7 +58,8 @@ def stream_config(replicas: int) -> api.StreamConfig:
 
 
 class Intake:
-    def __init__(self, client: Client, outlet: Outlet) -> None:
+    def __init__(self, client: Client, outlet: Outlet, check_files: FileCheck | None = None) -> None:
+        self._check_files = check_files
         self._client = client
         self._js = client.jetstream()
         self._outlet = outlet
@@ -110,6 +116,8 @@ class Intake:
         job = job_for(key)
         submitted = admit(message.data, self._remotes.allow)
         if await self._outlet.log.at(job, SUBMISSION) is None:
+            if self._check_files:
+                await self._check_files(submitted, self._assembled)
             for blob in blobs_in(submitted):
                 await self._outlet.blobs.put(await self._assembled(blob))
                 await message.in_progress()

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from kfc_bus.service import Blobs
+from kfc_runtime.process import Capture
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall, ToolResult
 from kfc_schemas.sizes import MAX_OUTPUT_CHARS as MAX_OUTPUT_CHARS
@@ -72,5 +73,12 @@ async def run_tool(tools: Sequence[Tool], call: ToolCall, blobs: Blobs) -> ToolR
         output=clip(output.text, MAX_OUTPUT_CHARS),
         error=output.error,
         timed_out=output.timed_out,
-        full_output=await blobs.put(output.text.encode(errors="backslashreplace")) if clipped else None,
+        full_output=await blobs.put(_storable(output.text)) if clipped else None,
     )
+
+
+def _storable(text: str) -> bytes:
+    """As text, a byte that is not UTF-8 takes four."""
+    capture = Capture()
+    capture.add(text.encode(errors="backslashreplace"))
+    return capture.value()

@@ -18,6 +18,7 @@ from kfc_schemas.text import readable
 
 # Debian puts daemons and mkfs here, outside an ordinary user's PATH.
 _SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"
+_MARK_BYTES = 48
 
 Argv = Sequence[str | Path]
 Listener = Callable[[bytes], None]
@@ -58,8 +59,12 @@ class Capture:
             del self._tail[:excess]
 
     def value(self) -> bytes:
-        gap = f"\n[... {self._dropped} bytes left out ...]\n".encode() if self._dropped else b""
-        return bytes(self._head) + gap + bytes(self._tail)
+        if not self._dropped:
+            return bytes(self._head + self._tail)
+        # The mark takes its room from the head, so that the whole stays within the limit.
+        cut = min(_MARK_BYTES, len(self._head) // 2)
+        gap = f"\n[... {self._dropped + cut} bytes left out ...]\n".encode()
+        return bytes(self._head[: len(self._head) - cut]) + gap + bytes(self._tail)
 
 
 def find_program(name: str) -> str | None:

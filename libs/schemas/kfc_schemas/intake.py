@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Iterator
+from datetime import date
 from enum import StrEnum
 from typing import Any
 
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
 from kfc_schemas.project import VARIABLE_NAME, ProjectTarget
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, MAX_TREE_BYTES, in_units
-from kfc_schemas.spec import KernelTarget, Repair
+from kfc_schemas.spec import KernelTarget, Repair, Task
 from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Source, Value
 
@@ -33,6 +34,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "memory_mib": (128, 1 << 16),
     "context_tokens": (1000, 10**8),
     "tokens": (1, 10**10),
+    "experiments": (0, 10_000),
     **dict.fromkeys(("steps", "rounds", "runs", "max_runs", "baseline_runs"), (1, 10_000)),
     **dict.fromkeys(("dollars", "input", "output", "cached", "cache_write"), (0, 10**6)),
     **dict.fromkeys(("seconds", "model_seconds", "tool_seconds", "command_seconds"), (0.1, 10**6)),
@@ -104,10 +106,9 @@ def admit(payload: bytes, may_fetch: Callable[[str], bool]) -> CrashSubmitted:
     for path, name, value in _fields(submitted):
         _check_field(path, name, value)
     _check_target(submitted.target)
-    task = submitted.task
+    _check_task(task := submitted.task, submitted.target)
+    _check_day(submitted.cutoff.before)
     if isinstance(task, Repair):
-        if (task.driver == "replay") != (task.trajectory is not None):
-            raise Rejected(Reason.BAD_FIELD, "the driver `replay` and $.task.trajectory go together")
         task = replace(task, endpoint_checked=False)
     title = one_line(submitted.title) if submitted.title else None
     return replace(submitted, source=_source(submitted.source, may_fetch), task=task, title=title)
@@ -164,6 +165,8 @@ def _check_field(path: str, name: str, value: object) -> None:
         raise Rejected(Reason.TOO_LARGE, f"{path} is larger than the limit of {in_units(MAX_FILE_BYTES)}")
     if isinstance(value, int | float) and name in RANGES and not RANGES[name][0] <= value <= RANGES[name][1]:
         raise Rejected(Reason.BAD_FIELD, "{} must be from {:g} to {:g}".format(path, *RANGES[name]))
+    if name == "test_ids" and not str(value).isprintable():
+        raise Rejected(Reason.BAD_FIELD, f"{path} holds {value!r:.80}, which is not a test id")
     if isinstance(value, str) and not re.fullmatch(PATTERNS.get(name, r"[^\x00]*"), value, re.ASCII):
         rule = f"must match {PATTERNS[name]}" if name in PATTERNS else "holds a NUL"
         raise Rejected(Reason.BAD_FIELD, f"{path} {rule}")
@@ -177,6 +180,24 @@ def _check_target(target: KernelTarget | ProjectTarget) -> None:
     for name, value in target.variables.items() if isinstance(target, ProjectTarget) else ():
         if not VARIABLE_NAME.fullmatch(name) or "\0" in value:
             raise Rejected(Reason.BAD_FIELD, f"$.target.variables: {one_line(name, 80)!r} cannot be set")
+
+
+def _check_task(task: Task, target: KernelTarget | ProjectTarget) -> None:
+    if not isinstance(task, Repair):
+        if isinstance(target, KernelTarget) and not target.repro:
+            raise Rejected(Reason.BAD_FIELD, "validating a kernel patch needs $.target.repro")
+    elif (task.driver == "replay") != (task.trajectory is not None):
+        raise Rejected(Reason.BAD_FIELD, "the driver `replay` and $.task.trajectory go together")
+    elif task.driver == "history" and not (task.aids.planner and isinstance(target, KernelTarget)):
+        raise Rejected(Reason.BAD_FIELD, "the driver `history` needs a kernel and $.task.aids.planner")
+
+
+def _check_day(before: str | None) -> None:
+    try:
+        if before is not None:
+            date.fromisoformat(before)
+    except ValueError:
+        raise Rejected(Reason.BAD_FIELD, f"$.cutoff.before: there is no day {before}") from None
 
 
 def _source(source: Source, may_fetch: Callable[[str], bool]) -> Source:

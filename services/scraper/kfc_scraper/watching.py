@@ -14,6 +14,7 @@ from kfc_runtime.home import Home, SharedDisk
 from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.events import BudgetSpent, CrashSubmitted
+from kfc_schemas.sizes import MAX_FILE_BYTES, in_units
 from kfc_schemas.spec import Aids, KernelTarget, Limits, Repair
 from kfc_schemas.text import one_line
 from kfc_scraper import background, reproduction, syzbot
@@ -89,6 +90,8 @@ class Watcher:
         repro, report = await web.text(crash.repro_link), await reproduction.report_of(web, crash)
         if not repro.strip():
             raise BadInput("its reproducer is empty")
+        if any(len(text.encode()) > MAX_FILE_BYTES for text in (config, repro, report)):
+            raise BadInput(f"one of its files is larger than the limit of {in_units(MAX_FILE_BYTES)}")
         tree = self._settings.scraper_clone or await reproduction.git_url(web, crash.repository)
         source = await self._trees.snapshot(tree, reproduction.commit_of(crash))
         if self._settings.scraper_clone and not SharedDisk.load().shared_disk:
