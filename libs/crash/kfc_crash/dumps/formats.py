@@ -1,12 +1,16 @@
 """Telling a dump by its content, and what can be learned from it without debug info."""
 
+import io
 import os
 import re
 import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
 from kfc_crash import elf
+from kfc_crash.dumps.flattened import Unflattened
 from kfc_crash.vmlinux import BANNER
 from kfc_schemas.errors import BadInput
 
@@ -15,7 +19,6 @@ Format = Literal["elf", "kdump", "flattened"]
 _VMCOREINFO = re.compile(rb"OSRELEASE=(\d[!-~]*)[\n -~]*")
 _CHUNK = 8 << 20
 _OVERLAP = 1 << 16
-_FLAT_HEADER = 4096
 _KDUMP_HEADER = struct.Struct("<424xIiiI")
 _INCOMPLETE = 8
 _PAGE_ENTRY = struct.Struct("<QI12x")
@@ -44,15 +47,13 @@ def require_readable_format(path: Path) -> None:
         raise BadInput("it is not a file that can be read" if path.exists() else "there is no such file")
     if found is None:
         raise BadInput("it is neither an ELF core nor a compressed kdump file")
-    if found == "flattened":
-        raise BadInput("it is a dump in makedumpfile's flattened format; convert it with `makedumpfile -R NEW < FILE`")
 
 
 def require_whole(path: Path) -> None:
-    with path.open("rb") as file:
+    with opened(path) as file:
         size = file.seek(0, os.SEEK_END)
         try:
-            needed = _elf_end(file) if format_of(path) == "elf" else _kdump_end(file, size)
+            needed = _elf_end(file) if is_elf(file) else _kdump_end(file, size)
         except (EOFError, struct.error):
             raise BadInput(f"the dump is truncated: it ends within its headers, after {size:,} bytes") from None
     if size < needed:
@@ -70,24 +71,25 @@ def release(path: Path) -> str | None:
     return found[1].decode() if found else None
 
 
-def unflatten(flat: IO[bytes], whole: IO[bytes]) -> None:
-    """A flattened dump is a list of writes to the real one, ended by a negative offset."""
-    flat.seek(_FLAT_HEADER)
-    while len(header := flat.read(16)) == 16:
-        offset, size = struct.unpack(">qq", header)
-        if offset < 0:
-            return
-        whole.seek(offset)
-        whole.write(flat.read(size))
-    raise BadInput("the dump is truncated: its last record is missing")
+def is_elf(file: IO[bytes]) -> bool:
+    file.seek(0)
+    return elf.kind_of(file.read(32)) == elf.CORE
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """A flattened dump reads as the one that it stands for."""
+    with path.open("rb") as file:
+        yield io.BufferedReader(Unflattened(file)) if format_of(path) == "flattened" else file
 
 
 def _search(path: Path, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
     """Past its headers, a compressed dump has nothing to find."""
-    end = path.stat().st_size if format_of(path) == "elf" else _CHUNK
-    with path.open("rb") as file:
+    with opened(path) as file:
+        end = min(file.seek(0, os.SEEK_END), path.stat().st_size) if is_elf(file) else _CHUNK
         for start in range(0, end, _CHUNK):
-            found = pattern.search(os.pread(file.fileno(), _CHUNK + _OVERLAP, start))
+            file.seek(start)
+            found = pattern.search(file.read(_CHUNK + _OVERLAP))
             if found and found.start() < _CHUNK:
                 return found
     return None

@@ -5,7 +5,7 @@ from pathlib import Path
 import structlog
 
 from kfc_bus.service import Blobs
-from kfc_crash.dumps.formats import unflatten
+from kfc_crash.dumps.flattened import unflatten
 from kfc_schemas.errors import KfcError
 from kfc_schemas.sizes import MAX_DUMP_BYTES
 from kfc_schemas.values import Blob
