@@ -17,6 +17,7 @@ from kfc_crash.decoding import TooLarge, decode, unpacks_to_more
 from kfc_crash.dumps.formats import format_of
 from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
+from kfc_runtime.keys import own_mask
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_UNPACKED_PATCH_BYTES
 from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, Target, Vmcore
@@ -86,6 +87,7 @@ class Inputs:
     def _keep(self, data: bytes) -> Blob:
         if len(data) > MAX_FILE_BYTES:
             raise TooLarge(f"a file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB once it is read as text")
+        data = own_mask()(data)
         blob = blob_of(data)
         self.contents[blob] = data
         return blob

@@ -7,9 +7,6 @@ from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import VARIABLE_NAME, EnvironmentChoice, ProjectTarget
 from kfc_schemas.text import one_line
-from kfc_schemas.values import Blob
-from kfc_validator.project.normalise import looks_like_patch
-from kfc_workspace.diffs import PatchDoesNotApply
 from kfcctl.commands.repairing import given
 from kfcctl.inputs import Inputs, read_file
 
@@ -39,16 +36,6 @@ class ProjectFiles(Inputs):
             variables=dict(map(_variable, params["env"] or ())),
             **given(command_seconds=params["command_timeout"], test_seconds=params["test_timeout"]),
         )
-
-    def add_patch(self, path: Path) -> Blob:
-        """A damaged diff gets a verdict, since the validator may be able to mend it."""
-        blob = self._add(path, "patch")
-        try:
-            if not looks_like_patch(self.contents[blob]):
-                raise BadInput(f"{path} is not a patch: it has no unified diff")
-        except PatchDoesNotApply as damage:
-            raise BadInput(f"cannot read {path}: {damage}") from None
-        return blob
 
 
 def _checked_id(text: str) -> str:

@@ -18,6 +18,7 @@ from kfc_schemas.values import Source
 from kfc_scraper.syzbot_mail import reporter_in
 from kfc_workspace import remotes
 from kfc_workspace.git import READ_ONLY, clean_environment, git, users_environment
+from kfc_workspace.mending import apply_mended
 from kfc_workspace.scan import Change, render
 from kfc_workspace.trees import Tree
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
@@ -104,7 +105,7 @@ async def _changes(tree: Tree, patch: bytes, past: Past | None, scratch: Path) -
     """As the validator applied them, by their paths in the repository, and whether they fit its commit."""
     workspace = Workspace(tree, scratch / "workspace")
     try:
-        await workspace.apply(patch)
+        await apply_mended(workspace, patch)
     except PatchDoesNotApply as refusal:
         raise BadInput(f"the patch does not apply to the job's tree, so no mail can hold it: {refusal}") from None
     prefix = tree.history.prefix if tree.history else ""

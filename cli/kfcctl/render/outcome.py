@@ -147,8 +147,6 @@ def _project_rows(baseline: ProjectBaseline, reason: str) -> Iterator[Row]:
 
 
 def _patched_project_rows(label: str, evidence: ProjectEvidence) -> Iterator[Row]:
-    if evidence.normalisations:
-        yield "Diff", "; ".join(evidence.normalisations)
     if evidence.targets:
         passing = sum(standing == "passed" for standing in evidence.targets.values())
         targets = f"{passing} of {counted(len(evidence.targets), 'target')} passed"
@@ -157,6 +155,8 @@ def _patched_project_rows(label: str, evidence: ProjectEvidence) -> Iterator[Row
 
 def _validation_rows(label: str, validation: ValidationDone) -> Iterator[Row]:
     evidence = validation.evidence
+    if evidence and evidence.normalisations and label == "Patched":
+        yield "Diff", "; ".join(evidence.normalisations)
     if isinstance(evidence, ProjectEvidence):
         yield from _patched_project_rows(label, evidence)
     if not isinstance(evidence, KernelEvidence):

@@ -103,6 +103,9 @@ class KernelEvidence(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     """Runs that the statistics do not count: those that trace system calls or confirm a leak."""
     baseline: KernelBaseline | None = None
     """Set when the patch needed another kernel than the job's baseline has. The runs are then compared with this."""
+    diff: Blob | None = None
+    """The patch as it was applied, in git's form."""
+    normalisations: tuple[str, ...] = ()
 
     @property
     def clean_runs(self) -> int:

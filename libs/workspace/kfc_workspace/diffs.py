@@ -1,7 +1,6 @@
 """Reading patches as people save them."""
 
 import codecs
-import email
 import gzip
 import io
 import re
@@ -16,33 +15,27 @@ from kfc_schemas.text import one_line
 from kfc_workspace.git import unquote
 
 _NO_FILE = "/dev/null"
-_HUNK = re.compile(rb"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
-_CRLF_HEADER = re.compile(rb"^(diff --git |@@ -\d).*\r$", re.MULTILINE)
-_MAIL_START = re.compile(rb"^(?=From \S+ +\w{3} \w{3} [ \d]\d )", re.MULTILINE)
-_ENCODED_MAIL = re.compile(rb"^content-transfer-encoding: *(quoted-printable|base64)", re.MULTILINE | re.IGNORECASE)
+_CRLF_HEADER = re.compile(rb"^(diff --git |@@ -\d|--- .*\n\+\+\+ .*\n@@).*\r$", re.MULTILINE)
 _NAMES = re.compile(rb'^--- "?([^\t\n]*).*\n\+\+\+ "?([^\t\n]*)|^diff --git "?(\S+) "?(\S+)$', re.MULTILINE)
 
 
 class PatchDoesNotApply(KfcError):
-    """The message gives git's reason."""
+    """The message says why."""
 
 
-def readings(diff: bytes) -> list[bytes]:
-    """What the author may have meant, likeliest first. None for an empty patch."""
-    diff = _from_mail(_as_utf8(_unpacked(diff)))
+def as_text(diff: bytes) -> bytes:
+    """Unpacked, not in UTF-16, and with the line ends that it had before it was saved. Empty for an empty patch."""
+    diff = _as_utf8(_unpacked(diff))
     if not diff.strip():
-        return []
+        return b""
     if b"\n" not in diff:
         diff = diff.replace(b"\r", b"\n")
-    if not _CRLF_HEADER.search(diff):
-        return [diff if diff.endswith(b"\n") else diff + b"\n"]
-    # Saving the patch changed its line ends, which hides whether the files that it patches have CRLF too.
-    plain = diff.replace(b"\r\n", b"\n")
-    plain = plain if plain.endswith(b"\n") else plain.removesuffix(b"\r") + b"\n"
-    return [plain, _with_crlf_hunks(plain)]
+    diff = diff if diff.endswith(b"\n") else diff + b"\n"
+    # That hides whether the files that it patches have CRLF too, which only they can tell.
+    return diff.replace(b"\r\n", b"\n") if _CRLF_HEADER.search(diff) else diff
 
 
-def likely_strip(reading: bytes) -> int:
+def _likely_strip(reading: bytes) -> int:
     """Whether names start with a folder that is not part of the tree, as `a/` and `b/` or `old/` and `new/` are."""
     names = _NAMES.search(reading)
     if names is None:
@@ -59,8 +52,8 @@ def changes(diff: bytes) -> PatchSet:
 
     For a patch that git did not write, that path is a guess; `Workspace.diff()` gives a form that needs none.
     """
-    reading = next(iter(readings(diff)), b"")
-    strip = likely_strip(reading)
+    reading = as_text(diff)
+    strip = _likely_strip(reading)
     try:
         files = PatchSet(reading.decode(errors="backslashreplace"))
     except UnidiffParseError as error:
@@ -105,29 +98,3 @@ def _as_utf8(data: bytes) -> bytes:
         return data.decode(encoding).encode()
     except UnicodeError:
         raise PatchDoesNotApply("the patch starts as UTF-16 text but does not go on as such") from None
-
-
-def _from_mail(data: bytes) -> bytes:
-    if not _ENCODED_MAIL.search(data):
-        return data
-    bodies = []
-    for mail in _MAIL_START.split(data):
-        for part in email.message_from_bytes(mail).walk():
-            if isinstance(body := part.get_payload(decode=True), bytes) and body:
-                bodies.append(body if body.endswith(b"\n") else body + b"\n")
-    return b"".join(bodies)
-
-
-def _with_crlf_hunks(diff: bytes) -> bytes:
-    lines = diff.split(b"\n")
-    old = new = 0
-    for number, line in enumerate(lines[:-1]):
-        if old <= 0 and new <= 0:
-            if hunk := _HUNK.match(line):
-                old, new = (int(count or 1) for count in hunk.groups())
-        elif not line.startswith(b"\\"):
-            old -= not line.startswith(b"+")
-            new -= not line.startswith(b"-")
-            if not lines[number + 1].startswith(b"\\"):
-                lines[number] = (line or b" ") + b"\r"
-    return b"\n".join(lines)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from kfc_workspace.confine import Overlay
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.files import File, Mode, remove_tree
 from kfc_workspace.layers import MOUNT_POINT, Layers, OutsideWorkspace, os_error
-from kfc_workspace.patching import apply_patch
+from kfc_workspace.patching import apply_patch, put_files, require_plain
 from kfc_workspace.scan import Change, DiffTooLarge, Scan, render
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import Tree
@@ -74,9 +75,28 @@ class Workspace:
         is_new = self._layers.locate(plain) and not os.path.lexists(self.tree.path / plain)
         return bool(is_new) and self._scan().leaves_out(plain)
 
+    def has(self, path: str) -> bool:
+        """Like `get` and `put`, this takes a path as a patch has it: a plain one, in which no link is followed."""
+        try:
+            require_plain(path)
+        except PatchDoesNotApply:
+            return False
+        return bool(self._layers.locate(path))
+
+    def get(self, path: str) -> File | None:
+        require_plain(path)
+        return self._layers.get(path)
+
+    def put(self, files: Mapping[str, File | None]) -> None:
+        """As `apply`. None deletes a file."""
+        self._keep(put_files(self._layers, files))
+
     async def apply(self, diff: bytes) -> None:
-        """All or nothing; an empty patch changes nothing. Files that it creates stay in `diff`, even if ignored."""
-        if created := await apply_patch(self._layers, diff, self._scratch):
+        """All or nothing, for a diff as git writes it. Files that it creates stay in `diff`, even if ignored."""
+        self._keep(await apply_patch(self._layers, diff, self._scratch))
+
+    def _keep(self, created: set[str]) -> None:
+        if created:
             with self._kept_file.open("ab") as file:
                 file.writelines(os.fsencode(path) + b"\0" for path in created)
 

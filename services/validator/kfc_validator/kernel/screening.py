@@ -10,6 +10,7 @@ from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Verdict
 from kfc_validator.storage import Storage
 from kfc_workspace import kbuild, links
+from kfc_workspace.mending import apply_mended
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import TreeStore
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
@@ -45,7 +46,7 @@ async def _misfit(trees: TreeStore, storage: Storage, patch: Blob, work: Work) -
         return None
     async with storage.scratch() as folder:
         try:
-            await Workspace(tree, folder).apply(await work.blobs.get(patch))
+            await apply_mended(Workspace(tree, folder), await work.blobs.get(patch), work.job.spec.source.origin)
         except PatchDoesNotApply as refusal:
             return str(refusal)
     return None

@@ -33,6 +33,7 @@ from kfc_validator.kernel.verdict import Judgement
 from kfc_validator.kernel.vm.guests import Guests, Setup
 from kfc_validator.kernel.whole_config import compile_whole
 from kfc_workspace.diffs import PatchDoesNotApply
+from kfc_workspace.mending import mended
 from kfc_workspace.threads import in_thread
 from kfc_workspace.workspace import DiffTooLarge
 
@@ -81,13 +82,20 @@ class _Trial:
         if self._done.verdict:
             return Judgement(self._done.verdict, self._done.reason)
         try:
-            judgement = await self._judge(diff)
+            judgement = await self._judge(await self._in_gits_form(diff))
             return dataclasses.replace(judgement, reason=judgement.reason + verdict.on_kernel(self._baseline))
         except PatchDoesNotApply as refusal:
             reason = f"the patch does not apply: {one_line(str(refusal))}"
             return Judgement(Verdict.DOES_NOT_APPLY, reason, str(refusal))
         except DiffTooLarge as error:
             raise BadInput(str(error)) from None
+
+    async def _in_gits_form(self, diff: bytes) -> bytes:
+        work = self._work
+        async with self._bench.storage.scratch() as folder:
+            patch = await mended(await self._bench.tree(work), diff, work.job.spec.source.origin, folder)
+        self.evidence = replace(self.evidence, diff=await work.blobs.put(patch.diff), normalisations=patch.actions)
+        return patch.diff
 
     async def _judge(self, diff: bytes) -> Judgement:
         bench, work = self._bench, self._work
