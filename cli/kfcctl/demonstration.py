@@ -61,7 +61,7 @@ def _announce(what: str, replay: bool) -> str | None:
 
 def _get_requirements(needs: list[Requirement], install: bool) -> None:
     missing = health.problems(needs)
-    if missing and (
+    if health.installable(missing) and (
         install or (sys.stdin.isatty() and typer.confirm(f"Run `{health.install_command(missing)}`?", err=True))
     ):
         health.install(missing)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.home import Home
+from kfc_runtime.settings import unread_settings
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.project import EnvironmentChoice, ProjectTarget
 from kfcctl import exits, health
@@ -33,7 +34,7 @@ async def doctor(install: bool, as_json: bool, project: str | None, choice: Envi
     elif choice != EnvironmentChoice():
         raise BadInput("the environment options go with a PROJECT")
     missing = health.problems(needs)
-    if install and missing:
+    if install and health.installable(missing):
         health.install(missing)
         missing = health.problems(needs)
     causes = {need.name: f"{problem} ({need.purpose})" for need, problem in missing}
@@ -45,8 +46,15 @@ async def doctor(install: bool, as_json: bool, project: str | None, choice: Envi
         from kfcctl.inspecting import programs
 
         checks += [Check(*found) for found in await programs(project, choice)]
-    checks += [_disk(), await _log(), await _model(probe=not install)]
-    command = health.install_command(missing) if missing else None
+    checks += [
+        *([] if project is not None else await _engine()),
+        _disk(),
+        await _log(),
+        await _model(probe=not install),
+    ]
+    if unread := unread_settings():
+        checks.append(Check("settings", False, unread, False))
+    command = health.install_command(missing) if health.installable(missing) else None
     healthy = all(check.ok or not check.required for check in checks)
     if as_json:
         say_json({"ok": healthy, "checks": [asdict(check) for check in checks], "install": command})
@@ -70,6 +78,16 @@ def _disk() -> Check:
     cache = Home.from_settings().cache
     free = shutil.disk_usage(next(folder for folder in (cache, *cache.parents) if folder.exists())).free
     return Check("disk", free >= _ENOUGH_FREE_BYTES, f"{free / 1e9:.0f} GB free for {cache}; 5 GB is enough", False)
+
+
+async def _engine() -> list[Check]:
+    """A kernel job's commands go to Docker if the settings say so."""
+    from kfc_sandbox.service import try_docker
+
+    try:
+        return [Check("docker", True, "runs the model's commands")] if await try_docker(Home.from_settings()) else []
+    except KfcError as error:
+        return [Check("docker", False, str(error))]
 
 
 async def _log() -> Check:

@@ -49,7 +49,12 @@ def problems(needs: Iterable[Requirement]) -> list[Problem]:
 def require(needs: Iterable[Requirement]) -> None:
     if missing := problems(need for need in needs if not need.optional):
         causes = "; ".join(f"{need.name}: {problem}" for need, problem in missing)
-        raise InfrastructureError(f"{causes}. Install with: {install_command(missing)}", retryable=False)
+        advice = f". Install with: {install_command(missing)}" if installable(missing) else ""
+        raise InfrastructureError(causes + advice, retryable=False)
+
+
+def installable(missing: Sequence[Problem]) -> list[Problem]:
+    return [(need, problem) for need, problem in missing if need.package_helps()]
 
 
 def install_command(missing: Sequence[Problem]) -> str:
@@ -74,7 +79,7 @@ def packages_of(needs: Iterable[Requirement]) -> list[str]:
 
 
 def _packages(missing: Sequence[Problem]) -> list[str]:
-    return packages_of(need for need, _ in missing)
+    return packages_of(need for need, _ in installable(missing))
 
 
 def _sudo() -> list[str]:

@@ -8,15 +8,17 @@ from msgspec.structs import replace
 
 from kfc_bus import presence
 from kfc_runtime.home import Home
+from kfc_runtime.settings import unread_settings
 from kfc_schemas.address import SUBMISSION, Entry, cancellation_of, start_of
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted, JobCancelled, JobResumed
 from kfc_schemas.fold import evolve
 from kfc_schemas.job import Job
-from kfc_schemas.spec import KernelTarget, Repair, Target, Task
+from kfc_schemas.spec import KernelTarget, Repair, Target, Task, Validate
+from kfc_schemas.text import one_line
 from kfc_workspace import links
 from kfc_workspace.trees import TreeStore
-from kfcctl import exits, health, travel
+from kfcctl import exits, health, starting, travel
 from kfcctl.inputs import Inputs
 from kfcctl.render.live import LiveView
 from kfcctl.render.terminal import note, say, say_json
@@ -34,15 +36,21 @@ async def start(
     """Check all that is quick to check, take a snapshot of the tree, and run the job."""
     if detach and is_embedded():
         raise BadInput("--detach needs KFC_NATS_URL: without a server, this process is what does the work")
-    if detach and (delivery.output or delivery.results or delivery.apply):
+    if detach and (delivery.output or delivery.results or delivery.applies):
         raise BadInput("--detach does not wait for a patch; give --output or --apply to `kfcctl resume` instead")
     delivery.check(tree, files.target)
     travel.check(files.target)
     Caps.load()
+    if unread := unread_settings():
+        note(f"Note: {unread}")
     task = await preflight(task, files.target)
     store = TreeStore(Home.from_settings().cache)
+    patch = files.contents.get(task.patch, b"") if isinstance(task, Validate) else b""
     with LiveView() as view:
-        source = await store.snapshot(tree, commit, view.progress)
+        source = await store.snapshot(tree, commit, view.progress, patch=patch)
+    if store.withheld:
+        names = one_line(", ".join(store.withheld), 500)
+        note(f"Note: left out as credentials: {names}. If the tests need one, `git add` it.")
     snapshot = store.find(source.tree_id) if isinstance(files.target, KernelTarget) else None
     if snapshot and (broken := await asyncio.to_thread(links.out_of_reach, snapshot.path)):
         note(f"Note: {broken}")
@@ -102,6 +110,7 @@ async def submit(session: Session, submitted: CrashSubmitted, delivery: Delivery
             if not session.embedded:
                 await reserves.keep(session.home, job_id, submitted.source)
         await session.bus.log.append(job_id, Entry(SUBMISSION, submitted))
+        starting.end()
         if not detach:
             return await _see_through(session, job_id, delivery, shown=0)
     if delivery.json:
@@ -115,7 +124,7 @@ async def submit(session: Session, submitted: CrashSubmitted, delivery: Delivery
 async def resume(job_text: str, delivery: Delivery) -> int:
     async with open_session() as session:
         job = await session.find(job_text)
-        delivery.check(job.spec.source.origin, job.spec.target)
+        delivery.check(job.spec.source.origin, job.spec.target, job.id)
         if job.status == "finished" and not (session.embedded and job.learning):
             return await deliver(session, job, delivery)
         async with owning(session, job.id):

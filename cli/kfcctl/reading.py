@@ -17,7 +17,7 @@ from kfc_schemas.values import Blob
 from kfcctl.render import events, outcome
 from kfcctl.render.figures import cost, iso_time, local_time
 from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import chosen_patch
+from kfcctl.results import chosen_patch, for_users_files
 from kfcctl.session import Session, open_session
 
 _ROW = "{:<10}  {:<19}  {:<8}  {:<15}  {:>5}  {:>7}  {}".format
@@ -86,6 +86,7 @@ async def show_bytes(job_text: str, digest: str | None) -> None:
         data = await (_blob(session, job.id, digest) if digest else chosen_patch(session, job))
     if data is None:
         raise BadInput(f"job {job.id} has no patch")
+    data = data if digest else for_users_files(job, data)
     if sys.stdout.isatty():
         say(readable(data))
     else:

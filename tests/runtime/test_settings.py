@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from kfc_runtime.home import Home
-from kfc_runtime.settings import Settings, dotenv_variables
+from kfc_runtime.settings import Settings, dotenv_variables, unread_settings
 from kfc_schemas.errors import BadInput
 from tests.support.trees import write_tree
 
@@ -41,12 +41,13 @@ def test_the_current_folder_has_no_say_unless_the_user_names_its_file(monkeypatc
     monkeypatch.setenv("HOME", str(Path.cwd() / "nobody"))
     monkeypatch.setenv("XDG_CONFIG_HOME", ".")
     assert (Example.load().colour, dotenv_variables("OTEL_")) == ("default", {})
+    assert "nobody/.config/kfc/settings.env" in unread_settings()
     for name, problem in ((".env", "absolute path"), (Path.cwd() / "absent", "not a file")):
         monkeypatch.setenv("KFC_ENV_FILE", str(name))
         with pytest.raises(BadInput, match=problem):
             Example.load()
     monkeypatch.setenv("KFC_ENV_FILE", str(Path.cwd() / ".env"))
-    assert Example.load().colour == "tree"
+    assert (Example.load().colour, unread_settings()) == ("tree", None)
 
 
 def test_a_bad_value_names_its_setting(monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -11,9 +12,11 @@ import pytest
 
 from kfc_sandbox import pool
 from kfc_sandbox.requirements import REQUIREMENTS
+from kfc_schemas.errors import InfrastructureError
 from kfc_workspace import scan
+from kfcctl import health
 from tests.support.nats_server import wait_until
-from tests.support.trees import running, unique_sleep
+from tests.support.trees import running, unique_sleep, write_tree
 
 NOBODY = 65534
 
@@ -75,7 +78,24 @@ async def test_a_change_that_no_patch_could_hold_is_undone(seat_at, monkeypatch)
 
 
 def test_the_doctor_finds_a_bubblewrap_that_is_too_old(tmp_path, monkeypatch):
+    monkeypatch.setenv("KFC_HOME", str(tmp_path / "home"))
     assert [need.problem() for need in REQUIREMENTS] == [None] * len(REQUIREMENTS)
     (tmp_path / "bwrap").symlink_to("/bin/true")
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert "too old" in REQUIREMENTS[0].problem()
+    with pytest.raises(InfrastructureError, match=r"too old.*releases.*--environment-backend") as caught:
+        health.require(REQUIREMENTS[:1])
+    assert "Install with" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("fails_on", "switch", "remedy"),
+    [("--overlay-src", "0", "set KFC_CACHE"), ("--proc", "1", "sysctl kernel.apparmor"), ("--proc", "0", "seccomp")],
+)
+def test_the_doctor_tries_an_overlay_and_names_what_would_help(tmp_path, monkeypatch, fails_on, switch, remedy):
+    script = f'#!/bin/sh\ncase "$*" in --help) echo --overlay-src;; *{fails_on}*) echo refused >&2; exit 1;; esac\n'
+    write_tree(tmp_path, {"bwrap": script, "kernel/apparmor_restrict_unprivileged_userns": switch})
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("KFC_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("kfc_workspace.requirements._SYSCTL", tmp_path)
+    assert re.search(f"refused.*{remedy}", REQUIREMENTS[0].problem())

@@ -1,32 +1,15 @@
 """What to remove, given sizes and times."""
 
-import re
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
-from pydantic import BeforeValidator
-
+from kfc_runtime.limits import Size
 from kfc_runtime.settings import Settings
 from kfc_schemas.sizes import GIB
 
 DAY = 86_400
-
-_SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([KMGT])(i?)B?|B)?\s*", re.IGNORECASE | re.ASCII)
-
-
-def parse_size(text: Any) -> int:
-    """A number needs a unit, since a cap of 50 bytes that was meant as 50 GiB would empty the cache."""
-    if isinstance(text, int):
-        return text
-    found = _SIZE.fullmatch(text)
-    if not found or (float(found[1]) and text.strip()[-1].isdigit()):
-        raise ValueError("give a size with its unit, such as 50G or 500M")
-    return int(float(found[1]) * 1024 ** " KMGT".index((found[2] or " ").upper()))
-
-
-Size = Annotated[int, BeforeValidator(parse_size)]
 
 
 class Caps(Settings):

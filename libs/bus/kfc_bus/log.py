@@ -14,6 +14,7 @@ from nats.js.errors import APIError, NotFoundError
 
 from kfc_bus.patience import is_conflict, patiently
 from kfc_bus.stretches import stretch
+from kfc_runtime.keys import own_mask
 from kfc_schemas import codec
 from kfc_schemas.address import SUBJECT_ROOT, SUBMISSION, Address, Entry, Record, admitted, parse_subject
 from kfc_schemas.errors import InfrastructureError
@@ -83,7 +84,7 @@ class EventLog:
 
         from kfc_bus import meters, spans
 
-        payload = codec.encode(entry.event)
+        payload = own_mask()(codec.encode(entry.event))
         if len(payload) > MAX_EVENT_BYTES:
             name = type(entry.event).__name__
             raise InfrastructureError(f"a {name} of {len(payload)} bytes is too large for the log", retryable=False)

@@ -8,12 +8,16 @@ from typing import Any, ClassVar, Protocol, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from kfc_bus.service import Blobs
+from kfc_runtime.keys import own_mask
 from kfc_runtime.process import Capture
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall, ToolResult
 from kfc_schemas.sizes import MAX_OUTPUT_CHARS as MAX_OUTPUT_CHARS
 from kfc_schemas.text import clip
 from kfc_schemas.values import ToolSpec
+
+_MARK_CHARS = 50
+"""For the words that say what was left out."""
 
 ArgsT = TypeVar("ArgsT", bound=BaseModel)
 
@@ -65,15 +69,16 @@ async def run_tool(tools: Sequence[Tool], call: ToolCall, blobs: Blobs) -> ToolR
     except BadCall as mistake:
         answer = Output(str(mistake), error=True)
     output = Output(answer) if isinstance(answer, str) else answer
-    clipped = len(output.text) > MAX_OUTPUT_CHARS
+    text = own_mask().text(output.text)
+    clipped = len(text) > MAX_OUTPUT_CHARS
     return ToolResult(
         attempt=call.attempt,
         step=call.step,
         index=call.index,
-        output=clip(output.text, MAX_OUTPUT_CHARS),
+        output=clip(text, MAX_OUTPUT_CHARS - _MARK_CHARS) if clipped else text,
         error=output.error,
         timed_out=output.timed_out,
-        full_output=await blobs.put(_storable(output.text)) if clipped else None,
+        full_output=await blobs.put(_storable(text)) if clipped else None,
     )
 
 

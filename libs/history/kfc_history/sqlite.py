@@ -48,6 +48,8 @@ class SqliteStore(Store):
         self._matrix: tuple[object, Any, Any, Any] | None = None
         with self._naming_failures():
             path.parent.mkdir(parents=True, exist_ok=True)
+            if not path.exists():
+                path.touch(0o600)
             self._db = sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False)
         try:
             self._prepare()

@@ -1,7 +1,7 @@
 """What a part of KFC needs from the machine. `kfcctl doctor` checks these."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from kfc_runtime.process import find_program
 
@@ -17,6 +17,8 @@ class Requirement:
     kernel_only: bool = False
     optional: bool = False
     """Only some jobs need it, and they say so."""
+    package_helps: Callable[[], bool] = field(default=lambda: True)
+    """If it would not, the problem names its own remedy."""
 
 
 def program(name: str, package: str, purpose: str) -> Requirement:

@@ -1,7 +1,8 @@
 """Settings come from a flag, then the environment, then the user's settings file, then the default."""
 
 import codecs
-import os
+import contextlib
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ from dotenv import dotenv_values
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from kfc_runtime.settings_file import settings_file
+from kfc_runtime.settings_file import is_there, settings_file
 from kfc_schemas.errors import BadInput
 
 
@@ -29,7 +30,7 @@ class Settings(BaseSettings):
         given = {name: value for name, value in flags.items() if value is not None}
         file = settings_file()
         try:
-            if not os.path.isfile(file):
+            if not is_there(file):
                 return cls(**given)
             return cls(_env_file=file, _env_file_encoding=_encoding_of(file), **given)
         except ValidationError as error:
@@ -44,7 +45,7 @@ class Settings(BaseSettings):
 def dotenv_variables(prefix: str) -> dict[str, str]:
     """For a library that reads its settings from the environment alone."""
     file = settings_file()
-    found = dotenv_values(file, encoding=_encoding_of(file)) if os.path.isfile(file) else {}
+    found = dotenv_values(file, encoding=_encoding_of(file)) if is_there(file) else {}
     return {name: value for name, value in found.items() if value and name.startswith(prefix)}
 
 
@@ -60,3 +61,14 @@ def _encoding_of(file: Path) -> str:
     except UnicodeDecodeError:
         return "latin-1"
     return "utf-8-sig"
+
+
+def unread_settings() -> str | None:
+    """Many programs read the current folder's `.env`, so a user may count on that."""
+    file = Path(".env")
+    with contextlib.suppress(OSError):
+        if is_there(file) and file.resolve() != settings_file().resolve():
+            with file.open("rb") as opened:
+                if re.search(rb"\bKFC_\w+ *=", opened.read(1 << 16).replace(b"\0", b"")):
+                    return f"./.env is not read, as it may be a project's own; settings belong in {settings_file()}"
+    return None

@@ -11,11 +11,16 @@ VARIABLE = "KFC_ENV_FILE"
 def settings_file() -> Path:
     """Only the default may be missing."""
     if named := os.environ.get(VARIABLE):
-        file = Path(os.path.expanduser(named))
+        file = Path.home() / named[2:] if named.startswith("~/") else Path(named)
         if not file.is_absolute():
             raise BadInput(f"the setting {VARIABLE} is not valid: give the file's absolute path")
-        if not os.path.isfile(file):
+        if not is_there(file):
             raise BadInput(f"the setting {VARIABLE} is not valid: {file} is not a file")
         return file
     folder = os.environ.get("XDG_CONFIG_HOME", "")
-    return Path(folder if folder.startswith("/") else os.path.expanduser("~/.config"), "kfc/settings.env")
+    return Path(folder if folder.startswith("/") else os.path.expanduser("~/.config"), "kfc/settings.env")  # noqa: PTH111
+
+
+def is_there(file: Path) -> bool:
+    """Unlike `Path.is_file`, this does not raise for a home folder that is another user's, as under `su`."""
+    return os.path.isfile(file)  # noqa: PTH113

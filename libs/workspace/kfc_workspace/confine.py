@@ -4,14 +4,19 @@ import contextlib
 import os
 import re
 import selectors
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import BinaryIO
 
-from kfc_runtime.process import Argv, Finished, run
+from kfc_runtime.limits import DiskGuard, Limits, watched
+from kfc_runtime.process import Argv, Finished, Listener, require_program, run
 from kfc_schemas.errors import InfrastructureError
+from kfc_schemas.sizes import GIB, in_units
 from kfc_schemas.text import one_line
+from kfc_workspace.footprint import exceeds
 from kfc_workspace.threads import in_thread
 
 
@@ -65,6 +70,7 @@ ENVIRONMENT = {
 _EXIT_SECONDS = 5
 _NOBODY = "65534"
 _ISOLATION = ("--unshare-all", "--hostname", "kfc", "--cap-drop", "ALL", "--die-with-parent", "--new-session")
+_TEMPORARY = ("/tmp", "/var/tmp")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")
 _ETC = ("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "passwd", "group", "os-release")
 
@@ -72,7 +78,8 @@ _ETC = ("alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "passwd", "
 # kills all that the command left running, before we go on to read the files. If we were killed while the sandbox was
 # being made, the mark cannot be written and the command never starts.
 _STARTED = b"\x02kfc\x03"
-_LAUNCHER = ("/bin/sh", "-c", r'printf "\002kfc\003" && "$@"; exit $?', "sh")
+# Should the machine run out of memory first, the kernel is to kill the command and not the log's server.
+_LAUNCHER = ("/bin/sh", "-c", r'echo 1000 >/proc/self/oom_score_adj; printf "\002kfc\003" && "$@"; exit $?', "sh")
 
 
 async def run_confined(
@@ -87,36 +94,60 @@ async def run_confined(
     nesting: bool = False,
     as_root: bool = False,
     root: Path = Path("/"),
+    limits: Limits | None = None,
 ) -> Finished:
     """`mounts` maps paths in the sandbox to what appears there; `env` adds to `ENVIRONMENT`. /tmp starts empty.
 
     With `nesting` the command can start a sandbox of its own, which root cannot once it has no capabilities.
     With `as_root` our files look like root's, though the command has no more rights.
     The system's programs and libraries are those under `root`.
+    A command that takes too much memory is killed. One that leaves too little of a disk raises `DiskAtRisk`.
     """
-    command: list[str | Path] = ["bwrap", *_ISOLATION, "--as-pid-1", *_host_options(root)]
+    limits = limits or Limits.for_validation()
+    written = [mount.upper for mount in mounts.values() if isinstance(mount, Overlay)]
+    written += [mount.path for mount in mounts.values() if isinstance(mount, Writable)]
+    disks = [DiskGuard(folder, limits) for folder in written if folder.exists()]
+    command: list[str | Path] = ["bwrap", *sandbox_options(mounts, env, root, limits.memory)]
+    if largest := min((disk.largest_file for disk in disks if disk.largest_file), default=None):
+        command = [require_program("prlimit"), f"--fsize={largest}", "--", require_program("bwrap"), *command[1:]]
     if nesting and os.geteuid() == 0:
         command += ["--uid", _NOBODY, "--gid", _NOBODY]
     elif as_root:
         command += ["--uid", "0", "--gid", "0"]
-    for place in sorted(mounts):
-        command += _mount_options(place, mounts[place])
-    for name, value in (ENVIRONMENT | dict(env or {})).items():
-        command += ["--setenv", name, value]
     with open(os.memfd_create("info"), "rb", 0) as info:
-        command += ["--info-fd", str(info.fileno()), "--remount-ro", "/", "--chdir", cwd, "--", *_LAUNCHER, *argv]
-        forward = on_output and _unmarked(on_output)
+        command += ["--info-fd", str(info.fileno()), "--chdir", cwd, "--", *_LAUNCHER, *argv]
+        sandbox = _Sandbox(info.fileno(), mounts, limits.memory, on_output)
+        running = run(
+            command, env={}, cwd=Path("/"), timeout=timeout, on_output=sandbox.hear, pass_fds=[info.fileno(), *pass_fds]
+        )
         try:
-            finished = await run(
-                command, env={}, cwd=Path("/"), timeout=timeout, on_output=forward, pass_fds=[info.fileno(), *pass_fds]
-            )
+            finished = await watched(running, sandbox.limit_memory, *(disk.check for disk in disks))
         finally:
-            await _first_process_gone(os.pread(info.fileno(), 4096, 0))
+            await sandbox.gone()
     _, started, output = finished.output.partition(_STARTED)
     if not started and not finished.timed_out:
         cause = one_line(finished.text) or f"exit status {finished.status}"
-        raise InfrastructureError(f"the sandbox did not start: {cause}")
+        raise InfrastructureError(f"the sandbox did not start: {cause}; `kfcctl doctor` says what it needs")
+    if sandbox.ran_out:
+        note = f"\n[killed: out of memory at the limit of {in_units(limits.memory)}, KFC_SANDBOX_MEMORY]\n".encode()
+        if on_output:
+            on_output(note)
+        return Finished(128 + signal.SIGKILL, output + note)
     return replace(finished, output=output)
+
+
+def sandbox_options(
+    mounts: Mapping[str, Mount], env: Mapping[str, str] | None = None, root: Path = Path("/"), memory: int = GIB
+) -> list[str | Path]:
+    options: list[str | Path] = [*_ISOLATION, "--as-pid-1", "--proc", "/proc", "--dev", "/dev"]
+    for place in _TEMPORARY:
+        options += ["--size", str(memory), "--tmpfs", place]
+    options += _host_options(root)
+    for place in sorted(mounts):
+        options += _mount_options(place, mounts[place])
+    for name, value in (ENVIRONMENT | dict(env or {})).items():
+        options += ["--setenv", name, value]
+    return [*options, "--remount-ro", "/"]
 
 
 def system_paths() -> list[Path]:
@@ -129,22 +160,57 @@ def hidden_paths() -> list[str]:
     return [place for place in ("/usr/src", "/usr/local/src") if os.path.isdir(place) and not os.path.islink(place)]
 
 
-async def _first_process_gone(info: bytes) -> None:
-    """Killing bubblewrap only starts the sandbox's end. Its process 1 is the last to go."""
-    if found := re.search(rb'"child-pid": (\d+)', info):
-        with contextlib.suppress(OSError), open(os.pidfd_open(int(found[1])), "rb", 0) as process:
-            await in_thread(partial(_wait_readable, process.fileno()))
+class _Sandbox:
+    """One that runs, as seen from outside."""
+
+    def __init__(self, info: int, mounts: Mapping[str, Mount], memory: int, on_output: Listener | None) -> None:
+        self._info, self._memory, self._on_output = info, memory, on_output
+        in_memory = (place for place, mount in mounts.items() if isinstance(mount, Disposable | Empty))
+        self._in_memory = {*({"/dev", *_TEMPORARY, *hidden_paths()} - mounts.keys()), *in_memory}
+        self._before = bytearray()
+        self._started = False
+        self._first: BinaryIO | None = None
+        self.ran_out = False
+
+    def hear(self, chunk: bytes) -> None:
+        if not self._started:
+            self._before.extend(chunk)
+            self._started = _STARTED in self._before
+            chunk = bytes(self._before).partition(_STARTED)[2]
+        if chunk and self._on_output:
+            self._on_output(chunk)
+
+    def limit_memory(self) -> None:
+        # Until the command has started, the sandbox's root may still be ours.
+        first = self._first_process() if self._started else None
+        if first and not _has_ended(first, 0) and exceeds(self._pid, self._in_memory, self._memory):
+            with contextlib.suppress(ProcessLookupError):
+                signal.pidfd_send_signal(first.fileno(), signal.SIGKILL)
+                self.ran_out = True
+
+    async def gone(self) -> None:
+        """Killing bubblewrap only starts the sandbox's end. Its process 1 is the last to go."""
+        if first := self._first_process():
+            with first:
+                await in_thread(partial(_has_ended, first, _EXIT_SECONDS))
+
+    def _first_process(self) -> BinaryIO | None:
+        if self._first is None and (found := re.search(rb'"child-pid": (\d+)', os.pread(self._info, 4096, 0))):
+            self._pid = int(found[1])
+            with contextlib.suppress(OSError):
+                self._first = open(os.pidfd_open(self._pid), "rb", 0)  # noqa: SIM115
+        return self._first
 
 
-def _wait_readable(handle: int) -> None:
+def _has_ended(process: BinaryIO, within: float) -> bool:
     with selectors.DefaultSelector() as selector:
-        selector.register(handle, selectors.EVENT_READ)
-        selector.select(_EXIT_SECONDS)
+        selector.register(process, selectors.EVENT_READ)
+        return bool(selector.select(within))
 
 
 @cache
 def _host_options(root: Path) -> tuple[str, ...]:
-    options = ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--tmpfs", "/var/tmp"]
+    options = []
     for place in system_paths():
         source = root / place.relative_to("/")
         # Under another root, a link would lead to this machine's files.
@@ -174,19 +240,3 @@ def _mount_options(place: str, mount: Mount) -> list[str | Path]:
             return ["--symlink", target, place]
         case Empty():
             return ["--tmpfs", place]
-
-
-def _unmarked(on_output: Callable[[bytes], None]) -> Callable[[bytes], None]:
-    before = bytearray()
-    started = False
-
-    def forward(chunk: bytes) -> None:
-        nonlocal started
-        if not started:
-            before.extend(chunk)
-            started = _STARTED in before
-            chunk = bytes(before).partition(_STARTED)[2]
-        if chunk:
-            on_output(chunk)
-
-    return forward

@@ -19,6 +19,7 @@ import aiohttp
 from aiodocker.containers import DockerContainer
 from aiodocker.stream import Stream
 
+from kfc_runtime.limits import DiskGuard, Limits, watched
 from kfc_runtime.process import Capture, Finished, Listener
 from kfc_runtime.waking import waking_timeout
 from kfc_schemas.errors import BadInput, InfrastructureError
@@ -37,6 +38,7 @@ _START_SECONDS = 300
 # Standard input closes when our connection does, so the container ends even if we are killed. The engine then removes
 # it at once, and its exit status with it; that is why the status comes to us on standard error.
 _LAUNCHER = """
+[ -e "./$2" ] || [ -L "./$2" ] || { echo unmounted >&2; exit; }
 exec 3<&0
 (read -r _ <&3; kill -9 -1) &
 shell=$(command -v bash || echo sh)
@@ -51,8 +53,11 @@ class Docker:
         image: str | None,
         env: Mapping[str, str] | None = None,
         binds: Mapping[str, ReadOnly | Writable] | None = None,
+        *,
+        limits: Limits | None = None,
     ) -> None:
         self._image = image
+        self._limits = limits or Limits.for_validation()
         self._env = {name: value for name, value in ENVIRONMENT.items() if name != "PATH" or not image} | {
             **(env or {})
         }
@@ -64,7 +69,9 @@ class Docker:
         await self.check()
         await self._remove_stillborn()
         try:
-            return await self._run(command, source, timeout, on_output)
+            return await watched(
+                self._run(command, source, timeout, on_output), DiskGuard(source.upper, self._limits).check
+            )
         finally:
             await to_the_end(self._clear_work_folder(source))
 
@@ -100,6 +107,7 @@ class Docker:
         if self._checked:
             return
         with engine_errors():
+            _refuse_podman(await self._engine.version())
             try:
                 await self._engine.images.inspect(self._image or _EMPTY_IMAGE)
             except aiodocker.DockerError as error:
@@ -123,10 +131,11 @@ class Docker:
         programs = [] if self._image else [place for place in system_paths() if place.exists()]
         binds = {**{str(place): ReadOnly(place) for place in programs}, **self._binds}
         empty = ["/tmp", "/var/tmp", *([] if self._image else hidden_paths())]
+        largest = DiskGuard(source.upper, self._limits).largest_file
         return {
             "Image": self._image or _EMPTY_IMAGE,
             "Entrypoint": ["/bin/sh", "-c", _LAUNCHER, "sh"],
-            "Cmd": [command],
+            "Cmd": [command, _landmark(source)],
             "Env": [f"{name}={value}" for name, value in self._env.items()],
             "WorkingDir": MOUNT_POINT,
             "User": f"{os.getuid()}:{os.getgid()}",
@@ -142,6 +151,9 @@ class Docker:
                 "SecurityOpt": ["no-new-privileges"],
                 "ReadonlyRootfs": True,
                 "PidsLimit": _MAX_PROCESSES,
+                "Memory": self._limits.memory,
+                "MemorySwap": self._limits.memory,
+                "Ulimits": [{"Name": "fsize", "Soft": largest, "Hard": largest}] if largest else [],
                 "LogConfig": {"Type": "none"},
                 "Tmpfs": dict.fromkeys(empty, "exec,mode=1777"),
                 "Mounts": [_volume(source), *(_bind(place, mount) for place, mount in binds.items())],
@@ -188,9 +200,27 @@ async def read_to_end(
     except TimeoutError:
         return Finished(-signal.SIGKILL, output.value(), timed_out=True)
     status = report.value().strip().rpartition(b"\n")[2]
+    if status == b"unmounted":
+        message = "the container engine did not mount the tree; KFC needs Docker's own, on this machine (DOCKER_HOST)"
+        raise InfrastructureError(message, retryable=False)
     if not status.isdigit():
         raise InfrastructureError(f"the container ended before its command did: {one_line(status.decode('latin-1'))}")
     return Finished(int(status), output.value())
+
+
+def _refuse_podman(version: Mapping[str, Any]) -> None:
+    """It ignores a volume's `DriverConfig`, so commands would find /src empty."""
+    if any("podman" in str(part.get("Name")).lower() for part in version.get("Components") or ()):
+        raise BadInput(
+            "the container engine is Podman, which cannot mount the tree as KFC needs; point DOCKER_HOST at Docker, "
+            "or use bubblewrap (--environment-backend local, KFC_SANDBOX=bubblewrap)"
+        )
+
+
+def _landmark(source: Overlay) -> str:
+    """A name that /src must hold, by which a command sees that the engine has mounted it."""
+    untouched = set(os.listdir(source.lowers[-1])) - set(os.listdir(source.upper))
+    return min((name for name in untouched if name.isascii()), default=".")
 
 
 def _volume(overlay: Overlay) -> dict[str, Any]:

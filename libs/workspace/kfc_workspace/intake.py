@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kfc_runtime.process import spawned
 from kfc_schemas.errors import BadInput
-from kfc_workspace import kbuild
+from kfc_workspace import credentials, kbuild
 from kfc_workspace.files import Mode, mode_of, parents
 from kfc_workspace.git import READ_ONLY, users_environment
 from kfc_workspace.objects import Meter, Objects
@@ -146,7 +146,7 @@ def _blob_marks(entries: list[str]) -> dict[str, str]:
         if not {"", ".", "..", ".git"}.isdisjoint(path.split("/")) or not links.isdisjoint(parents(path)):
             raise BadInput(f"the commit holds a path that cannot be checked out: {path!r}")
     outputs = kbuild.outputs(marks)
-    return {path: mark for path, mark in marks.items() if path not in outputs}
+    return {path: mark for path, mark in marks.items() if path not in outputs and not credentials.is_login(path)}
 
 
 async def _next_blob(stream: asyncio.StreamReader) -> bytes | None:

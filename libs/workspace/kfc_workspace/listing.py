@@ -3,7 +3,7 @@
 import asyncio
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kfc_runtime.keys import holds_any, own_keys
@@ -12,8 +12,6 @@ from kfc_workspace import kbuild
 from kfc_workspace.ignores import Ignores, compile_rules, has_blanket
 from kfc_workspace.repository import Repository
 
-# KFC reads its own settings, API key included, from this file in the current folder.
-_SETTINGS_FILE = ".env"
 _SETTINGS_NAME = re.compile(r"(^|/)\.env[^/]*$|\.env$")
 _SUBMODULE_MODE = "160000"
 
@@ -23,6 +21,7 @@ class Listing:
     paths: set[str]
     """Some may be gone from the disk, as a tracked file can be."""
     commit: str | None
+    tracked: set[str] = field(default_factory=set)
 
 
 async def list_folder(folder: Path, cache: Path) -> Listing:
@@ -34,14 +33,14 @@ async def list_folder(folder: Path, cache: Path) -> Listing:
     # An archive that was unpacked in some repository, or on which `git init` ran to no effect, is a plain folder.
     if repository is None or (repository.prefix and not tracked) or _is_untracked_kernel(folder, tracked):
         paths = await asyncio.to_thread(_list_plain, folder, cache)
-        return Listing(paths - {_SETTINGS_FILE} - _holding_keys(folder, paths), None)
+        return Listing(paths - _holding_keys(folder, paths), None)
     paths = await _list_repository(repository, tracked, cache)
     paths -= await asyncio.to_thread(kbuild.outputs, paths)
     secret = _holding_keys(folder, paths)
     # A sandbox gets the history too, and could read the file from there.
     committed = [(await repository.ask("cat-file", "blob", f"HEAD:./{path}")).output for path in secret & tracked]
     is_clean = not any(holds_any(data, own_keys()) for data in committed)
-    return Listing(paths - secret, await repository.resolve("HEAD") if is_clean else None)
+    return Listing(paths - secret, await repository.resolve("HEAD") if is_clean else None, tracked)
 
 
 def _holding_keys(folder: Path, paths: set[str]) -> set[str]:
@@ -62,16 +61,19 @@ async def _tracked(repository: Repository) -> set[str]:
 
 
 async def _list_repository(repository: Repository, tracked: set[str], cache: Path) -> set[str]:
+    """Adds to `tracked` what nested repositories track."""
     folder = repository.folder
     rules = _lift_blanket(repository)
     if cache.is_relative_to(folder):
         rules.append(f"--exclude=/{_literal(f'{repository.prefix}{cache.relative_to(folder)}')}")
     untracked = await repository.names("ls-files", "-z", "--others", "--exclude-standard", *rules)
-    paths = tracked | (set(untracked) - {_SETTINGS_FILE})
+    paths = tracked | set(untracked)
     for nested in [path for path in paths if path.endswith("/")]:
         paths.remove(nested)
         if (folder / nested).is_dir() and not (folder / nested).is_symlink():
-            paths.update(nested + path for path in (await list_folder(folder / nested, cache)).paths)
+            inner = await list_folder(folder / nested, cache)
+            paths.update(nested + path for path in inner.paths)
+            tracked.update(nested + path for path in inner.tracked)
     return paths
 
 

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from kfc_runtime.masking import Mask
 from kfc_workspace.files import Mode, parents
 
 FIXED_MTIME = 946684800
@@ -43,12 +44,14 @@ class Meter:
 class Objects:
     """Paths are plain strings here: with 80,000 files, `pathlib` would take longer than the system calls."""
 
-    def __init__(self, folder: Path, scratch: Path) -> None:
+    def __init__(self, folder: Path, scratch: Path, mask: Mask | None = None) -> None:
+        self._mask = mask
         self._folder = str(folder)
         self._scratch = str(scratch)
 
     def add(self, path: str, mode: Mode, chunks: Iterator[bytes]) -> str:
         """Returns the key. It covers the path, so that no two files of one tree share an inode."""
+        chunks = self._mask.stream(chunks) if self._mask and self._mask.secrets else chunks
         digest = hashlib.sha256(b"%o %s\0" % (mode, os.fsencode(path)))
         draft = f"{self._scratch}/object-{threading.get_ident()}"
         first = next(chunks, b"")

@@ -14,7 +14,9 @@ from typing import ClassVar
 import msgspec
 
 from kfc_runtime.cache import in_use
+from kfc_runtime.keys import own_mask
 from kfc_runtime.locks import locked
+from kfc_runtime.masking import Mask
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.text import readable
 from kfc_schemas.values import Parcel, ParcelBase, Source
@@ -25,6 +27,7 @@ from kfc_workspace.intake import Index, take_commit, take_folder
 from kfc_workspace.listing import list_folder
 from kfc_workspace.objects import Manifest, Meter, Objects, tree_id
 from kfc_workspace.repository import History, Repository
+from kfc_workspace.screening import screen
 from kfc_workspace.threads import entered_in_thread, in_thread
 
 Progress = Callable[[str], None]
@@ -71,9 +74,16 @@ class TreeStore:
         self._histories: dict[Source, History] = {}
         self.receipts = self._root / "receipts"
         """What earlier uploads were packed into."""
+        self.withheld: list[str] = []
+        """The credentials that the last snapshot of working files left out."""
 
-    async def snapshot(self, tree: str, commit: str | None = None, progress: Progress | None = None) -> Source:
-        """`tree` is a folder or a git URL. Without `commit`, the folder's working files are taken."""
+    async def snapshot(
+        self, tree: str, commit: str | None = None, progress: Progress | None = None, *, patch: bytes = b""
+    ) -> Source:
+        """`tree` is a folder or a git URL. Without `commit`, the folder's working files are taken.
+
+        What `patch` quotes is not masked, so that it still applies.
+        """
         progress = progress or _unseen
         if remotes.is_url(tree):
             return await self._snapshot_url(tree, commit, progress)
@@ -81,13 +91,16 @@ class TreeStore:
         if commit is None:
             listing = await list_folder(folder, self._cache)
             paths, elsewhere = await Grafts(allowed_folders(), self._cache).onto(folder, listing.paths)
+            screened = await asyncio.to_thread(screen, folder, paths, listing.tracked, elsewhere, patch)
+            paths -= screened.withheld
+            self.withheld = sorted(screened.withheld)
 
             async def intake(known: Index, objects: Objects, meter: Meter) -> Index:
                 return await in_thread(
                     partial(take_folder, folder, paths, elsewhere, known, objects, meter), meter.stop
                 )
 
-            identity = await self._store(str(folder), "files", intake, progress)
+            identity = await self._store(str(folder), "files", intake, progress, screened.mask)
             return Source(tree_id=identity, origin=str(folder), commit=listing.commit)
         repository = await Repository.around(folder)
         if repository is None:
@@ -112,7 +125,7 @@ class TreeStore:
         async def intake(_known: Index, objects: Objects, meter: Meter) -> Index:
             return await in_thread(partial(read, objects, meter), meter.stop)
 
-        return await self._store(str(files), "files", intake, _unseen)
+        return await self._store(str(files), "files", intake, _unseen, Mask())
 
     def id_of(self, source: Source) -> str:
         """Empty for a source from the intake that this machine has yet to open."""
@@ -146,11 +159,11 @@ class TreeStore:
         return fetched
 
     async def _snapshot_commit(self, origin: str, repository: Repository, commit: str, progress: Progress) -> Source:
-        identity = await self._store(origin, "commit", partial(take_commit, repository, commit), progress)
+        identity = await self._store(origin, "commit", partial(take_commit, repository, commit), progress, own_mask())
         return Source(tree_id=identity, origin=origin, commit=commit, from_commit=True)
 
-    async def _store(self, origin: str, kind: str, intake: _Intake, progress: Progress) -> str:
-        index_file = self._root / "origins" / f"{_name_for(origin)}.{kind}"
+    async def _store(self, origin: str, kind: str, intake: _Intake, progress: Progress, mask: Mask) -> str:
+        index_file = self._root / "origins" / f"{_name_for(origin)}{mask.id}.{kind}"
         meter = Meter(progress)
         self._create_root()
         async with (
@@ -158,7 +171,7 @@ class TreeStore:
             locked(index_file.with_suffix(".lock"), on_wait=lambda: progress(f"Waiting for a snapshot of {origin}")),
             entered_in_thread(scratch_folder(self._root / "scratch")) as scratch,
         ):
-            objects = Objects(self._root / "objects", scratch)
+            objects = Objects(self._root / "objects", scratch, mask)
             known = await asyncio.to_thread(_load_index, index_file)
             index = await intake(known, objects, meter)
             if not index:
@@ -236,7 +249,9 @@ class TreeStore:
                 await in_thread(partial(parcels.require_plain_layout, index))
                 return index
 
-            return await self._store(base.url if base else origin, "commit" if base else "upload", intake, _unseen)
+            return await self._store(
+                base.url if base else origin, "commit" if base else "upload", intake, _unseen, Mask()
+            )
 
     async def _fetch_base(self, base: ParcelBase) -> Repository:
         try:

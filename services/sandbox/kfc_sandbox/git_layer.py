@@ -1,9 +1,12 @@
 """A `.git` folder for commands. It is a copy, since a command could read any object of the user's repository."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
+from kfc_runtime.keys import own_mask
 from kfc_runtime.locks import locked
+from kfc_sandbox.expunging import Censor, replace_secrets
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.git import Answer, clean_environment, git
 from kfc_workspace.repository import History
@@ -34,7 +37,11 @@ class GitLayer:
 
     @property
     def folder(self) -> Path:
-        return self.cache / f"{self.tree.id}-{self.history.commit}"
+        return self.cache / f"{self.tree.id}-{self.history.commit}-screened{self._censor.own.id}"
+
+    @cached_property
+    def _censor(self) -> Censor:
+        return Censor(self.tree.path, own_mask())
 
     @property
     def is_cut_short(self) -> bool:
@@ -66,10 +73,16 @@ class GitLayer:
         if cut := [commit + b"\n" for commit in parents if not parents[commit] <= parents.keys()]:
             (git_dir / "shallow").write_bytes(self.history.shallow + b"".join(cut))
             (git_dir / "cut-short").touch()
-        (git_dir / "objects/pack").mkdir()
-        options = ("--revs", "--quiet", "--window=0", "--compression=1", "--missing=allow-any")
-        packed = await ask("pack-objects", *options, git_dir / "objects/pack/pack", stdin=b"HEAD\n")
-        (git_dir / "objects/info/alternates").unlink()
-        if not (listing.ok and packed.ok and (await ask("read-tree", "HEAD")).ok):
+        objects = await ask("rev-list", "--objects", "--missing=allow-any", "HEAD", "--")
+        if not (listing.ok and objects.ok and (await ask("read-tree", "HEAD")).ok):
             return False
-        return (await ask("update-index", "-q", "--refresh")).ok
+        if not (await ask("update-index", "-q", "--refresh")).ok:
+            return False
+        lines = objects.output.split(b"\n")[:-1]
+        replaced = await replace_secrets(ask, git_dir, lines, self._censor)
+        kept = b"".join(line + b"\n" for line in lines if line.partition(b" ")[0] not in replaced)
+        (git_dir / "objects/pack").mkdir()
+        options = ("--quiet", "--window=0", "--compression=1")
+        packed = await ask("pack-objects", *options, git_dir / "objects/pack/pack", stdin=kept)
+        (git_dir / "objects/info/alternates").unlink()
+        return packed.ok

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_bus.service import Blobs, blob_of
+from kfc_runtime.disk import is_short_of
+from kfc_runtime.limits import RESERVE_BYTES
+from kfc_schemas.sizes import MIB
 from kfc_schemas.values import Blob
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.threads import entered_in_thread
 from kfc_workspace.trees import Tree
-from kfc_workspace.workspace import Workspace
+from kfc_workspace.workspace import DiffTooLarge, Workspace
 
 MAX_IDLE = 32
 
@@ -22,18 +25,23 @@ _NO_DIFF = blob_of(b"")
 class Lease:
     workspace: Workspace
     diff: Blob
+    state: Path
+    """Where a private server keeps the log, and with it every diff."""
 
     async def record(self, blobs: Blobs) -> Blob | None:
         """Stores the whole diff and returns it, if it has changed."""
         diff = await self.workspace.diff()
         if blob_of(diff) == self.diff:
             return None
+        if len(diff) > MIB and is_short_of(self.state, min(RESERVE_BYTES, 8 * len(diff)) + len(diff)):
+            raise DiffTooLarge("the disk has too little room to record it")
         self.diff = await blobs.put(diff)
         return self.diff
 
 
 class Pool:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, state: Path) -> None:
+        self._state = state
         self._parent = folder
         self._folder: Path | None = None
         self._cleanup = AsyncExitStack()
@@ -47,7 +55,7 @@ class Pool:
         if lease and lease.diff != (diff or _NO_DIFF):
             await lease.workspace.remove()
             lease = None
-        lease = lease or Lease(Workspace(tree, await self._new_folder()), _NO_DIFF)
+        lease = lease or Lease(Workspace(tree, await self._new_folder()), _NO_DIFF, self._state)
         try:
             if diff and lease.diff != diff:
                 await lease.workspace.apply(await blobs.get(diff))

@@ -6,6 +6,7 @@ from pathlib import Path
 from kfc_runtime.requirements import Requirement, program
 from kfc_validator.kernel.build.compilers import COMPILERS, DEFAULT
 from kfc_workspace.confine import ENVIRONMENT
+from kfc_workspace.requirements import BUBBLEWRAP
 
 
 def _file(name: str, package: str, purpose: str, *patterns: str) -> Requirement:
@@ -57,7 +58,7 @@ _FOR_KERNELS = (
 )
 
 REQUIREMENTS = (
-    program("bwrap", "bubblewrap", "confines commands and builds"),
+    BUBBLEWRAP,
     program("git", "git", "applies patches"),
     *(replace(need, kernel_only=True) for need in _FOR_KERNELS),
 )

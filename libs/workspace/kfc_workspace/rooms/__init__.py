@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from kfc_runtime.limits import Limits
 from kfc_schemas.project import Environment
 from kfc_workspace.confine import Overlay
 from kfc_workspace.rooms.confined import ConfinedRoom
@@ -21,10 +22,14 @@ def is_layered(environment: Environment) -> bool:
 
 @asynccontextmanager
 async def open_room(
-    environment: Environment, source: Overlay, scratch: Path, logs: Mapping[str, bytes] | None = None
+    environment: Environment,
+    source: Overlay,
+    scratch: Path,
+    logs: Mapping[str, bytes] | None = None,
+    limits: Limits | None = None,
 ) -> AsyncIterator[Room]:
     """`scratch` is an empty folder that the caller removes. Commands find `logs` in the folder $KFC_LOGS."""
-    room = _kind(environment)(environment, source, scratch.resolve())
+    room = _kind(environment)(environment, source, scratch.resolve(), limits)
     for name, data in (logs or {}).items():
         (room.exchange / "logs" / name).write_bytes(data)
     try:

@@ -24,7 +24,7 @@ class ConfinedRoom(Room):
         self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
     ) -> Finished:
         return await run_confined(
-            argv, mounts=self.mounts(), cwd=self.root, env=env, timeout=timeout, on_output=on_output
+            argv, mounts=self.mounts(), cwd=self.root, env=env, timeout=timeout, on_output=on_output, limits=self.limits
         )
 
     def mounts(self) -> dict[str, Mount]:

@@ -63,7 +63,9 @@ class ImageRoom(Room):
         self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None
     ) -> Finished:
         packages = {f"{self.root}/{name}": ReadOnly(place) for name, place in self.dependencies()}
-        docker = Docker(self.environment.image, env, {**packages, self.aside: Writable(self.exchange)})
+        docker = Docker(
+            self.environment.image, env, {**packages, self.aside: Writable(self.exchange)}, limits=self.limits
+        )
         try:
             return await docker.run(shlex.join(argv), self.source, timeout, on_output)
         finally:

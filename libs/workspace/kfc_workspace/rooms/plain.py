@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+from kfc_runtime.limits import DiskGuard, watched
 from kfc_runtime.process import Finished, Listener, run
 from kfc_workspace.rooms.copies import flatten, write_back
 from kfc_workspace.rooms.room import Room, is_python_environment
@@ -41,6 +42,5 @@ class PlainRoom(Room):
     ) -> Finished:
         inherited = {name: value for name, value in os.environ.items() if not _PRIVATE.search(name)}
         ceiling = {"GIT_CEILING_DIRECTORIES": str(self.scratch)}
-        return await run(
-            argv, cwd=self.scratch, env={**inherited, **ceiling, **env}, timeout=timeout, on_output=on_output
-        )
+        running = run(argv, cwd=self.scratch, env={**inherited, **ceiling, **env}, timeout=timeout, on_output=on_output)
+        return await watched(running, DiskGuard(self.scratch, self.limits).check)

@@ -5,9 +5,12 @@ import re
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from kfc_runtime.keys import own_mask
+from kfc_runtime.limits import Limits
 from kfc_runtime.process import Finished, Listener
 from kfc_schemas.project import Environment
 from kfc_workspace.confine import Overlay
@@ -29,8 +32,10 @@ class Room(ABC):
     aside = "/kfc"
     """Where they see `exchange`."""
 
-    def __init__(self, environment: Environment, source: Overlay, scratch: Path) -> None:
+    def __init__(self, environment: Environment, source: Overlay, scratch: Path, limits: Limits | None = None) -> None:
         self.environment = environment
+        self.limits = limits or Limits.for_validation()
+        self._mask = own_mask()
         self.source = source
         self.scratch = scratch
         self.exchange = scratch / "exchange"
@@ -63,7 +68,9 @@ class Room(ABC):
     ) -> Finished:
         # A shell makes a missing folder or program the command's own failure, and not the room's.
         launcher = ["/bin/sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", f"{self.root}/{cwd}"]
-        return await self._run([*launcher, *argv], {**self.variables(), **(env or {})}, timeout, on_output)
+        finished = await self._run([*launcher, *argv], {**self.variables(), **(env or {})}, timeout, on_output)
+        # A key can lie in what is installed, as in a virtualenv's `activate`.
+        return replace(finished, output=self._mask(finished.output))
 
     def variables(self) -> dict[str, str]:
         variables = {name: _PROJECT_PATH.sub(lambda _: self.root, v) for name, v in self.environment.variables.items()}
@@ -91,7 +98,7 @@ class Room(ABC):
         for path in map(Path, paths):
             if path.stat().st_size <= MAX_REPORT_BYTES and os.access(path, os.R_OK):
                 name = path.relative_to(self._written) if path.is_relative_to(self._written) else path
-                found[str(name)] = path.read_bytes()
+                found[str(name)] = self._mask(path.read_bytes())
         return found
 
     def dependencies(self) -> Iterator[tuple[str, Path]]:

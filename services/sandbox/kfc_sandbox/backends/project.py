@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_bus.service import Work
+from kfc_runtime.limits import Limits
 from kfc_runtime.process import Finished
 from kfc_schemas.project import ProjectEvidence
+from kfc_workspace.bases import PROJECTS, base_folder, on_base
 from kfc_workspace.confine import Overlay
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.rooms import open_room
@@ -19,14 +21,18 @@ _SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" -c -- "$1"', "s
 class ProjectBackend:
     work: Work
     attempt: int
-    scratch: Path
+    cache: Path
+    tree_id: str
 
     async def run(self, command: str, source: Overlay, timeout: float) -> Finished:
-        environment = self.work.job.project_baseline.environment
+        baseline = self.work.job.project_baseline
+        environment = baseline.environment
         assert environment
+        base = base_folder(self.cache / PROJECTS, self.tree_id, baseline.plan_digest, environment.digest)
         async with (
-            entered_in_thread(scratch_folder(self.scratch)) as folder,
-            open_room(environment, source, folder, await logs_of(self.work, self.attempt)) as room,
+            entered_in_thread(scratch_folder(self.cache / "rooms")) as folder,
+            on_base(source, base) as built,
+            open_room(environment, built, folder, await logs_of(self.work, self.attempt), Limits.for_model()) as room,
         ):
             finished = await room.run([*_SHELL, command], timeout=timeout)
             await room.keep_changes()

@@ -8,6 +8,7 @@ from typing import Any
 
 from kfc_bus.service import Work
 from kfc_bus.tools import MAX_OUTPUT_CHARS
+from kfc_runtime.keys import own_mask
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import CodexEvent, ModelRequested
 from kfc_schemas.text import clip, readable
@@ -33,7 +34,7 @@ class Journal:
         if b"\n" in chunk:
             *lines, self._unended = self._unended.split(b"\n")
             for line in filter(None, lines):
-                self._lines.put_nowait(bytes(line))
+                self._lines.put_nowait(own_mask()(bytes(line)))
 
     def close(self) -> None:
         self.feed(b"\n")

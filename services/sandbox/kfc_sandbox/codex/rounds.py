@@ -13,6 +13,8 @@ from kfc_bus.tools import MAX_OUTPUT_CHARS
 from kfc_llm.relay import RelayClient
 from kfc_llm.replies import Refused
 from kfc_llm.settings import ModelSettings
+from kfc_runtime.keys import own_mask
+from kfc_runtime.limits import DiskAtRisk, Limits
 from kfc_runtime.process import Finished
 from kfc_sandbox.backends.project import logs_of
 from kfc_sandbox.codex.journal import Journal
@@ -63,7 +65,9 @@ async def serve(
                 room = await _room(work, request.attempt, source, Path(scratch).resolve())
                 return await round.play(lease, room)
     except DiffTooLarge as excess:
-        return round.undone(excess)
+        return round.undone(str(excess))
+    except DiskAtRisk:
+        return round.undone("they were filling the disk")
 
 
 async def _room(work: Work, attempt: int, source: Overlay, scratch: Path) -> ConfinedRoom:
@@ -72,7 +76,7 @@ async def _room(work: Work, attempt: int, source: Overlay, scratch: Path) -> Con
     environment = work.job.project_baseline.environment if is_project else None
     if environment is None or environment.backend != "local":
         environment = Environment(backend="local")
-    room = ConfinedRoom(environment, source, scratch)
+    room = ConfinedRoom(environment, source, scratch, Limits.for_model())
     for name, data in (await logs_of(work, attempt) if is_project else {}).items():
         (room.exchange / "logs" / name).write_bytes(data)
     return room
@@ -92,6 +96,8 @@ class Round:
                 group.create_task(self._journal.keep())
                 finished = await self._run(room)
                 self._journal.close()
+        except* DiskAtRisk as stopped:
+            raise DiskAtRisk("Codex filled it") from stopped
         finally:
             await self._client.close()
         changed = await lease.record(self._work.blobs)
@@ -105,8 +111,8 @@ class Round:
         diff = None if changed else self._order.diff
         return self._reply(CodexRound(diff=diff, replies=self._replies, ending=ending))
 
-    def undone(self, excess: DiffTooLarge) -> ModelReplied:
-        ending = f"Codex's changes were dropped: {excess}"
+    def undone(self, cause: str) -> ModelReplied:
+        ending = f"Codex's changes were dropped: {cause}"
         return self._reply(CodexRound(diff=self._order.diff, replies=self._replies, ending=ending))
 
     def _reply(self, outcome: CodexRound, *calls: Call) -> ModelReplied:
@@ -134,6 +140,7 @@ class Round:
                 on_output=self._journal.feed,
                 pass_fds=[theirs.fileno()],
                 nesting=True,
+                limits=room.limits,
             )
             async with asyncio.TaskGroup() as group:
                 codex, relaying = group.create_task(running), group.create_task(relay(ours, self._forward))
@@ -144,6 +151,7 @@ class Round:
     async def _forward(self, body: dict[str, Any]) -> str | None:
         if await self._is_spent():
             return None
+        body = json.loads(own_mask().text(json.dumps(body)))
         outcome = await self._client.complete(body, price=self._task.price, progress=self._work.progress)
         if isinstance(outcome, Refused):
             if outcome.kind == "no-native-tools":

@@ -1,10 +1,13 @@
 """The tools of a tree that has history."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import ClassVar
 
 from pydantic import BaseModel, Field
 
+from kfc_runtime.keys import own_mask
+from kfc_sandbox.expunging import Censor
 from kfc_sandbox.past import Past
 from kfc_sandbox.tools.files import blaming
 from kfc_workspace.workspace import Workspace
@@ -14,6 +17,10 @@ from kfc_workspace.workspace import Workspace
 class _HistoryTool:
     workspace: Workspace
     past: Past
+
+    @property
+    def _censor(self) -> Censor:
+        return Censor(self.workspace.tree.path, own_mask())
 
     def _in_repository(self, path: str) -> str:
         with blaming(path):
@@ -36,7 +43,8 @@ class GitLog(_HistoryTool):
         options += ["--fixed-strings", "--regexp-ignore-case", f"--grep={args.message}"] if args.message else []
         options += [f"-S{args.code}"] if args.code else []
         path = self._in_repository(args.path)
-        return await self.past.ask("log", *options, "HEAD", "--", *[path] * (path != ".")) or "No commit matches."
+        found = await self.past.ask("log", *options, "HEAD", "--", *[path] * (path != "."))
+        return self._censor.message(found) or "No commit matches."
 
 
 class GitBlame(_HistoryTool):
@@ -68,4 +76,5 @@ class GitShow(_HistoryTool):
     async def __call__(self, args: Args) -> str:
         commit, path = await self.past.commit(args.commit), self._in_repository(args.path)
         shown = await self.past.ask("show", "--stat", "--patch", commit, "--", *[path] * (path != "."))
+        shown = await asyncio.to_thread(self._censor.commit, shown, self.past.history.prefix)
         return shown or f"That commit does not change {args.path or 'this tree'}."

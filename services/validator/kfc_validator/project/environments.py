@@ -120,7 +120,7 @@ def _on_host(environment: Environment, home: Home, plan: Plan, settings: Project
     project = Path(environment.project) if environment.project else None
     tools = Toolchains(os.environ, project, (home.state, home.cache))
     search = list(
-        dict.fromkeys([*_own_search_path(project), *_paths("PATH"), *map(Path, ENVIRONMENT["PATH"].split(":"))])
+        dict.fromkeys([*_own_search_path(project, plan), *_paths("PATH"), *map(Path, ENVIRONMENT["PATH"].split(":"))])
     )
     tools.add_search_path(search, (*plan.executables, *_COMPILERS))
     tools.add_package_caches(plan.system)
@@ -130,7 +130,7 @@ def _on_host(environment: Environment, home: Home, plan: Plan, settings: Project
     for source, root in packages.editable_installs(packages.site_packages(search)):
         if project and source.resolve().is_relative_to(project):
             lists["PYTHONPATH"].append(root)
-        else:
+        elif packages.holds_modules(source):
             tools.add(source)
     variables = {name: os.environ[name] for name in _PLAIN_VARIABLES if os.environ.get(name)}
     for name, paths in (lists | {"PATH": search}).items():
@@ -147,10 +147,11 @@ def _on_host(environment: Environment, home: Home, plan: Plan, settings: Project
     )
 
 
-def _own_search_path(project: Path | None) -> list[Path]:
+def _own_search_path(project: Path | None, plan: Plan) -> list[Path]:
     """A virtualenv that the user has activated outranks the project's, unless it is only there to run KFC."""
     active = os.environ.get("VIRTUAL_ENV")
-    own = packages.own_environment(project) if project and active in (None, "", sys.prefix) else None
+    runner = "python3" if any("unittest" in (plan.system, *step.argv) for step in plan.regression_test) else "pytest"
+    own = packages.own_environment(project, runner) if project and active in (None, "", sys.prefix) else None
     return [own] if own else []
 
 

@@ -28,10 +28,10 @@ def dependencies_in(project: Path, snapshot: Path, folder: str = "") -> Iterator
             yield from dependencies_in(project, snapshot, f"{path}/")
 
 
-def own_environment(project: Path) -> Path | None:
-    """The `bin` folder of a virtualenv in the project that can run its tests."""
+def own_environment(project: Path, program: str = "python3") -> Path | None:
+    """The `bin` folder of a virtualenv in the project that has this program."""
     folders = (project / name for name in (".venv", "venv", "env"))
-    return next((f / "bin" for f in folders if is_python_environment(f) and (f / "bin/pytest").is_file()), None)
+    return next((f / "bin" for f in folders if is_python_environment(f) and (f / "bin" / program).is_file()), None)
 
 
 def site_packages(search: Iterable[Path]) -> list[Path]:
@@ -50,6 +50,12 @@ def editable_installs(sites: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
             for name, place in re.findall(r"'(\w+)'[:,] '(/[^']+)'", file.read_text(errors="replace")):
                 source = Path(place.removesuffix("/__init__.py"))
                 yield source if source.exists() else source.with_name(f"{name}.py"), source.parent
+
+
+def holds_modules(source: Path) -> bool:
+    """A tree can bring a virtualenv whose `.pth` files name any folder of the user's."""
+    patterns = (f"{'*/' * depth}*.{suffix}" for depth in range(_MAX_DEPTH) for suffix in ("py", "so"))
+    return source.suffix == ".py" or any(any(source.glob(pattern)) for pattern in patterns)
 
 
 def source_roots(snapshot: Path) -> list[str]:

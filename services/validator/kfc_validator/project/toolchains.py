@@ -23,6 +23,7 @@ _MANAGERS = {
     "VOLTA_HOME": ".volta",
 }
 _NEVER = ("/proc", "/sys", "/dev", "/run", "/etc", "/src", "/kfc")
+_KEY_FOLDERS = (".ssh", ".gnupg", ".aws", ".azure", ".kube", ".docker", ".config/kfc", ".config/gh", ".config/gcloud")
 _SECRET_NAME = re.compile(r"^\.(env|git$|ssh|aws|gnupg|netrc|pypirc)|^id_|secret|token|credential|passw|\.(key|pem)$")
 _CODE_NAME = re.compile(r"\.(py|pyc|h|hpp|js|rb|a|so[.\d]*|egg-info|dist-info)$")
 _CONFIG_FILES = (
@@ -111,6 +112,8 @@ class Toolchains:
         )
         if not path.is_absolute() or path == Path("/tmp") or any(folder.is_relative_to(path) for folder in shared):
             return False
+        if any(path.is_relative_to(self._home / name) for name in _KEY_FOLDERS):
+            return False
         if any(map(path.is_relative_to, _NEVER)) or (self._project and path.is_relative_to(self._project)):
             return False
         return not _is_system(path)
@@ -136,7 +139,9 @@ class Toolchains:
             for version in filter(Path.is_symlink, _entries(prefix / "versions")):
                 self._add_program_folder(version / "bin")
             if base := re.search(r"(?m)^home *= *(.+?)\s*$", os.fsdecode(_start_of(prefix / "pyvenv.cfg"))):
-                self._add_program_folder(Path(base[1]))
+                # A tree can bring a pyvenv.cfg that names any folder.
+                for python in Path(base[1]).glob("py*"):
+                    self._add_program_folder(python.parent)
         elif prefix not in (self._home, self._home / ".local"):
             self.add(*(prefix / name for name in _BESIDE_BIN))
 
@@ -148,7 +153,7 @@ class Toolchains:
             program = Path(os.path.normpath(program.parent.resolve() / program.readlink()))
             if program.parent.name == "bin":
                 self._add_program_folder(program.parent)
-            elif os.path.isfile(program):
+            elif os.path.isfile(program) and os.access(program, os.X_OK):
                 self.add(program)
             if "node_modules" in program.parts:
                 self.add(Path(*program.parts[: program.parts.index("node_modules") + 1]))

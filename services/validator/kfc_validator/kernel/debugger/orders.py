@@ -1,5 +1,7 @@
 """What the child process is asked, and what it answers."""
 
+import os
+
 import msgspec
 
 from kfc_crash.dumps.values import Question
@@ -35,3 +37,14 @@ class Answer(msgspec.Struct, frozen=True):
 
 
 Order = Symbolize | Ask | Mark
+
+
+def files_of(order: Order) -> tuple[bytes, ...]:
+    match order:
+        case Symbolize():
+            # A header's change rebuilds more objects than a sandbox can have mounts.
+            return (order.vmlinux, os.path.commonpath(order.objects)) if order.objects else (order.vmlinux,)
+        case Ask():
+            return order.vmlinux, order.dump
+        case Mark():
+            return order.memory, order.system_map, order.types
