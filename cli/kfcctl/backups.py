@@ -20,7 +20,7 @@ from kfc_bus.shelf import Shelf
 from kfc_history.presence import FILE_NAME
 from kfc_runtime.disk import as_disk_full
 from kfc_schemas import codec
-from kfc_schemas.errors import BadInput, InfrastructureError
+from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
 from kfc_schemas.events import CrashSubmitted, JobFinished
 from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Source
@@ -114,11 +114,15 @@ async def _copy_trees(session: Session, archive: Archive, unfinished: dict[str, 
     for job, source in unfinished.items():
         if source.parcel or remotes.is_url(source.origin):
             continue
-        await reserves.recover(session.home, source)
-        if TreeStore(cache).find(source.tree_id):
+        try:
+            await reserves.recover(session.home, source)
+            if not TreeStore(cache).find(source.tree_id):
+                raise BadInput("it is not in this cache")
             archive.manifest.trees[job] = await uploaded(cache, source, archive.trees, lambda line: None)
-        else:
-            note(f"The snapshot of job {job} is not in this cache; the job will need {source.origin} as it was")
+        except (KfcError, OSError, msgspec.DecodeError) as error:
+            if full := as_disk_full(error):
+                raise full from None
+            note(f"The snapshot of job {job} is left out ({error}); the job will need {source.origin} as it was")
 
 
 def _copy_history(database: Path, archive: Archive, scratch: Path) -> None:

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import copy
+import gzip
 import json
 import random
 
@@ -12,6 +13,7 @@ from kfc_bus.connection import connect
 from kfc_bus.service import Outlet
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_schemas.intake import Rejected, admit
+from kfcctl.admitting import check_files
 from tests.support.nats_server import NatsServer
 from tests.support.outsider import DOCUMENT, DOCUMENT_FILE, address, check, outsider
 
@@ -61,6 +63,10 @@ REJECTED = {
     "no commit": (changed("source.commit", None), "bad-field", "`commit`"),
     "a wildcard for a digest": (changed("target.repro.digest", "*"), "bad-field", "$.target.repro.digest"),
     "no attempts": (changed("task.attempts", 0), "bad-field", "from 1 to 64"),
+    "fewer experiments than none": (changed("task.limits.experiments", -1), "bad-field", "experiments"),
+    "a day that never was": (changed("cutoff.before", "2023-02-29"), "bad-field", "$.cutoff.before"),
+    "known fixes with no planner": (changed("task", {"kind": "repair", "driver": "history"}), "bad-field", "planner"),
+    "an invisible test": (project(test_ids=["a\u200b"]), "bad-field", "test_ids"),
     "an option for a test": (project(test_ids=["--help"]), "bad-field", "test_ids"),
     "a path for a compiler": (changed("target.compiler", "/tmp/cc"), "bad-field", "compiler"),
     "a second line for a mail": (changed("reporter.address", "a@example.org\nBcc: b"), "bad-field", "address"),
@@ -111,7 +117,7 @@ async def served(url, replicas=2):
     async with connect(url) as bus:
         await bus.client.jetstream().add_stream(intake.stream_config(1))
         outlet = Outlet(bus.log, bus.blobs)
-        tasks = [asyncio.create_task(intake.Intake(bus.client, outlet).serve()) for _ in range(replicas)]
+        tasks = [asyncio.create_task(intake.Intake(bus.client, outlet, check_files).serve()) for _ in range(replicas)]
         try:
             yield bus
         finally:
@@ -142,3 +148,22 @@ async def test_files_arrive_in_chunks_and_a_key_makes_one_job(tmp_path):
             assert (await program.submit("bug-2", message))["job"] != job_id
             reused = await program.submit("bug-2", message | {"title": "another"})
             assert reused["reason"] == "key-reused"
+
+
+async def test_a_file_that_kfcctl_refuses_is_rejected_by_its_field(tmp_path):
+    with NatsServer(tmp_path) as server:
+        async with served(server.url, 1) as bus, outsider(server.url) as program:
+            text, blank = await program.upload(b"words\n"), await program.upload(b" \n")
+            packed = await program.upload(gzip.compress(b"x" * (1 << 20)) * 33)
+            kernel, repair = {"kind": "kernel", "config": text, "repro": text}, {"kind": "repair"}
+            refused = [
+                (kernel | {"config": blank}, repair, "bad-field", "$.target.config is empty"),
+                (kernel | {"report": packed}, repair, "too-large", "$.target.report unpacks"),
+                (kernel | {"repro": None, "report": text}, repair, "bad-field", "$.target.report holds no crash"),
+                (kernel, repair | {"driver": "replay", "trajectory": text}, "bad-field", "$.task.trajectory is not"),
+                ({"kind": "project"}, {"kind": "validate", "patch": text}, "bad-field", "$.task.patch"),
+            ]
+            for target, task, reason, words in refused:
+                answer = await program.submit("key", EXAMPLE | {"target": target, "task": task})
+                assert (answer["reason"], words in answer["message"]) == (reason, True), answer
+            assert await bus.log.last_seq() == 0

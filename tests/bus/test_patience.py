@@ -1,6 +1,7 @@
 import asyncio
 
 import pytest
+from nats.js.errors import BadRequestError
 
 from kfc_bus.patience import patiently
 
@@ -29,3 +30,14 @@ async def test_a_cancelled_task_can_still_ask_while_it_cleans_up():
     working.cancel()
     await asyncio.wait([working])
     assert answers == ["done"]
+
+
+async def test_a_write_that_meets_a_rivals_in_flight_is_tried_again():
+    refusals = [BadRequestError(code=400, err_code=10164, description="wrong last sequence")]
+
+    async def write():
+        if refusals:
+            raise refusals.pop()
+        return "stored"
+
+    assert await patiently(write) == "stored"

@@ -70,3 +70,10 @@ def elf_core(info, promised=0):
     header = b"\x7fELF\2\1\1" + bytes(9) + struct.pack("<HHIQQQIHHHHHH", 4, 62, 1, 0, 64, 0, 0, 64, 56, 2, 0, 0, 0)
     segments = [(4, 0, 176, 0, 0, len(note), len(note), 0), (1, 0, 176 + len(note), 0, 0, promised, promised, 0)]
     return header + b"".join(struct.pack("<IIQQQQQQ", *each) for each in segments) + note
+
+
+def flattened(dump):
+    """In writes of a few bytes each, the last first."""
+    pieces = [(at, dump[at : at + 7]) for at in range(0, len(dump), 7)]
+    writes = b"".join(struct.pack(">qq", at, len(data)) + data for at, data in reversed(pieces))
+    return b"makedumpfile".ljust(4096, b"\0") + writes + struct.pack(">qq", -1, -1)

@@ -8,7 +8,7 @@ from kfc_crash.excerpt import excerpt
 from kfc_crash.parser import parse
 from kfc_crash.symbols import Symbolizer
 from kfc_crash.vmlinux import Vmlinux
-from tests.crash.binaries import SOURCES, build, elf_core, return_address, warning
+from tests.crash.binaries import SOURCES, build, elf_core, flattened, return_address, warning
 from tests.support.kfcctl import Kfcctl
 
 
@@ -126,7 +126,9 @@ def test_a_bad_vmlinux_is_refused(vmlinux, triage, tmp_path, cause):
 
 
 BAD_DUMPS = {
-    "flattened": (b"makedumpfile".ljust(4096, b"\0"), ["flattened", "makedumpfile -R"]),
+    "flattened, and cut": (flattened(elf_core("OSRELEASE=6.1.2\n"))[:-20], ["truncated"]),
+    "flattened, of another release": (flattened(elf_core("OSRELEASE=6.1.1\n")), ["Linux 6.1.1", "Linux 6.1.2"]),
+    "flattened when it was already cut": (flattened(elf_core("OSRELEASE=6.1.2\n", promised=4096)), ["truncated"]),
     "another release": (elf_core("OSRELEASE=6.1.1\n"), ["Linux 6.1.1", "Linux 6.1.2"]),
     "another build": (elf_core(f"OSRELEASE=6.1.2\nBUILD-ID={'ab' * 20}\n"), ["ab" * 20, "6.1.2 with build id"]),
     "cut in its memory": (elf_core("OSRELEASE=6.1.2\n", promised=4096), ["truncated"]),

@@ -19,7 +19,7 @@ from kfc_bus.patience import patiently
 from kfc_bus.provisioning import replicate
 from kfc_runtime.home import Home
 from kfc_schemas import events as ev
-from kfc_schemas.address import SUBMISSION, Address, Entry, Queue, end_of, start_of
+from kfc_schemas.address import SUBMISSION, Address, Entry, Queue, cancellation_of, end_of, start_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import Aids
 from kfc_schemas.values import Verdict
@@ -90,6 +90,8 @@ def test_a_job_wakes_a_validator_from_zero_and_is_repaired_within_everyones_perm
         command = ("repair", project.write(tmp_path / "project"), "--test-id", project.TEST_ID, "--review", "--json")
         repair = pods.enter_context(client.started(*command))
         repair.wait_for(lambda: (lag(fleet, **trigger) or 0) > waiting, "a request for a validator", 600)
+        assert client.ok("show", "last", "--json").json["missing_services"] == ["validator"]
+        repair.wait_for(lambda: "no validator service is running" in repair.err, "the validator to be missed", 600)
         services.append(pods.enter_context(fleet.container("validator")))
         done = repair.finish()
         assert done.status == 0, done.err + "".join(service.err for service in services)
@@ -120,7 +122,7 @@ def writes_of(services):
     return {
         *((server.get(address.queue, "agent"), address.reply) for address in asked),
         *(("agent", address) for address in (*asked, SUBMISSION, end_of(0))),
-        *(("client", address) for address in (SUBMISSION, start_of(1), end_of(0))),
+        *(("client", address) for address in (SUBMISSION, start_of(1), cancellation_of(0))),
         ("client", Address(Queue.EXTERNAL, "model", "e0").reply),
         ("client", Address(Queue.MEMORY, "forget", "lesson")),
         ("client", GRADE),
@@ -170,6 +172,7 @@ async def test_only_the_validator_can_give_a_verdict_and_nobody_else_can_take_it
             js = bus.client.jetstream()
             stages = ("baseline", "validate", "confirm") if user != "validator" else ("model", "plan")
             replies = [Address(Queue.VALIDATOR, stage, "e0").reply for stage in stages]
+            replies += [] if user == "agent" else [end_of(0)]
             queue = Queue.MODEL if user == "validator" else Queue.VALIDATOR
             await asyncio.gather(
                 *(refused(lambda where=where: bus.log.append("job", Entry(where, FIXED))) for where in replies),

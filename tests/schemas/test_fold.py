@@ -1,7 +1,7 @@
 import pytest
 
 from kfc_schemas import events as ev
-from kfc_schemas.address import Address, Entry, end_of, start_of
+from kfc_schemas.address import Address, Entry, admitted, cancellation_of, end_of, start_of
 from kfc_schemas.fold import fold
 from kfc_schemas.summary import summarize
 from kfc_schemas.values import Blob, Usage, Verdict
@@ -14,7 +14,7 @@ REPLY = Entry(ASK.address.reply, ev.ModelReplied(attempt=1, step=1, model="m", u
 FAILURE = Entry(ASK.address.reply, ev.WorkFailed(kind="infrastructure", message="down"))
 ENDED = Entry(Address("agent", "attempt", "e0-a1"), ev.AttemptEnded(attempt=1, reason="spent"))
 FINISH = Entry(end_of(0), ev.JobFinished(verdict=Verdict.NO_PATCH, reason="spent"))
-CANCEL = Entry(end_of(0), ev.JobCancelled())
+CANCEL = Entry(cancellation_of(0), ev.JobCancelled())
 RESUME = Entry(start_of(1), ev.JobResumed())
 UNKNOWN = Entry(Address("agent", "new", "e0"), ev.UnknownEvent(original_type="New", problem="too new"))
 
@@ -33,6 +33,9 @@ CASES = {
     "failed": ([ASK, FAILURE], ("running", False, 0, 1, 0)),
     "a rival outcome": ([ASK, REPLY, FAILURE], ("running", False, 1, 0, 0.5)),
     "a rival ending": ([ASK, CANCEL, FINISH], ("cancelled", False, 0, 0, 0)),
+    "a cancellation that comes too late": ([FINISH, CANCEL], ("finished", False, 0, 0, 0)),
+    "a cancellation at the job's own end": ([Entry(end_of(0), CANCEL.event)], ("cancelled", False, 0, 0, 0)),
+    "an ending of an old epoch": ([CANCEL, RESUME, FINISH], ("running", False, 0, 0, 0)),
     "resuming forgets failures": ([ASK, FAILURE, CANCEL, RESUME], ("running", False, 0, 0, 0)),
     "a late reply is only paid for": ([ASK, CANCEL, RESUME, REPLY], ("running", False, 0, 0, 0.5)),
     "a request of an old epoch": ([CANCEL, RESUME, ASK], ("running", False, 0, 0, 0)),
@@ -70,3 +73,18 @@ def test_events_without_a_submission_are_no_job():
 
 def test_one_unknown_price_makes_the_total_unknown():
     assert PAID + Usage(output_tokens=1, dollars=None) == Usage(input_tokens=5, output_tokens=1, dollars=None)
+
+
+FORGERIES = [
+    ev.JobFinished(verdict=Verdict.FIXED, reason="said so"),
+    ev.ValidationDone(attempt=1, round=1, verdict=Verdict.FIXED, reason="said so"),
+    ev.PatchSubmitted(attempt=1, round=1, diff=DIFF),
+    ev.ReviewDone(attempt=1, round=1),
+]
+OPEN_TO_CLIENTS = "client.end bench.end bench.validate bench.validate-done memory.forget agent.resume agent.model-done"
+
+
+@pytest.mark.parametrize("place", OPEN_TO_CLIENTS.split())
+def test_nothing_that_makes_a_verdict_counts_where_a_client_may_write(place):
+    read = {type(admitted(Address(*place.split("."), "e0"), event)) for event in FORGERIES}
+    assert read == {ev.UnknownEvent}

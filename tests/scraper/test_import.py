@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from kfc_schemas.errors import BadInput
 from kfc_scraper.importing import read_cases
 from kfcctl.collecting import import_files
 from tests.scraper import samples
@@ -72,7 +73,8 @@ def test_bad_records_are_named_by_line_the_rest_go_in_and_a_second_import_change
     [
         (b"", "empty"),
         (b"hello\n", "not JSON Lines"),
-        (b'[{"id": "a"}]', "jq -c"),
+        (b'[ {"id": "a"}]', "jq -c '.[]'"),
+        (b'{\n"id": "a"}', "jq -c ."),
         (b"PK\x03\x04", "zip"),
         (None, "No such file"),
     ],
@@ -128,3 +130,27 @@ def test_a_commit_that_quotes_its_crash_is_a_case(git, layout):
 def test_a_folder_that_is_no_repository(git, capsys):
     assert import_files([git.folder / "fs"], False) == 2
     assert "not a git repository" in capsys.readouterr().err
+
+
+def test_a_record_may_span_many_blocks():
+    long = json.dumps({"id": "long", "report": report(), "ignored": "x" * (3 << 20)})
+    assert [case.id for case in cases(f"{long}\n{LINES}{long}")] == ["long", "a", "7", "long"]
+
+
+@pytest.mark.parametrize("saved", [bytes, gzip.compress])
+def test_a_file_past_the_limit_is_refused_before_any_of_it_is_parsed(monkeypatch, saved):
+    monkeypatch.setattr("kfc_scraper.importing.MAX_BYTES", 10_000)
+    Path("file").write_bytes(saved(LINES.encode() * 100))
+    with pytest.raises(BadInput, match="larger than the limit"):
+        next(read_cases(Path("file"), None))
+
+
+def test_a_mail_past_the_limit_is_named_and_the_rest_go_in(monkeypatch):
+    monkeypatch.setattr("kfc_scraper.mails.MAX_MAIL_BYTES", 20_000)
+    start = "From a@example.org Mon Jan  1 00:00:00 2024\nSubject: large\n"
+    packed = base64.encodebytes(gzip.compress(b"x" * 30_000)).decode()
+    large = f"{start}\n{'é' * 15_000}\n{start}Content-Transfer-Encoding: base64\n\n{packed}"
+    Path("large").write_text(large + samples.THREAD)
+    problems = []
+    assert list(read_cases(Path("large"), lambda line, problem: problems.append(problem))) == cases(samples.THREAD)
+    assert ["the limit of" in problem for problem in problems] == [True, True]

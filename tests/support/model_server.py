@@ -169,7 +169,9 @@ class _Handler(BaseHTTPRequestHandler):
             return
         response = item if isinstance(item, Response) else Response(200, item)
         is_text = isinstance(response.body, str)
-        body = (response.body if is_text else json.dumps(response.body)).encode()
+        body = response.body
+        if not isinstance(body, bytes):
+            body = (body if is_text else json.dumps(body)).encode()
         headers = {"Content-Type": "text/html" if is_text else "application/json", "Content-Length": len(body)}
         try:
             self.send_response(response.status)

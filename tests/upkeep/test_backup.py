@@ -19,6 +19,7 @@ from kfc_bus.service import Service, Worker
 from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ToolResult
+from kfc_workspace.files import remove_tree
 from kfcctl import archive, backups
 from kfcctl.demo import project
 from tests.support.kfcctl import Kfcctl
@@ -214,3 +215,29 @@ def test_an_embedded_job_goes_on_in_a_new_home_without_its_folder(tmp_path):
     assert MENDED in result.json["patch"]
     assert "to stay within KFC_MAX_CACHE" in result.err
     assert not list(new.home.glob("cache/trees/*/files"))
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:8192].ljust(len(data))])
+async def test_a_damaged_history_is_named_and_the_log_is_saved(saved, tmp_path, capsys, damage):
+    with contextlib.closing(sqlite3.connect(history := tmp_path / "0/history.db")) as live:
+        live.executescript("CREATE TABLE cases (body); INSERT INTO cases VALUES (randomblob(50000))")
+    history.write_bytes(damage(history.read_bytes()))
+    await backups.backup(Path("second.zip"), False)
+    assert str(history) in capsys.readouterr().err
+    with archive.verified(Path("second.zip")) as second:
+        manifest = second.manifest
+    assert (manifest.events, manifest.history, manifest.damaged) == (len(saved), None, ["history.db"])
+
+
+def test_a_job_outlives_its_cache_and_a_change_of_its_folder(tmp_path):
+    tree = project.write(tmp_path / "project")
+    (tree / "link").symlink_to("cache.py")
+    with ModelServer([MEND, HANG, SUBMIT]) as model:
+        kfcctl = Kfcctl(tmp_path / "home", PATH=PATH, **model.env)
+        with kfcctl.started("repair", tree, *TARGET, "--no-memory", "--no-review") as running:
+            running.wait_for(lambda: len(model.requests) == 2, "the second request")
+        remove_tree(kfcctl.home / "cache")
+        (tree / "cache.py").write_text("another thing altogether")
+        result = kfcctl.ok("resume", "last", "--json")
+    assert (result.json["verdict"], MENDED in result.json["patch"]) == ("plausible", True)
+    assert not list(kfcctl.home.glob("snapshots/*/files"))

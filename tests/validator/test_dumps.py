@@ -126,6 +126,10 @@ def test_a_compressed_dump_that_lost_its_end_is_refused(vmcore, vmlinux, tmp_pat
         Dump(tmp_path / "cut", Vmlinux.read(vmlinux))
 
 
+def test_a_flattened_dump_reads_as_its_converted_copy(dump, vmcore, vmlinux):
+    assert Dump(vmcore.with_name("flattened"), Vmlinux.read(vmlinux)).overview() == dump.overview()
+
+
 def test_a_dump_without_a_build_id_is_held_against_the_banner(vmcore, vmlinux):
     rebuilt = replace(Vmlinux.read(vmlinux), banners=(b"Linux version 6.1 #2",))
     with pytest.raises(BadInput, match=r'comes from "Linux version 6\.1.* #1 .*", but .* is "Linux version 6\.1 #2"'):

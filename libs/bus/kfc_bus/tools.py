@@ -1,7 +1,7 @@
 """Serving tools. A tool is one small class: a `name`, a docstring for the model, `Args`, and `__call__`."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, TypeVar
 
@@ -59,7 +59,7 @@ def parse_arguments(name: str, model: type[ArgsT], arguments: str) -> ArgsT:
         raise BadCall(f"Bad arguments for {name}. {problems}. It takes: {', '.join(model.model_fields)}.") from None
 
 
-async def run_tool(tools: Sequence[Tool], call: ToolCall, blobs: Blobs) -> ToolResult:
+async def run_tool(tools: Sequence[Tool], call: ToolCall, blobs: Blobs, hidden: Iterable[bytes] = ()) -> ToolResult:
     """A `BadCall` becomes an error result for the model. Any other exception is our fault, and propagates."""
     try:
         tool = next((tool for tool in tools if tool.name == call.name), None)
@@ -69,7 +69,7 @@ async def run_tool(tools: Sequence[Tool], call: ToolCall, blobs: Blobs) -> ToolR
     except BadCall as mistake:
         answer = Output(str(mistake), error=True)
     output = Output(answer) if isinstance(answer, str) else answer
-    text = own_mask().text(output.text)
+    text = own_mask().plus(hidden).text(output.text)
     clipped = len(text) > MAX_OUTPUT_CHARS
     return ToolResult(
         attempt=call.attempt,

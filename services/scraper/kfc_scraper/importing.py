@@ -4,22 +4,23 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from kfc_crash.decoding import MAX_BYTES, read_blocks, unpacks_to_more
 from kfc_history.cases import Case
 from kfc_schemas.errors import BadInput
-from kfc_schemas.sizes import MIB, in_units
+from kfc_schemas.sizes import MAX_MAIL_BYTES, MIB, in_units
 from kfc_scraper import gitlog, mails
 from kfc_scraper.mails import OnProblem
 from kfc_scraper.records import read_records
 from kfc_scraper.threads import cases_in
 
 _LINES_SNIFFED = 200
+_CHARS_SNIFFED = 4096
 _ARRAY = re.compile(r"\s*\[\s*(?:[{\]]|$)")
 
 
@@ -48,14 +49,16 @@ def _from_file(file: IO[bytes], on_problem: OnProblem) -> Iterator[Case | None]:
     start = file.tell()
     if file.seek(0, os.SEEK_END) - file.seek(start) > MAX_BYTES or unpacks_to_more(file, MAX_BYTES):
         raise BadInput(f"it is larger than the limit of {in_units(MAX_BYTES)}; import it in parts")
-    file.seek(start)
-    yield from _by_format(_whole_lines(read_blocks(file)), on_problem)
+
+    def lines(longest: int) -> Iterator[str]:
+        file.seek(start)
+        return _whole_lines(read_blocks(file), longest)
+
+    yield from _by_format(lines, on_problem)
 
 
-def _by_format(lines: Iterator[str], on_problem: OnProblem) -> Iterable[Case | None]:
-    head = list(islice(lines, _LINES_SNIFFED))
-    everything = chain(head, lines)
-    written = [line for line in head if line.strip()]
+def _by_format(lines: Callable[[int], Iterator[str]], on_problem: OnProblem) -> Iterable[Case | None]:
+    written = [line[:_CHARS_SNIFFED] for line in islice(lines(_CHARS_SNIFFED), _LINES_SNIFFED) if line.strip()]
     if not written:
         raise BadInput("it is empty")
     if _ARRAY.match(written[0]):
@@ -64,22 +67,25 @@ def _by_format(lines: Iterator[str], on_problem: OnProblem) -> Iterable[Case | N
         raise BadInput("it is JSON, but not one record a line; convert it with `jq -c .`")
     for line in written:
         if line.lstrip().startswith("{"):
-            return read_records(everything, on_problem)
+            return read_records(lines(MAX_BYTES), on_problem)
         if gitlog.COMMIT.match(line):
-            return gitlog.read_log(everything, on_problem)
+            return gitlog.read_log(lines(MAX_BYTES), on_problem)
         if mails.SEPARATOR.match(line) or mails.HEADER.match(line):
-            return cases_in(mails.read_mbox(everything, on_problem), "mail") or [None]
+            return cases_in(mails.read_mbox(lines(MAX_MAIL_BYTES), on_problem), "mail") or [None]
     raise BadInput("it is not JSON Lines, an mbox or the output of `git log`")
 
 
-def _whole_lines(blocks: Iterable[str]) -> Iterator[str]:
-    """A record is one line, however long."""
+def _whole_lines(blocks: Iterable[str], longest: int) -> Iterator[str]:
+    """A line of over `longest` characters may lose its middle, but stays longer than that."""
     begun: list[str] = []
+    size = 0
     for block in blocks:
         *lines, rest = block.split("\n")
         if lines:
-            lines[0], begun = "".join([*begun, lines[0]]), []
+            lines[0], begun, size = "".join([*begun, lines[0]]), [], 0
             yield from lines
-        begun.append(rest)
+        if size <= longest:
+            begun.append(rest)
+            size += len(rest)
     if last := "".join(begun):
         yield last
