@@ -77,9 +77,9 @@ def _fetch(place: Path) -> None:
         program = shutil.which(_NAME, path=f"{work}/package/usr/sbin:{work}/package/usr/bin")
         if not program or not _syncs(program):
             raise InfrastructureError("Debian 13's program does not run here")
-        with open(program, "rb") as file:
+        with Path(program).open("rb") as file:
             os.fsync(file.fileno())
-        os.replace(program, place)
+        Path(program).replace(place)
 
 
 def _apt_of_its_own(work: Path) -> list[str]:
