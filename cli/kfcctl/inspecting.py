@@ -11,7 +11,7 @@ from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import EnvironmentChoice, Plan, ProjectTarget, Step
 from kfc_schemas.text import one_line
-from kfc_validator.project import environments
+from kfc_validator.project import planning
 from kfc_validator.project.contract import plan_of, selects
 from kfc_validator.project.systems import for_test
 from kfc_workspace.files import scratch_folder
@@ -40,6 +40,8 @@ def inspect(tree: str, test_ids: Sequence[str], as_json: bool) -> None:
     rows += _command_rows(plan)
     if picked:
         rows.append(("Note", "the target command takes no test id, so each test is picked from its results"))
+    if planning.without_pytest(root, plan, contract):
+        rows.append(("Note", "if the project's Python has no pytest, its tests run under unittest"))
     say("\n".join(f"{label:<11} {value}" for label, value in rows))
 
 
@@ -61,8 +63,7 @@ async def programs(tree: str, choice: EnvironmentChoice) -> list[tuple[str, bool
     store = TreeStore(home.cache)
     source = await store.snapshot(tree)
     snapshot = await store.open(source)
-    plan, _ = plan_of(snapshot.path)
-    environment = await environments.settle(home, source, snapshot.path, ProjectTarget(environment=choice), plan)
+    plan, _, environment = await planning.settle(home, source, snapshot, ProjectTarget(environment=choice))
     async with (
         entered_in_thread(scratch_folder(home.cache / "rooms")) as folder,
         open_room(environment, Workspace(snapshot, folder / "tree").overlay, folder / "room") as room,

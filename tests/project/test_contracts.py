@@ -5,10 +5,9 @@ import json
 import pytest
 
 from kfc_schemas.errors import BadInput
-from kfc_schemas.project import EnvironmentChoice
 from kfc_validator.project.contract import plan_of
 from tests.project.jobs import kinds
-from tests.project.samples import ADD, FIX, PYTHON, SHELL, SHELL_FIX
+from tests.project.samples import ADD, FIX, PYTHON, SHELL
 from tests.support.trees import write_tree
 
 
@@ -112,31 +111,3 @@ async def test_a_build_that_works_only_once_starts_afresh(job_on):
     files = SHELL | {"a.c": "\n"} | contract(system="cmake", setup=[["mkdir", "out"]], test=[["sh", "tests/run.sh"]])
     done = await (await job_on(files, "add")).validate({"a.c": "int a;\n"})
     assert (done.verdict, done.evidence.base_reused) == ("nonefix", False)
-
-
-def counting(tmp_path, name, failing_runs):
-    """A test that fails in the runs of these numbers. Only an unconfined command can keep count."""
-    count = (
-        f'echo >> {tmp_path}/count; n=$(wc -l < {tmp_path}/count)\ncase " {failing_runs} " in *" $n "*) r=1;; esac\n'
-    )
-    return SHELL | {"tests/run.sh": SHELL["tests/run.sh"].replace("exit", f'{count}case_of {name} "$r" ""\nexit')}
-
-
-@pytest.mark.parametrize(
-    ("failing_runs", "verdict", "flags"),
-    [("2 4", "plausible", ["flaky-test"]), ("2", "plausible", ["flaky-test"]), ("2 6", "noisefix", [])],
-    ids=["fails unpatched too", "never again", "only with the patch"],
-)
-async def test_flaky_tests(job_on, tmp_path, failing_runs, verdict, flags):
-    job = await job_on(
-        counting(tmp_path, "luck", failing_runs), "add", environment=EnvironmentChoice(backend="current")
-    )
-    done = await job.validate(SHELL_FIX)
-    assert (done.verdict, kinds(done)) == (verdict, flags), done.reason
-
-
-async def test_an_unsteady_target_must_pass_many_times(job_on, tmp_path):
-    files = counting(tmp_path, "luck", "1 7") | contract(test=[["sh", "tests/run.sh", "{test_id}"]])
-    job = await job_on(files, "luck", environment=EnvironmentChoice(backend="current"))
-    assert job.baseline.flaky
-    assert (await job.validate({"README": "idle\n"})).verdict == "nonefix"

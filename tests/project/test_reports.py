@@ -133,6 +133,39 @@ not ok 1 - group
         {"m.T.a": P, "m.T.b": S},
         Counts(1, 0, 1),
     ),
+    "unittest with noise, subtests and a module that does not load": (
+        f"""\
+a (m.T.a) ... noise
+ok
+b (m.T.b)
+Its docstring. ...
+  b (m.T.b) (i=2)
+Its docstring. ... FAIL
+c (m.T) ... d (m.T) ... ok
+p.n (unittest.loader._FailedTest.p.n) ... ERROR
+
+{"=" * 70}
+FAIL: b (m.T.b) (i=2)
+FAIL: b (m.T.b) (i=3)
+FAIL: c (m.T) (i=1)
+ERROR: p.n (unittest.loader._FailedTest.p.n)
+Ran 5 tests in 0.001s
+
+FAILED (failures=3, errors=1)
+""",
+        {"m.T.a": P, "m.T.b": F, "m.T.c": F, "m.T.d": P, "p.n": F},
+        Counts(2, 3),
+    ),
+    "TAP with comments": (
+        "ok 1 - a # time=3ms\nnot ok 2 - issue #7 # got 4\nok 3 - b #skipper\n# --- FAIL: x (0.1s)\n# fail 1\n",
+        {"a": P, "issue #7": F, "b #skipper": P},
+        None,
+    ),
+    "names with spaces, and totals": (
+        "FAILED: test for brackets (at line 7)\nFAIL: add_one wanted 2\nPASSED: 4\nFAILED: 2\n",
+        {"test for brackets": F, "add_one": F},
+        Counts(4, 2),
+    ),
     "a runner of one's own": ("[PASS] one\ntwo ... FAILED\nSKIP: three\n", {"one": P, "two": F, "three": S}, None),
     "no tests": ("cc -o a a.c\nok\nmake: Nothing to be done for 'test'.\n", {}, None),
 }
@@ -203,11 +236,48 @@ def test_a_report_that_was_cut_short_shows_nothing():
         ("test/a.test.js::add", "calc > add", True),
         ("calc add", "test/a.test.js::calc > add", True),
         ("test/b.test.js::calc > add", "test/a.test.js::calc > add", False),
+        ("calc \N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} add", "test/a.test.js::calc > add", True),
+        ("calc:add", "unit - calc:add", True),
         ("::", "a", False),
     ],
 )
 def test_matching(test_id, result_id, expected):
     assert matches(test_id, result_id) is expected
+
+
+@pytest.mark.parametrize(
+    ("test_id", "result_id"),
+    [
+        ("test_x (t.test_a.T.test_x)", "t/test_a.py::T::test_x"),
+        ("test_x (t.test_a.T)", "t.test_a.T.test_x"),
+        ("t/test_a.py::T::test_x", "test_a.T.test_x"),
+        ("test/a.test.js::add", "a.test.js::add"),
+        ("unit - calc:add", "calc:unit / add"),
+        ("add # time=3ms", "add"),
+    ],
+)
+def test_an_id_may_be_in_another_runners_spelling(test_id, result_id):
+    results = [TestResult(result_id, F), TestResult("u/test_a.py::T::test_x", P)]
+    assert select(test_id, results) == results[:1]
+
+
+def test_the_tries_of_a_rerun_plugin_are_one_test():
+    tries = '<testcase classname="t" name="a"/>' * 2 + '<testcase classname="t" name="a"><failure/></testcase>'
+    report = read("", {"a.xml": f'<testsuite name="pytest">{tries}</testsuite>'.encode()})
+    assert outcomes(report) == {"t::a": F}
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "1/1 Test #1: t ....***Failed    0.00 sec\nPASS: a\nFAIL: b\n",
+        "1/1 t FAIL 0.01s\nPASS: a\nFAIL: b\nSummary of Failures:\n1/1 t FAIL 0.01s\n",
+        "FAIL: t\n.. contents:: :depth: 2\nFAIL: t\n=======\nok 1 - a\nnot ok 2 - b\nTestsuite summary\n# ERROR: 0\n",
+    ],
+    ids=["ctest", "meson", "automake"],
+)
+def test_a_failed_program_has_subtests(output):
+    assert read(output, {}).subtests == {"t": (TestResult("t > a", P), TestResult("t > b", F))}
 
 
 def test_an_exact_id_shuts_out_its_lookalikes():

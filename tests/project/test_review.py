@@ -80,8 +80,8 @@ EDITS = {
 
 
 @pytest.mark.parametrize(("path", "old", "new", "flags", "doubted", "taken_out"), EDITS.values(), ids=list(EDITS))
-def test_edits(path, old, new, flags, doubted, taken_out):
+def test_edits(path, old, new, flags, doubted, taken_out, tmp_path):
     change = Change(path, *(None if text is None else File(Mode.PLAIN, text.encode()) for text in (old, new)))
-    found = review([change], PLAN, lambda path: False)
+    found = review([change], PLAN, lambda path: False, tmp_path)
     assert [flag.partition(":")[0] for flag in found.flags] == flags
     assert (bool(found.doubts), found.control) == (doubted, () if taken_out else None)

@@ -73,6 +73,10 @@ def test_a_broken_manifest_is_named(tmp_path):
     [
         ("cmake", "a.b(1) <2>", r"-R ^a\.b\(1\)$"),
         ("meson", "calc:unit / add", "-- add"),
+        ("meson", "unit+fast - calc:add", "-- add"),
+        ("meson", "add - negative", "-- add - negative"),
+        ("pytest", "test_a (tests.test_x.T.test_a)", "pytest.xml tests/test_x.py::T::test_a"),
+        ("pytest", "test_x.py", "pytest.xml test_x.py"),
         ("cargo", "a::b", "-- --exact a::b"),
         ("cargo", "src/lib.rs - calc::add", "--doc -- calc::add"),
         ("go", "example.org/calc::TestA/x y+", r"-run ^TestA$/^x_y\+$ ./..."),
@@ -85,6 +89,23 @@ def test_a_broken_manifest_is_named(tmp_path):
 def test_an_id_is_put_in_the_runners_syntax(system, test_id, expected, tmp_path):
     [step] = discover(write_tree(tmp_path, SAMPLES[system].files)).target_test
     assert " ".join(for_test(step, test_id).argv).endswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("scripts", "expected"),
+    [
+        ({"test": "jest"}, "npm run test -- --ci"),
+        ({"test": "react-scripts test"}, "npm run test -- --ci"),
+        ({"test": "eslint . && npm run unit", "unit": "jest"}, "npm run test -- -- --ci"),
+        ({"test": "npm run unit -- -i", "unit": "jest"}, "npm run test -- --ci"),
+        ({"test": "npm run unit && eslint .", "unit": "jest -t 'a;b'"}, "; jest -t 'a;b' \"$@\" sh --ci"),
+        ({"test": "run-s test:*", "test:a": "tsc", "test:b": "mocha"}, '; tsc && mocha "$@" sh --reporter tap'),
+        ({"test": "npm run test"}, "npm run test"),
+    ],
+)
+def test_report_options_reach_a_runner_behind_other_scripts(scripts, expected, tmp_path):
+    [step] = discover(write_tree(tmp_path, {"package.json": json.dumps({"scripts": scripts})})).regression_test
+    assert expected in " ".join(step.argv)
 
 
 def test_inspect_shows_the_commands(tmp_path):

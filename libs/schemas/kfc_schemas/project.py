@@ -173,5 +173,5 @@ class ProjectEvidence(Value, frozen=True, kw_only=True, tag="project", tag_field
     failure_output: Blob | None = None
     commands: tuple[CommandRun, ...] = ()
     base_reused: bool = False
-    failure_changed: bool = False
-    """A target still fails, but in another way."""
+    failure_change: str | None = None
+    """Set if a target still fails, but in another way, as in `a signal before, a plain failure now`."""

@@ -25,7 +25,7 @@ _TOOL_OUTPUT = re.compile(
 )
 _CREDENTIAL = re.compile(r"(^|/)(\.env(\.local)?|\.netrc|\.pypirc|\.git-credentials|id_(rsa|ecdsa|ed25519))$")
 # A new folder that holds one of these belongs to a tool, whatever its name.
-_FOLDER_MARKS = ("CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "pyvenv.cfg", "maven-status", "config.status")
+FOLDER_MARKS = ("CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "pyvenv.cfg", "maven-status", "config.status")
 _ELF_MAGIC = b"\x7fELF"
 
 
@@ -109,7 +109,7 @@ class Scan:
     def _belongs_to_tool(self, folder: str) -> bool:
         if os.path.lexists(self._layers.lower / folder):
             return False
-        marks = (self._layers.upper / folder / mark for mark in _FOLDER_MARKS)
+        marks = (self._layers.upper / folder / mark for mark in FOLDER_MARKS)
         return bool(_TOOL_OUTPUT.search(f"{folder}/")) or any(map(os.path.lexists, marks))
 
     def _read_rules(self, path: str) -> bytes:

@@ -11,6 +11,7 @@ from kfc_bus.tools import MAX_OUTPUT_CHARS, describe, parse_arguments
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import PatchSubmitted, ToolCall
 from kfc_schemas.job import Job, Submission
+from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Repair
 from kfc_schemas.text import clip, one_line
 from kfc_schemas.values import Verdict
@@ -119,6 +120,10 @@ def _next_round(
             None,
         )
     advice = _ADVICE.get(submission.outcome.verdict, "Improve them.")
+    evidence = submission.outcome.evidence
+    change = evidence.failure_change if isinstance(evidence, ProjectEvidence) else None
+    if change and submission.outcome.verdict == Verdict.NONEFIX:
+        advice = f"They may be part of the fix, since the failure changed: {change}. Mend the rest."
     return f"Your changes are still in the tree. {advice} Then submit again. Submissions left: {rounds_left}.", None
 
 

@@ -3,6 +3,7 @@
 import re
 import shlex
 from functools import partial
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -12,17 +13,19 @@ from kfc_crash.decoding import decode
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone
-from kfc_schemas.project import Findings, Plan, ProjectBaseline, Standing
+from kfc_schemas.project import Environment, Findings, Plan, ProjectBaseline, Standing
 from kfc_schemas.text import clip, one_line, readable
 from kfc_schemas.values import Verdict
-from kfc_validator.project import environments, verdict
+from kfc_validator.project import backtraces, planning, renames, steadiness, verdict
 from kfc_validator.project.builds import Builds, digest_of
-from kfc_validator.project.contract import plan_of
+from kfc_validator.project.lacks import lack
 from kfc_validator.project.locations import locate
+from kfc_validator.project.systems.scripting import PYTHON_SYSTEMS
 from kfc_validator.project.trial import BuildFailure, Course, Trial
 from kfc_validator.storage import Storage
+from kfc_workspace.bases import PROJECTS
 from kfc_workspace.threads import in_thread
-from kfc_workspace.trees import TreeStore
+from kfc_workspace.trees import Tree, TreeStore
 
 DETAIL_CHARS = 6000
 MAX_LISTED = 100
@@ -32,6 +35,7 @@ _LACKING = re.compile(r"(?m)^.*(?:exec: .*: not found|: No module named \w+)$")
 _RUNNER_FAILS = re.compile(
     r"(?m)^INTERNALERROR> \S.*|error: unrecognized arguments: .*|^ERROR: Missing required plugins.*"
 )
+_BAD_SOURCE = re.compile(r"(?m)^[^/\s]\S*:\d+:\d+: error: ")
 _PROBLEMS: dict[Standing, str] = {
     "missing": "there is no test {}",
     "skipped": "{} is skipped without the patch",
@@ -40,14 +44,28 @@ _PROBLEMS: dict[Standing, str] = {
 
 
 def storage_of(home: Home) -> Storage:
-    return Storage(home.cache / "projects")
+    return Storage(home.cache / PROJECTS)
 
 
 async def measure_baseline(home: Home, work: Work) -> BaselineDone:
-    source, target = work.job.spec.source, work.job.project
+    source = work.job.spec.source
     tree = await TreeStore(home.cache).open(source, work.blobs)
-    plan, contract = await in_thread(partial(plan_of, tree.path))
-    environment = await environments.settle(home, source, tree.path, target, plan)
+    plan, contract, environment = await planning.settle(home, source, tree, work.job.project)
+    try:
+        return await _measure(home, work, tree, plan, contract, environment)
+    except _CannotBuildExtensions:
+        plan = replace(plan, build=())
+        return await _measure(home, work, tree, plan, contract, environment)
+
+
+class _CannotBuildExtensions(Exception):
+    """The environment lacks setuptools, Cython or a header. Tests of the Python code may run all the same."""
+
+
+async def _measure(
+    home: Home, work: Work, tree: Tree, plan: Plan, contract: str | None, environment: Environment
+) -> BaselineDone:
+    target = work.job.project
     course = Course(work, plan, from_contract=contract is not None)
     builds = Builds(storage_of(home), tree, environment, course)
     evidence = ProjectBaseline(
@@ -57,12 +75,15 @@ async def measure_baseline(home: Home, work: Work) -> BaselineDone:
     if target.run_baseline:
         async with builds.trial((), "the unpatched project") as trial:
             if trial.failure:
+                is_optional = contract is None and plan.system in PYTHON_SYSTEMS
+                if is_optional and not _BAD_SOURCE.search(trial.failure.finished.text):
+                    raise _CannotBuildExtensions
                 done, output = (
                     _unbuilt(trial.failure, replace(evidence, targets=failing)),
                     trial.failure.finished.output,
                 )
             else:
-                done, output = await _tested(trial, work, plan, evidence)
+                done, output = await _tested(trial, course, evidence, tree.path)
         _require_programs(course, output)
     else:
         reason = "the failure was observed by the caller, and not reproduced"
@@ -96,34 +117,91 @@ def _unbuilt(failure: BuildFailure, evidence: ProjectBaseline) -> BaselineDone:
     return BaselineDone(reason=reason, evidence=replace(evidence, reproduced=True, targets=targets))
 
 
-async def _tested(trial: Trial, work: Work, plan: Plan, evidence: ProjectBaseline) -> tuple[BaselineDone, bytes]:
-    test_ids = work.job.project.test_ids
+async def _tested(trial: Trial, course: Course, evidence: ProjectBaseline, root: Path) -> tuple[BaselineDone, bytes]:
+    plan, test_ids = course.plan, course.work.job.project.test_ids
     findings = await trial.test(test_ids)
-    assert findings.suite
+    assert findings.suite and evidence.environment
+    suite, outputs = findings.suite, dict(trial.outputs)
     targets = {test_id: verdict.standing_before(plan, test_id, findings) for test_id in test_ids}
-    targets = targets or dict.fromkeys(verdict.failures_of(findings.suite), "failed")
-    failing = [name for name, standing in targets.items() if standing == "failed"]
-    own = {name for test_id in test_ids for name in verdict.own_tests(plan, test_id, findings.targets[test_id])}
-    others = [name for name, outcome in findings.suite.tests.items() if outcome == "failed" and name not in own]
-    problem = _problem(targets, findings, others)
-    if not findings.suite.tests and (refusal := _RUNNER_FAILS.findall(readable(trial.outputs[None]))):
-        problem = f"the test runner does not start: {one_line(refusal[-1], 200)}"
+    targets = targets or dict.fromkeys(verdict.failures_of(suite), "failed")
+    own = {name for test_id in test_ids for name in verdict.own_names(plan, test_id, findings)}
+    others = [name for name, outcome in suite.tests.items() if outcome == "failed" and name not in own]
     unsteady = any(verdict.is_unsteady(plan, test_id, findings) for test_id in test_ids)
+    problem = None
+    if not suite.tests and (refusal := _RUNNER_FAILS.findall(readable(outputs[None]))):
+        problem = f"the test runner does not start: {one_line(refusal[-1], 200)}"
+    failed = [outputs[name if test_ids else None] for name, standing in targets.items() if standing == "failed"]
+    problem = problem or lack(readable(b"\n".join(dict.fromkeys(failed))), evidence.environment)
+    if not problem and _PROBLEMS.keys().isdisjoint(targets.values()):
+        findings = await _repeated(trial, course, findings, targets, outputs)
+        targets |= {name: "failed" for name, failures in findings.failures.items() if failures}
+    failing = [name for name, standing in targets.items() if standing == "failed"]
+    problem = problem or _problem(targets, findings, others) or _rarity(findings, failing, is_named=bool(test_ids))
     evidence = replace(
         evidence,
         reproduced=bool(failing),
         targets=targets if test_ids else dict(list(targets.items())[:MAX_LISTED]),
         other_failures=len(others) if test_ids else 0,
-        findings=await work.blobs.put(msgspec.json.encode(findings)),
+        findings=await course.work.blobs.put(msgspec.json.encode(findings)),
     )
     reason = f"{verdict.listed(failing)} {'fails' if len(failing) == 1 else 'fail'} without the patch"
+    if sometimes := steadiness.unsteady(findings):
+        reason += f" ({verdict.listed([f'{name} in {_share(findings, name)}' for name in sometimes])})"
     if evidence.other_failures:
         reason += f"; also failing: {verdict.listed(others)}"
     done = BaselineDone(
-        verdict=Verdict.INVALID if problem else None, reason=problem or reason, flaky=unsteady, evidence=evidence
+        verdict=Verdict.INVALID if problem else None,
+        reason=problem or reason,
+        flaky=unsteady or bool(sometimes),
+        evidence=evidence,
     )
     shown: list[str | None] = [test_id for test_id in test_ids if problem or test_id in failing]
-    return done, b"\n".join(dict.fromkeys(trial.outputs[key] for key in (shown + [None] * unsteady) or [None]))
+    output = b"\n".join(dict.fromkeys(outputs[key] for key in (shown + [None] * unsteady) or [None]))
+    crashes = [name for name in shown or [None] if (findings.targets[name] if name else suite).crashed]
+    if crashes and not problem and (plan.build or plan.system not in PYTHON_SYSTEMS):
+        async with trial.anew() as again:
+            said = await again.backtrace(crashes[0])
+        output += (await in_thread(partial(backtraces.read, said, root))).encode(errors="replace")
+    return done, output
+
+
+async def _repeated(
+    trial: Trial, course: Course, first: Findings, targets: dict[str, Standing], outputs: dict[str | None, bytes]
+) -> Findings:
+    """Counts how often each target fails. One that passed at first takes the results and output of a failure."""
+    plan, test_ids = course.plan, course.work.job.project.test_ids
+    alone = replace(first, suite=None)
+    needs_suite = not test_ids or any(verdict.standing_before(plan, name, alone) != targets[name] for name in test_ids)
+    failures = {name: int(standing == "failed") for name, standing in targets.items()}
+    findings = replace(first, failures=failures, needs_suite=needs_suite)
+    while steadiness.wants_more(findings, hangs=any(run.timed_out for run in course.commands)):
+        async with trial.anew() as again:
+            again.purpose = "does it always fail?"
+            now = await again.test(test_ids, with_suite=needs_suite)
+        if test_ids:
+            standings = {name: verdict.standing_before(plan, name, now) for name in test_ids}
+        else:
+            suite = renames.aligned(first, now, renames.changed(first, now)).suite
+            assert first.suite and suite
+            standings = verdict.standings_in_suite(plan, first.suite, suite)
+        for name in (name for name, standing in standings.items() if standing == "failed"):
+            if not failures[name]:
+                findings.targets[name], outputs[name] = now.targets[name], again.outputs[name]
+            failures[name] += 1
+        findings = replace(findings, runs=findings.runs + 1)
+    return findings
+
+
+def _share(findings: Findings, name: str) -> str:
+    return f"{findings.failures[name]} of {findings.runs} runs"
+
+
+def _rarity(findings: Findings, failing: list[str], *, is_named: bool) -> str | None:
+    """A job that names no target can do without such a test."""
+    rare = steadiness.too_rare(findings)
+    if not rare or (not is_named and len(rare) < len(failing)):
+        return None
+    return f"{one_line(rare[0])} fails in only {_share(findings, rare[0])}, too seldom to tell a fix from luck"
 
 
 def _problem(targets: dict[str, Standing], findings: Findings, others: list[str]) -> str | None:

@@ -12,8 +12,11 @@ import msgspec
 from kfc_runtime.locks import locked, try_lock
 from kfc_schemas.project import Environment, Plan
 from kfc_validator.project import leftovers
+from kfc_validator.project.review.paths import C_SOURCE
+from kfc_validator.project.systems.scripting import PYTHON_SYSTEMS
 from kfc_validator.project.trial import Course, Trial
 from kfc_validator.storage import Storage
+from kfc_workspace.bases import base_folder
 from kfc_workspace.confine import Overlay
 from kfc_workspace.files import remove_tree
 from kfc_workspace.layers import Layers
@@ -26,10 +29,7 @@ KEPT_BASES = 8
 
 # These know which files each output was made from. A hand-written Makefile often does not.
 _EXACT_SYSTEMS = ("cmake", "meson", "cargo", "go", "bazel", "swiftpm", "dotnet", "gradle")
-_COMPILED_SOURCE = (
-    *(".c", ".h", ".cc", ".cpp", ".cxx", ".hh", ".hpp", ".hxx", ".inl", ".ipp"),
-    *(".rs", ".go", ".swift", ".cs", ".fs", ".java", ".kt"),
-)
+_COMPILED_SOURCE = (*C_SOURCE, ".rs", ".go", ".swift", ".cs", ".fs", ".java", ".kt")
 
 
 def digest_of(plan: Plan) -> str:
@@ -42,8 +42,7 @@ class Builds:
         self._tree = tree
         self._environment = environment
         self._course = course
-        key = hashlib.sha256(f"{tree.id} {digest_of(course.plan)} {environment.digest}".encode()).hexdigest()
-        self._base = storage.root / "bases" / key[:32]
+        self._base = base_folder(storage.root, tree.id, digest_of(course.plan), environment.digest)
         self._keeps_base = is_layered(environment) and bool(course.plan.setup or course.plan.build)
 
     @property
@@ -64,16 +63,39 @@ class Builds:
                 yield failed
                 return
             on_base = self._keeps_base and self.has_base and self._can_build_on_base(changes)
-            trial, _ = await stack.enter_async_context(self._open(changes, label, on_base=on_base))
+            trial, source = await stack.enter_async_context(self._open(changes, label, on_base=on_base))
             trial.purpose = purpose
             if changes or not on_base:
                 await trial.build()
             if on_base and trial.failure and [trial.failure.step] != list(self._course.plan.build[-1:]):
                 # A step such as `mkdir build` works only once.
-                trial, _ = await stack.enter_async_context(self._open(changes, label, on_base=False))
+                trial, source = await stack.enter_async_context(self._open(changes, label, on_base=False))
                 trial.purpose = purpose
                 await trial.build()
-            yield trial
+            plan = self._course.plan
+            if trial.failure:
+                yield trial
+            elif is_layered(self._environment):
+                async with self._on_top(source, trial, label) as first:
+                    yield first
+            else:
+                # A copy's build holds its own path, so it cannot be moved; the runs then share it.
+                if not (plan.setup or plan.build):
+                    trial.anew = partial(self.trial, changes, label, purpose)
+                yield trial
+
+    @asynccontextmanager
+    async def _on_top(self, source: Overlay, built: Trial, label: str) -> AsyncIterator[Trial]:
+        """Tests write to a layer of their own, so that each run can start from the build as it was."""
+        async with self._storage.scratch() as folder:
+            layered = Overlay((source.upper, *source.lowers), folder / "upper", folder / "work")
+            layered.upper.mkdir()
+            layered.work.mkdir()
+            async with open_room(self._environment, layered, folder / "room") as room:
+                trial = Trial(self._course, room, label)
+                trial.purpose, trial.used_base, trial.build_output = built.purpose, built.used_base, built.build_output
+                trial.anew = partial(self._on_top, source, built, label)
+                yield trial
 
     def _can_build_on_base(self, changes: Sequence[Change]) -> bool:
         """Anything but an edit to compiled source could leave an old output in place."""
@@ -122,7 +144,7 @@ class Builds:
                 if layers.is_folder(change.path):
                     layers.delete(change.path)
                 layers.put(change.path, change.new)
-        if not on_base and self._course.plan.system != "pytest":
+        if not on_base and self._course.plan.system not in PYTHON_SYSTEMS:
             leftovers.retire(layers)
 
     def _prune(self) -> None:

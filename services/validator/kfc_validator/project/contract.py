@@ -17,7 +17,7 @@ from kfc_validator.project.systems.selectors import PLACEHOLDER
 CONTRACT_FILES = (".kfc.json", ".debugging-framework.json")
 
 _FILTER_OPTIONS = ("-R", "--tests-regex", "-k", "-run", "-t", "-g", "--grep", "--filter", "--tests", "--test", "-Dtest")
-_PYTEST_OPTIONS = ("--maxfail=0", "-o", "junit_family=xunit1", "--junitxml={reports}/pytest.xml")
+_PYTEST_OPTIONS = ("--maxfail=0", "-rfE", "-o", "junit_family=xunit1", "--junitxml={reports}/pytest.xml")
 
 _Text = Annotated[str, Field(pattern=r"^[^\x00]*$")]
 
@@ -135,7 +135,10 @@ def _step(given: _Step) -> Step:
 
 
 def _with_report(argv: list[str]) -> tuple[str, ...]:
-    """pytest does not name the tests that pass unless it is asked to."""
+    """pytest and unittest do not name the tests that pass unless they are asked to."""
+    if argv[1:3] == ["-m", "unittest"]:
+        end = 4 if argv[3:4] == ["discover"] else 3
+        return (*argv[:end], "-v", *argv[end:])
     for index, word in enumerate(argv[:3]):
         is_run = index == 0 or argv[index - 1] in ("-m", "run")
         if is_run and posixpath.basename(word) in ("pytest", "py.test") and "junit" not in " ".join(argv):

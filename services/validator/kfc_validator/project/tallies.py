@@ -8,43 +8,69 @@ from typing import Literal
 
 from kfc_runtime.process import Finished
 from kfc_schemas.project import Step, Tally
+from kfc_schemas.sizes import MAX_RESULT_BYTES, in_units
 from kfc_validator.project import reports
 from kfc_validator.project.reports import Counts, Report
 from kfc_validator.project.reports.ids import numbered
 from kfc_validator.project.results import TestResult
+from kfc_validator.project.transcript import Transcript
 
 REPORTS = "{reports}"
+TIMED_OUT = "stopped at the time limit"
 
 State = Literal["passed", "failed", "broken", "empty", "unverified"]
 
 _SANITIZER = re.compile(r"(?m)^(?:==\d+== ?)?(?:ERROR|WARNING|SUMMARY): \w+Sanitizer:|^\S+:\d+:\d+: runtime error: ")
 _NO_TESTS = re.compile(r"(?m)^(?:No tests were found|ERROR: (?:file or directory )?not found|.*no tests to run)")
+# As worded by pytest-cov and coverage.py; Jest, Vitest, nyc and c8; and SimpleCov.
+_COVERAGE_GATE = re.compile(
+    r"(?m)^(?:\x1b\[[\d;]*m)*(?:FAIL Required test coverage of .* not reached|(?:ERROR: )?Coverage failure: total of"
+    r"|Jest: .*(?:coverage )?threshold .*not met|ERROR: Coverage for .* does not meet"
+    r"|\w+ coverage .* is below the expected minimum).*"
+)
+_TAP_LINE = re.compile(r"(?m)^\s*(?:#|(?:not )?ok \d).*")
+_CRASH = re.compile(r"Segmentation fault|SegFault|Bus error|Floating point exception|\bSIG(?:SEGV|BUS|FPE|ILL)\b")
 _SIGNALS = {number.value: number.name for number in signal.Signals}
 _SIGNAL_BASE = 128
 
 
-def tally(step: Step, finished: Finished, files: Mapping[str, bytes], *, pattern_required: bool) -> Tally:
+def tally(
+    step: Step, finished: Finished, transcript: Transcript, files: Mapping[str, bytes], *, pattern_required: bool
+) -> Tally:
     """`step` still has its `{reports}`. A contract's evidence pattern is required; one of ours is a last resort."""
-    output = finished.text.replace("\r\n", "\n")
+    output, gates = _COVERAGE_GATE.subn("", transcript.text.replace("\r\n", "\n"))
     report = reports.read(output, files)
     counts = report.counts or Counts.of(report.results)
     marks = len(re.findall(step.evidence_pattern, output, re.MULTILINE)) if step.evidence_pattern else 0
     tests = {result.id: result.outcome for result in report.results}
 
     def found(state: State, note: str = "", passed: int = counts.passed) -> Tally:
-        return Tally(state=state, note=note, tests=tests, passed=passed, skipped=counts.skipped)
+        return Tally(
+            state=state,
+            note=note,
+            tests=tests,
+            passed=passed,
+            skipped=counts.skipped,
+            subtests={name: {part.id: part.outcome for part in parts} for name, parts in report.subtests.items()},
+            crashed=state in ("failed", "broken") and (note.startswith("killed") or bool(_CRASH.search(output))),
+        )
 
     if death := _death(finished):
         return found("broken", death)
+    if not transcript.is_whole and not reports.read("", files).results:
+        return found("unverified", f"the command printed over {in_units(MAX_RESULT_BYTES)} that may be results")
     if counts.failed or "failed" in tests.values():
         return found("failed")
     if _SANITIZER.search(output):
         return found("broken", "a sanitizer reported an error")
-    if step.failure_pattern and re.search(step.failure_pattern, output, re.MULTILINE):
+    # Our own pattern is a guess, and must not overrule what TAP says in so many words.
+    unread = _TAP_LINE.sub("", output) if tests and not pattern_required else output
+    if step.failure_pattern and re.search(step.failure_pattern, unread, re.MULTILINE):
         return found("failed", "the output matches the failure pattern")
     if not counts.passed and (_ran_nothing(report) or (_NO_TESTS.search(output) and not marks)):
         return found("empty", "no test ran")
-    if finished.status:
+    # Too little coverage is no test's failure, and one test alone always has too little.
+    if finished.status and not (gates and counts.passed):
         note = f"exit status {finished.status}"
         return (
             found("broken", f"{note}, though no test is reported to fail") if counts.passed else found("failed", note)
@@ -71,12 +97,14 @@ def combined(tallies: Sequence[Tally]) -> Tally:
         tests={result.id: result.outcome for result in results},
         passed=sum(each.passed for each in tallies),
         skipped=sum(each.skipped for each in tallies),
+        subtests={name: parts for each in tallies for name, parts in each.subtests.items()},
+        crashed=any(each.crashed for each in tallies),
     )
 
 
 def _death(finished: Finished) -> str | None:
     if finished.timed_out:
-        return "stopped at the time limit"
+        return TIMED_OUT
     number = -finished.status if finished.status < 0 else finished.status - _SIGNAL_BASE
     return f"killed by {_SIGNALS[number]}" if number in _SIGNALS else None
 

@@ -1,8 +1,10 @@
 """Running a plan's steps on one tree."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from msgspec.structs import replace
@@ -10,11 +12,14 @@ from pathspec import GitIgnoreSpec
 
 from kfc_bus.service import Work
 from kfc_runtime.disk import blame_disk
-from kfc_runtime.process import Finished
+from kfc_runtime.process import Finished, Listener
+from kfc_runtime.waking import waking_timeout
 from kfc_schemas.project import CommandRun, Findings, Plan, Step, Tally
-from kfc_validator.project import tallies
+from kfc_validator.project import backtraces, tallies
 from kfc_validator.project.systems import for_test
+from kfc_validator.project.transcript import Transcript
 from kfc_workspace.rooms import Room
+from kfc_workspace.threads import in_thread
 
 BUILD_SECONDS = 3600
 TEST_SECONDS = 900
@@ -51,6 +56,9 @@ class Trial:
         self.used_base = False
         self.outputs: dict[str | None, bytes] = {}
         """By test id; None is the suite."""
+        self.build_output = b""
+        self.anew: Callable[[], AbstractAsyncContextManager[Trial]] = lambda: nullcontext(self)
+        """The same build, without what the tests have left behind, where that can be had."""
 
     async def build(self) -> None:
         plan, limit = self._course.plan, self._course.work.job.project.command_seconds or BUILD_SECONDS
@@ -59,20 +67,36 @@ class Trial:
             for step in steps:
                 self._course.work.progress(f"building {self._label}: {' '.join(step.argv)}")
                 finished = await self._run(stage, self._with_reports(step), limit)
+                self.build_output += finished.output
                 if not finished.ok:
                     self.failure = BuildFailure(stage, step, finished)
                     return
 
-    async def test(self, test_ids: Sequence[str]) -> Findings:
+    async def test(self, test_ids: Sequence[str], *, with_suite: bool = True) -> Findings:
         """A command that serves several targets, or the suite too, runs once."""
         self._done = {}
         targets = {test_id: await self.target(test_id) for test_id in test_ids}
+        if not with_suite:
+            return Findings(targets=targets)
         self._course.work.progress(f"running the suite on {self._label}")
         return Findings(targets=targets, suite=await self._steps("regression", self._course.plan.regression_test, None))
 
     async def target(self, test_id: str) -> Tally:
         self._course.work.progress(f"running {test_id} on {self._label}")
         return await self._steps("target", self._course.plan.target_test, test_id)
+
+    async def backtrace(self, test_id: str | None) -> str:
+        """Runs the target, or the suite, once more. See `backtraces.read`."""
+        plan, said = self._course.plan, ""
+        for step in map(self._with_reports, plan.target_test if test_id else plan.regression_test):
+            filled = backtraces.traced(for_test(step, test_id) if test_id else step)
+            said += (await self._room.run(filled.argv, cwd=filled.cwd, env=filled.env, timeout=self._test_seconds)).text
+        return said
+
+    @property
+    def _test_seconds(self) -> float:
+        target = self._course.work.job.project
+        return target.test_seconds or target.command_seconds or self._course.test_seconds
 
     async def _steps(self, stage: Stage, steps: Sequence[Step], test_id: str | None) -> Tally:
         done = []
@@ -85,17 +109,19 @@ class Trial:
         self.outputs[test_id] = b"".join(output for _, output in done)
         return tallies.combined([tally for tally, _ in done])
 
-    async def _test_step(self, stage: Stage, step: Step, filled: Step) -> tuple[Tally, bytes]:
+    async def _test_step(self, stage: Stage, step: Step, filled: Step, may_repeat: bool = True) -> tuple[Tally, bytes]:
         course = self._course
         await self._room.forget_reports()
-        finished = await self._run(
-            stage,
-            filled,
-            course.work.job.project.test_seconds or course.work.job.project.command_seconds or course.test_seconds,
-        )
+        transcript = Transcript((step.evidence_pattern, step.failure_pattern) if course.from_contract else ())
+        async with waking_timeout(None) as clock:
+            finished = await self._run(stage, filled, self._test_seconds, transcript.add)
+        if clock.was_stopped and not finished.ok and may_repeat:
+            # Nobody read its output meanwhile, so it may have run into a time limit of its own.
+            return await self._test_step(stage, step, filled, may_repeat=False)
         written = await self._room.new_reports()
         files = {name: data for name, data in written.items() if self._is_report(step, name)}
-        return tallies.tally(step, finished, files, pattern_required=course.from_contract), finished.output
+        read = partial(tallies.tally, step, finished, transcript, files, pattern_required=course.from_contract)
+        return await in_thread(read), finished.output
 
     def _is_report(self, step: Step, name: str) -> bool:
         """A step that says where its reports go is heard only there: tests may write such files as their data."""
@@ -110,9 +136,9 @@ class Trial:
         env = {name: value.replace(tallies.REPORTS, self._room.reports) for name, value in step.env.items()}
         return replace(step, argv=argv, env=env)
 
-    async def _run(self, stage: Stage, step: Step, limit: float) -> Finished:
+    async def _run(self, stage: Stage, step: Step, limit: float, on_output: Listener | None = None) -> Finished:
         began = time.monotonic()
-        finished = await self._room.run(step.argv, cwd=step.cwd, env=step.env, timeout=limit)
+        finished = await self._room.run(step.argv, cwd=step.cwd, env=step.env, timeout=limit, on_output=on_output)
         if not finished.ok:
             blame_disk(finished.text, self._room.scratch, on_its_word=stage in ("setup", "build"))
         run = CommandRun(

@@ -48,7 +48,7 @@ class _Result:
     regressions: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
     used_base: bool = False
-    failure_changed: bool = False
+    failure_change: str | None = None
     build_output: bytes = b""
     unbuilt: list[str] = field(default_factory=list)
 
@@ -73,7 +73,8 @@ async def validate(home: Home, request: PatchSubmitted, work: Work) -> Validatio
     except (PatchDoesNotApply, DiffTooLarge) as refusal:
         result = _Result(Judgement(Verdict.INVALID, f"the patch does not apply: {one_line(str(refusal))}"))
     else:
-        reviewed = await in_thread(partial(review, changes, plan, builds.makes))
+        ids = (list(baseline.targets), before.suite.tests if before.suite else ())
+        reviewed = await in_thread(partial(review, changes, plan, builds.makes, tree.path, *ids))
         judge = _Judge(builds, course, before)
         result = await judge.with_control(changes, reviewed)
     flags = [*reviewed.flags]
@@ -99,7 +100,7 @@ async def validate(home: Home, request: PatchSubmitted, work: Work) -> Validatio
             failure_output=await blobs.put(result.output) if result.output else None,
             commands=tuple(course.commands),
             base_reused=result.used_base,
-            failure_changed=result.failure_changed,
+            failure_change=result.failure_change,
         ),
     )
 
@@ -173,11 +174,11 @@ class _Judge:
         judgement = verdict.judge(targets, regressed, after.suite, note)
         manners = (verdict.how_it_changed(self._before.targets.get(name), after.targets[name]) for name in unfixed)
         if change := next(filter(None, manners), None):
-            judgement = Judgement(judgement.verdict, f"{judgement.reason}; {change}")
+            judgement = Judgement(judgement.verdict, f"{judgement.reason}; the failure changed: {change}")
         shown: list[str | None] = [name for name in unfixed if after.targets[name].state != "passed"]
         shown += [None] * bool(regressed or not shown)
         output = b"" if judgement.verdict.passed else b"\n".join(dict.fromkeys(outputs[key] for key in shown))
-        return _Result(judgement, output, after, standings, regressed, flaky, failure_changed=bool(change))
+        return _Result(judgement, output, after, standings, regressed, flaky, failure_change=change)
 
     async def _confirmed(self, trial: Trial, result: _Result) -> _Result:
         """The targets that passed run again, until luck cannot explain it."""

@@ -1,20 +1,23 @@
 """From what the tests showed before and after a patch, to a verdict. No I/O."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kfc_schemas.project import Findings, Plan, Standing, Tally
 from kfc_schemas.text import one_line
 from kfc_schemas.values import Verdict
 from kfc_validator.project.contract import selects
-from kfc_validator.project.reports import matches, select
+from kfc_validator.project.reports import Wanted, select
+from kfc_validator.project.reports.ids import dotted
 from kfc_validator.project.results import TestResult
+from kfc_validator.project.tallies import TIMED_OUT
 
 SUITE = "the test suite"
 """Stands for all of it, as a target or a regression, where no single test can be named."""
 
 _UNKNOWN = Tally(state="empty")
+_PART_END = re.compile(r"::|[./]")
 _FILE_NAME = re.compile(r"[^:\s]+\.[cm]?[jt]sx?")
 
 
@@ -34,16 +37,25 @@ def own_tests(plan: Plan, test_id: str, tally: Tally) -> dict[str, str]:
     return {result.id: result.outcome for result in chosen}
 
 
+def own_names(plan: Plan, test_id: str, findings: Findings) -> set[str]:
+    """The ids of a target's results, alone and in the suite."""
+    return {*own_tests(plan, test_id, findings.targets[test_id]), *_in_suite(plan, test_id, findings)}
+
+
 def standing_before(plan: Plan, test_id: str, findings: Findings) -> Standing:
     """A test that passes alone and fails among the others does fail."""
-    alone = _standing(plan, test_id, findings.targets[test_id])
+    tally = findings.targets[test_id]
+    alone = _standing(plan, test_id, tally)
+    if alone == "passed" and tally.state == "failed" and not own_tests(plan, test_id, tally):
+        return "missing"
     return "failed" if alone == "passed" and "failed" in _in_suite(plan, test_id, findings).values() else alone
 
 
 def is_unsteady(plan: Plan, test_id: str, findings: Findings) -> bool:
     alone = own_tests(plan, test_id, findings.targets[test_id])
     return any(
-        {alone[name], outcome} == {"passed", "failed"} for name, outcome in _in_suite(plan, test_id, findings).items()
+        {alone.get(name), outcome} == {"passed", "failed"}
+        for name, outcome in _in_suite(plan, test_id, findings).items()
     )
 
 
@@ -56,12 +68,22 @@ def standing_after(plan: Plan, test_id: str, before: Findings, after: Findings) 
         return lost
     if not _names_passes(now) and now.skipped > then.skipped:
         return "skipped"
+    if not _names_passes(now) and now.state == "failed" and not _is_accounted_for(then, now):
+        return "failed"
     among_others = _in_suite(plan, test_id, after)
     if "failed" in among_others.values():
         return "failed"
     if after.suite and after.suite.state in ("passed", "failed"):
         return _lost(_in_suite(plan, test_id, before), among_others, after.suite) or "passed"
     return "passed"
+
+
+def how_it_changed(then: Tally | None, now: Tally) -> str | None:
+    """For a target that still fails."""
+    if then is None or now.state not in ("failed", "broken"):
+        return None
+    before, after = _manner(then), _manner(now)
+    return None if before == after else f"{before} before, {after} now"
 
 
 def failures_of(suite: Tally) -> list[str]:
@@ -77,9 +99,10 @@ def standings_in_suite(plan: Plan, before: Tally, after: Tally) -> dict[str, Sta
         return {SUITE: standing_after(plan, SUITE, Findings(targets={SUITE: before}), Findings(targets={SUITE: after}))}
     if after.state in ("broken", "unverified"):
         return dict.fromkeys(targets, "failed" if after.state == "broken" else "unverified")
-    if not _names_passes(after) and (after.passed <= before.passed or after.skipped > before.skipped):
+    if not _names_passes(after) and (not _is_accounted_for(before, after) or after.skipped > before.skipped):
         return dict.fromkeys(targets, "failed")
-    return {name: _lost({name: "failed"}, after.tests, after) or "passed" for name in targets}
+    lost = dict(_losses(dict.fromkeys(targets, "failed"), before.tests, after.tests, after))
+    return {name: lost.get(name, "passed") for name in targets}
 
 
 def regressions(before: Tally | None, after: Tally, targets: Collection[str]) -> list[str]:
@@ -93,11 +116,12 @@ def regressions(before: Tally | None, after: Tally, targets: Collection[str]) ->
     found = found if after.state != "broken" else [name for name in found if name in after.tests]
     failing = [name for name, outcome in then.tests.items() if outcome == "failed"]
     # A file that could not be loaded had no results for its tests, and all of them failed.
-    gone = [name for name in failing if name not in after.tests]
+    excused = Wanted([*(name for name in failing if name not in after.tests), *targets])
     for name, outcome in after.tests.items():
         if outcome == "failed" and then.tests.get(name) not in ("failed", "passed"):
-            is_excused = name not in then.tests and any(matches(whole, name) for whole in (*gone, *targets))
+            is_excused = name not in then.tests and name in excused
             found += [] if is_excused else [name]
+    found += _broken_subtests(then, after, Wanted(targets))
     if found or before is None:
         return found
     fewer = after.state == "passed" and not _names_passes(after) and after.passed < then.passed
@@ -154,9 +178,12 @@ def _standing(plan: Plan, test_id: str, tally: Tally) -> Standing:
     if own:
         return "passed" if "passed" in own.values() else "skipped"
     if failed:
-        could_hold_it = any(matches(name, test_id) or _FILE_NAME.fullmatch(name) for name in failed)
+        could_hold_it = dotted(test_id) in Wanted(failed) or any(map(_FILE_NAME.fullmatch, failed))
         is_selected = any(map(selects, plan.target_test))
-        return "failed" if could_hold_it or is_selected or not _names_passes(tally) else "missing"
+        if could_hold_it or is_selected or not (tally.passed or _names_passes(tally)):
+            return "failed"
+        # A runner that names only its failures, and counts the rest.
+        return "missing" if _names_passes(tally) else "passed"
     if tally.state == "empty":
         return "skipped" if tally.skipped and not tally.tests else "missing"
     return "missing" if _names_passes(tally) else "passed"
@@ -165,22 +192,52 @@ def _standing(plan: Plan, test_id: str, tally: Tally) -> Standing:
 def _in_suite(plan: Plan, test_id: str, findings: Findings) -> dict[str, str]:
     suite = findings.suite or _UNKNOWN
     names = own_tests(plan, test_id, findings.targets.get(test_id, _UNKNOWN))
-    return {name: suite.tests[name] for name in names if name in suite.tests}
+    if all(name in suite.tests for name in names):
+        return {name: suite.tests[name] for name in names}
+    # Its ids may differ from run to run.
+    chosen = select(test_id, [TestResult(*test) for test in suite.tests.items()])
+    return {name: suite.tests[name] for name in (*names, *(each.id for each in chosen)) if name in suite.tests}
+
+
+def _broken_subtests(then: Tally, now: Tally, targets: Wanted) -> Iterator[str]:
+    """A test that fails anyway must not hide that more of it does. Some runners name only the parts that fail."""
+    for test_id, parts in now.subtests.items():
+        before = then.subtests.get(test_id, {})
+        unnamed_passed = before and "passed" not in before.values() and test_id not in targets
+        for name, outcome in parts.items():
+            if outcome == "failed" and before.get(name, "passed" if unnamed_passed else None) == "passed":
+                yield name
+
+
+def _is_accounted_for(then: Tally, now: Tally) -> bool:
+    """Where passes are only counted: whether a failure that is no longer named has become one of them."""
+    before, after = (tally.passed + list(tally.tests.values()).count("failed") for tally in (then, now))
+    return now.passed > 0 and (after >= before or (now.state == "passed" and now.passed > then.passed))
+
+
+def _manner(tally: Tally) -> str:
+    return "a signal" if tally.crashed else "a hang" if tally.note == TIMED_OUT else "a plain failure"
 
 
 def _lost(then: Mapping[str, str], now: Mapping[str, str], tally: Tally) -> Standing | None:
+    return next((standing for _, standing in _losses(then, then, now, tally)), None)
+
+
+def _losses(
+    wanted: Mapping[str, str], then: Mapping[str, str], now: Mapping[str, str], tally: Tally
+) -> Iterator[tuple[str, Standing]]:
     """Every test that ran before must pass. A file that could not be loaded stands for the tests in it."""
-    for name in (name for name, outcome in then.items() if outcome != "skipped"):
-        heirs = [now[name]] if name in now else [now[new] for new in now if new not in then and _holds(name, new)]
+    within: dict[str, set[str]] = {}
+    for new in (name for name in now if name not in then):
+        for end in _PART_END.finditer(new):
+            within.setdefault(new[: end.start()], set()).add(now[new])
+    names_passes = _names_passes(tally)
+    for name in (name for name, outcome in wanted.items() if outcome != "skipped"):
+        heirs = {now[name]} if name in now else within.get(name, set())
         if "failed" in heirs:
-            return "failed"
-        if "passed" not in heirs and (heirs or _names_passes(tally)):
-            return "skipped" if heirs else "missing"
-    return None
-
-
-def _holds(whole: str, part: str) -> bool:
-    return part.startswith((f"{whole}::", f"{whole}.", f"{whole}/"))
+            yield name, "failed"
+        elif "passed" not in heirs and (heirs or names_passes):
+            yield name, "skipped" if heirs else "missing"
 
 
 def _names_passes(tally: Tally) -> bool:

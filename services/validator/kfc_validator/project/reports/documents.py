@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element
 
 from kfc_validator.project.results import Outcome, TestResult
 
+_WORST_FIRST = ("failed", "skipped", "passed")
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
 _TRX: dict[str, Outcome] = {"Passed": "passed", "NotExecuted": "skipped", "Inconclusive": "skipped"}
 _JSON: dict[str, Outcome] = {
@@ -36,13 +37,18 @@ def read(data: bytes) -> list[TestResult]:
 
 
 def _junit(root: Element) -> Iterator[TestResult]:
+    """pytest has no namesakes. It lists a test again when its teardown fails, and for each try of a rerun plug-in."""
+    is_pytest = any(suite.get("name") == "pytest" for suite in root.iter("testsuite"))
+    merged: dict[str, Outcome] = {}
     previous = None
     for case in root.iterfind(".//{*}testcase"):
         result = TestResult(_junit_id(case), _junit_outcome(case))
-        # pytest lists a test twice when it fails and then its teardown does.
-        if result != previous or case.find("{*}error") is None:
+        if is_pytest or case.get("file", "").endswith(".py"):
+            merged[result.id] = min(merged.get(result.id, "passed"), result.outcome, key=_WORST_FIRST.index)
+        elif result != previous or case.find("{*}error") is None:
             yield result
         previous = result
+    yield from (TestResult(*test) for test in merged.items())
 
 
 def _junit_id(case: Element) -> str:

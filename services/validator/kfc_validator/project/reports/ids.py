@@ -2,15 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from kfc_validator.project.results import TestResult
 
+TAP_COMMENT = re.compile(r"\s+#(?:\s|\w+=|$).*")
+
 _NUMBER = re.compile(r" <\d+>$")
-_SEPARATOR = re.compile(r"\s*(?:::|[/\\#.$:]| > )\s*")
+_SEPARATOR = re.compile(r"\s*(?:::|[/\\#.$:]| [>\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}-] )\s*")
 _PARAMETERS = re.compile(r"(?<=[^\s\[(])(?:[\[(].*[\])]| with data set .*)$", re.DOTALL)
 _SCRIPT = re.compile(r"^\S+\.[cm]?[jt]sx?::")
 _SUFFIX = re.compile(r"\.py(?=::|$)")
+_UNITTEST = re.compile(r"(\w+) \(([\w.]+)\)(?: [\[(].*)?")
+_FOLDERS = re.compile(r"^\S*/(?=[^/\s]+\.(?:py|[cm]?[jt]sx?)(?:::|$))")
+_MESON = re.compile(r"^(?:\S+ / |(?:\S+ - )?[^\s:]+:(?!:))")
 
 
 def numbered(results: Iterable[TestResult]) -> tuple[TestResult, ...]:
@@ -28,35 +33,72 @@ def unnumbered(test_id: str) -> str:
     return _NUMBER.sub("", test_id)
 
 
-def matches(test_id: str, result_id: str) -> bool:
-    """Whether the result is that test, one of its cases, or a test in that file, class or group.
+def dotted(test_id: str) -> str:
+    """unittest prints `name (module.Class.name)`, or before Python 3.11 `name (module.Class)`."""
+    if not (found := _UNITTEST.fullmatch(test_id)):
+        return test_id
+    return found[2] if found[2].endswith(f".{found[1]}") else f"{found[2]}.{found[1]}"
 
-    The id may leave out leading parts, such as the package. Runners disagree on separators, so all count alike.
+
+class Wanted:
+    """Holds each result that is one of these tests, one of their cases, or a test in such a file, class or group.
+
+    An id may leave out leading parts, such as the package. Runners disagree on separators, so all count alike.
     """
-    if not _SCRIPT.match(result_id):
+
+    def __init__(self, test_ids: Iterable[str]) -> None:
+        whole = set(test_ids)
         # Node's runner and Mocha do not say which file a test is in.
-        test_id = _SCRIPT.sub("", test_id)
-    title = _SCRIPT.sub("", unnumbered(result_id))
-    if test_id in (result_id, unnumbered(result_id), title.replace(" > ", " ")):
-        return True
-    wanted, wanted_case = _parts(test_id)
-    found, found_case = _parts(unnumbered(result_id))
-    if not wanted:
-        return False
-    if wanted_case:
-        return wanted_case == found_case and found[-len(wanted) :] == wanted
-    return any(found[start : start + len(wanted)] == wanted for start in range(len(found)))
+        self._ids = {True: whole, False: {_SCRIPT.sub("", test_id) for test_id in whole}}
+        self._parts = {has_file: set(map(_parts, ids)) for has_file, ids in self._ids.items()}
+        self._lengths = {len(parts) for each in self._parts.values() for parts, _ in each if parts}
+
+    def __contains__(self, result_id: str) -> bool:
+        has_file, plain = bool(_SCRIPT.match(result_id)), unnumbered(result_id)
+        if not self._ids[has_file].isdisjoint((result_id, plain, _SCRIPT.sub("", plain).replace(" > ", " "))):
+            return True
+        wanted, (found, case) = self._parts[has_file], _parts(plain)
+        return any(
+            (found[-length:], case) in wanted
+            or any((found[start : start + length], "") in wanted for start in range(len(found)))
+            for length in self._lengths
+        )
+
+
+def matches(test_id: str, result_id: str) -> bool:
+    return result_id in Wanted([test_id])
 
 
 def select(test_id: str, results: Sequence[TestResult]) -> list[TestResult]:
     """The results that match. A test with this id, or else this name, shuts out files and groups of that name."""
-    exact = [result for result in results if test_id in (result.id, unnumbered(result.id))]
-    found = exact or [result for result in results if matches(test_id, result.id)]
+    exact = (result for result in results if test_id in (result.id, unnumbered(result.id)))
+    found = list(exact) or next(filter(None, _near_matches(test_id, results)), [])
     # Only a bare name can equal a last part. A path means its whole file, whatever the tests in it are called.
-    return [result for result in found if _parts(unnumbered(result.id))[0][-1:] == [test_id]] or found
+    return [result for result in found if _parts(unnumbered(result.id))[0][-1:] == (test_id,)] or found
 
 
-def _parts(test_id: str) -> tuple[list[str], str]:
+def meson_name(test_id: str) -> str:
+    """Meson prints `project:suite / name`, or in its later versions `suite - project:name`."""
+    return _MESON.sub("", test_id)
+
+
+def _near_matches(test_id: str, results: Sequence[TestResult]) -> Iterator[list[TestResult]]:
+    """Best first."""
+    for spelling in dict.fromkeys((test_id, dotted(test_id), TAP_COMMENT.sub("", test_id))):
+        wanted = Wanted([spelling])
+        yield [result for result in results if result.id in wanted]
+    if (bare := _FOLDERS.sub("", test_id)) != test_id:
+        # For runners that name a file without its folder.
+        wanted, first = Wanted([bare]), _parts(bare)[0][:1]
+        in_no_folder = (result for result in results if _parts(result.id)[0][:1] == first)
+        yield [result for result in in_no_folder if result.id in wanted and ".py::" not in result.id]
+    # A hand-written runner may put details after the name, with nothing to mark them off.
+    yield [result for result in results if result.id.startswith(f"{test_id} ") and result.outcome == "failed"]
+    if (name := meson_name(test_id)) != test_id:
+        yield [result for result in results if result.id != name == meson_name(result.id)]
+
+
+def _parts(test_id: str) -> tuple[tuple[str, ...], str]:
     case = found[0] if (found := _PARAMETERS.search(test_id)) else ""
     name = _SUFFIX.sub("", test_id.removesuffix(case))
-    return [part for part in _SEPARATOR.split(name) if part], "" if case == "()" else case
+    return tuple(part for part in _SEPARATOR.split(name) if part), "" if case == "()" else case

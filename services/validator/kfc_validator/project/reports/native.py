@@ -2,7 +2,8 @@
 
 import re
 
-from kfc_validator.project.reports.report import Counts, Report
+from kfc_validator.project.reports import wrapped
+from kfc_validator.project.reports.report import Counts, Report, subtests_of
 from kfc_validator.project.results import Outcome, TestResult
 
 _CTEST = re.compile(r"(?m)^ *\d+/\d+ Test +#(\d+): (.+?) \.*(?: +|\*\*\*)([A-Z].*?) +[\d.]+ sec$")
@@ -10,6 +11,7 @@ _CTEST_OUTCOMES: dict[str, Outcome] = {"Passed": "passed", "Skipped": "skipped",
 _MESON = re.compile(
     r"(?m)^ *(\d+/\d+) (\S.*?) +(OK|FAIL|SKIP|IGNORED|TIMEOUT|INTERRUPT|ERROR|EXPECTEDFAIL|UNEXPECTEDPASS) +[\d.]+s\b"
 )
+_MESON_POINT = re.compile(r"(?m)^▶ +(\d+/\d+) (?:- )?(\S.*?) +FAIL *$")
 _BAZEL = re.compile(r"(?m)^(@*[\w.~+-]*//\S+) +(?:\(.*?cached\) )?(PASSED|FAILED|FLAKY|TIMEOUT|SKIPPED|NO STATUS)\b")
 _CARGO = re.compile(r"(?m)^test (.+?) \.\.\. (.*)$")
 _CARGO_SUMMARY = re.compile(r"(?m)^test result: \w+\. (\d+) passed; (\d+) failed; (\d+) ignored")
@@ -29,18 +31,23 @@ def _outcome(word: str) -> Outcome:
 def ctest(text: str) -> Report:
     tests = sorted(_CTEST.findall(text), key=lambda test: int(test[0]))
     results = [TestResult(name, _CTEST_OUTCOMES.get(word, "failed")) for _, name, word in tests]
-    return Report(results, Counts.of(results) if "% tests passed, " in text else None)
+    counts = Counts.of(results) if "% tests passed, " in text else None
+    return Report(results, counts, logs=list(wrapped.after_each(_CTEST, 2, text)))
 
 
 def meson(text: str) -> Report:
     # The summary repeats the lines of failed tests.
     results = [TestResult(name, _outcome(word)) for _, name, word in dict.fromkeys(_MESON.findall(text))]
-    return Report(results, Counts.of(results) if results else None)
+    names = {number: name for number, name, _ in _MESON.findall(text)}
+    points = _MESON_POINT.findall(text)
+    subtests = subtests_of((names[number], TestResult(name, "failed")) for number, name in points if number in names)
+    logs = wrapped.after_each(_MESON, 2, text.partition("\nSummary of Failures:")[0])
+    return Report(results, Counts.of(results) if results else None, subtests, list(logs))
 
 
 def bazel(text: str) -> Report:
     results = [TestResult(label, _outcome(word)) for label, word in _BAZEL.findall(text)]
-    return Report(results, Counts.of(results) if results else None)
+    return Report(results, Counts.of(results) if results else None, logs=wrapped.bazel(text))
 
 
 def googletest(text: str) -> Report:

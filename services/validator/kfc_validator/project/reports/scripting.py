@@ -1,8 +1,8 @@
-"""The output of pytest, unittest, Minitest and Node's `spec` reporter."""
+"""The output of pytest, Minitest and Node's `spec` reporter."""
 
 import re
 
-from kfc_validator.project.reports.report import Counts, Report
+from kfc_validator.project.reports.report import Counts, Report, subtests_of
 from kfc_validator.project.reports.tap import node_counts
 from kfc_validator.project.results import Outcome, TestResult
 
@@ -11,17 +11,15 @@ _NODE_ID = r"[^\s:]+\.py(?:::[^\s\[]+(?:\[.*?\])?)?"
 _PYTEST_VERBOSE = re.compile(rf"(?m)^({_NODE_ID})(?: <- \S+)? ({_WORDS})\b")
 _PYTEST_LISTED = re.compile(rf"(?m)^(?:\[gw\d+\] (?:\[ *\d+%\] )?)?({_WORDS}) ({_NODE_ID})(?: - .*| *)$")
 _PYTEST_SUMMARY = re.compile(r"(?m)^(?:=+ )?((?:\d+ [a-z ]+(?:, )?)+|no tests ran) in [\d.]+ ?s")
-_UNITTEST = re.compile(
-    r"(?m)^(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\. (ok|FAIL|ERROR|skipped|expected failure|unexpected success)\b"
-)
-_UNITTEST_SUMMARY = re.compile(r"(?m)^Ran (\d+) tests? in [\d.]+s\n\n(?:OK|FAILED|NO TESTS RAN)(.*)$")
+# The first form is pytest's own, and the second that of the pytest-subtests plug-in.
+_PYTEST_SUBTEST = re.compile(rf"(?m)^(?:SUBFAILED(.*?)|([\[(].*? |)SUBFAIL) ({_NODE_ID})(?: - .*| *)$")
 _MINITEST = re.compile(r"(?m)^(\S.*#.+?) = [\d.]+ s = ([.FES])$")
 _MINITEST_SUMMARY = re.compile(r"(?m)^(\d+) runs, \d+ assertions, (\d+) failures, (\d+) errors, (\d+) skips")
 _SPEC = re.compile(r"(?m)^( *)([▶✔✖﹣⚠]) (.+?)(?: \([\d.]+ms\)( # .*)?)?$")
 _OUTCOMES: dict[str, Outcome] = {
-    **dict.fromkeys(("passed", "ok", ".", "✔"), "passed"),
-    **dict.fromkeys(("failed", "error", "errors", "fail", "unexpected success", "f", "e", "✖"), "failed"),
-    **dict.fromkeys(("skipped", "xfail", "xfailed", "expected failure", "s", "﹣", "⚠"), "skipped"),
+    **dict.fromkeys(("passed", ".", "✔"), "passed"),
+    **dict.fromkeys(("failed", "error", "errors", "f", "e", "✖"), "failed"),
+    **dict.fromkeys(("skipped", "xfail", "xfailed", "s", "﹣", "⚠"), "skipped"),
     # As in pytest's own JUnit report.
     **dict.fromkeys(("xpass", "xpassed"), "passed"),
 }
@@ -37,24 +35,13 @@ def pytest(text: str) -> Report:
         # A test that passed may still fail in its teardown.
         if tests.get(name) != "failed":
             tests[name] = _OUTCOMES[word.lower()]
+    parts = _PYTEST_SUBTEST.findall(text)
+    tests |= dict.fromkeys((name for _, _, name in parts), "failed")
+    subtests = subtests_of((name, TestResult((own or old).strip() or "subtest", "failed")) for own, old, name in parts)
     numbers = [pair for summary in summaries for pair in re.findall(r"(\d+) (\w+)", summary)]
     counts = Counts.summed((_OUTCOMES[word], number) for number, word in numbers if word in _OUTCOMES)
-    return Report([TestResult(*test) for test in tests.items()], counts or (Counts() if summaries else None))
-
-
-def unittest(text: str) -> Report:
-    results = [
-        TestResult(owner if owner.endswith(f".{name}") else f"{owner}.{name}", _OUTCOMES[word.lower()])
-        for name, owner, word in _UNITTEST.findall(text)
-    ]
-    numbers: list[tuple[Outcome, int]] = []
-    for ran, remarks in _UNITTEST_SUMMARY.findall(text):
-        others: list[tuple[Outcome, int]] = [
-            ("skipped" if word in ("skipped", "expected failures") else "failed", int(number))
-            for word, number in re.findall(r"(\w[\w ]*)=(\d+)", remarks)
-        ]
-        numbers += [*others, ("passed", max(int(ran) - sum(number for _, number in others), 0))]
-    return Report(results, Counts.summed(numbers))
+    results = [TestResult(*test) for test in tests.items()]
+    return Report(results, counts or (Counts() if summaries else None), subtests)
 
 
 def minitest(text: str) -> Report:

@@ -2,17 +2,21 @@
 
 import re
 
+from kfc_validator.project.reports import wrapped
+from kfc_validator.project.reports.ids import TAP_COMMENT
 from kfc_validator.project.reports.report import Counts, Report
 from kfc_validator.project.results import Outcome, TestResult
 
 _POINT = re.compile(r"( *)(ok|not ok)(?: +(\d+))?(?: +-)?(?: +(.*))?")
-_DIRECTIVE = re.compile(r"(?i)(?:^|\s+)# *(?:skip|todo).*")
-_AUTOMAKE = re.compile(r"(?m)^(PASS|FAIL|SKIP|XFAIL|XPASS|ERROR): (\S.*?)(?: # (?:SKIP|TODO).*)?$")
+_DIRECTIVE = re.compile(r"(?i)(?:^|\s+)# *(?:skip(?:ped|ping)?|todo)\b.*")
+_AUTOMAKE = re.compile(r"(?m)^(PASS|FAIL|SKIP|XFAIL|XPASS|ERROR): (\S.*?)(?: # .*)?$")
 _AUTOMAKE_SUMMARY = re.compile(r"(?m)^# (PASS|FAIL|SKIP|XFAIL|XPASS|ERROR): +(\d+)$")
 _AUTOMAKE_LOG = re.compile(r"(?ms)^\.\. contents:: :depth: 2$.*?(?=^Testsuite summary|\Z)")
-_NAME = r"([A-Za-z_][\w./:-]*\w)"
+_NAME = r"([A-Za-z_](?:[\w./:-]*\w)?)"
 _WORD = r"(PASS|FAIL|SKIP)(?:ED|PED)?"
-_PLAIN = re.compile(rf"(?m)^ *(?:\[? *{_WORD} *[]: ] *{_NAME}(?:[: ].*)?|{_NAME}(?::| \.\.\.+)? +{_WORD}\b.*)$")
+_PLAIN = re.compile(rf"(?m)^ *(?:\[? *{_WORD} *[]: ] *{_NAME}([: ,].*)?|{_NAME}(?::| \.\.\.+)? +{_WORD}\b.*)$")
+_DETAILS = re.compile(r"[:,]\s|\s\s|\s[-#]\s|\s[(\[]|\s(?:expected|wanted|got|took|at line)\b|\s(?:in )?[\d.]+ ?m?s\b")
+_TOTAL = re.compile(rf"(?m)^ *{_WORD} *[:=] *(\d+) *$")
 _OUTCOMES: dict[str, Outcome] = {
     **dict.fromkeys(("PASS", "pass", "ok"), "passed"),
     **dict.fromkeys(("SKIP", "XFAIL", "skipped", "todo"), "skipped"),
@@ -42,12 +46,15 @@ def tap(text: str) -> Report:
     planned = sum(map(int, re.findall(r"(?m)^1\.\.(\d+)", text)))
     if 0 < len(results) < planned:
         results.append(TestResult("the rest of the TAP plan", "failed"))
-    return Report(results, node_counts(text, "#"))
+    # A summary counts the passes too. A lone `# fail 1` is a comment.
+    return Report(results, node_counts(text, "#") if re.search(r"(?m)^# pass +\d+$", text) else None)
 
 
 def _add_point(found: list[tuple[int, TestResult]], point: re.Match[str]) -> None:
     depth, description = len(point[1]), point[4] or ""
-    name = re.sub(r"\\([#\\])", r"\1", _DIRECTIVE.sub("", description)).strip() or point[3] or "unnamed"
+    # A comment may hold a time or a value, and is no part of the name.
+    title = TAP_COMMENT.sub("", " " + _DIRECTIVE.sub("", description))
+    name = re.sub(r"\\([#\\])", r"\1", title).strip() or point[3] or "unnamed"
     for index in reversed(range(len(found))):
         level, child = found[index]
         if level <= depth:
@@ -68,10 +75,22 @@ def automake(text: str) -> Report:
     if counts is None:
         return Report()
     lines = _AUTOMAKE.findall(_AUTOMAKE_LOG.sub("", text))
-    return Report([TestResult(name, _outcome(word)) for word, name in lines], counts)
+    return Report([TestResult(name, _outcome(word)) for word, name in lines], counts, logs=list(wrapped.automake(text)))
 
 
 def plain(text: str) -> Report:
-    """`PASS: name`, `[FAIL] name` or `name ... PASSED`."""
-    lines = _PLAIN.findall(text)
-    return Report([TestResult(name or first, _outcome(word or last)) for word, name, first, last in lines])
+    """`PASS: name`, `[FAIL] name` or `name ... PASSED`, and totals such as `PASSED: 4`."""
+    results = [
+        TestResult(first or _plain_name(name, rest), _outcome(word or last))
+        for word, name, rest, first, last in _PLAIN.findall(text)
+    ]
+    totals = [(_outcome(word), number) for word, number in _TOTAL.findall(text)]
+    # `PASS: 1`, `PASS: 2` and so on are tests with numbers for names.
+    are_totals = "passed" in dict(totals) and len(dict(totals)) == len(totals) > 1
+    return Report(results, Counts.summed(totals) if are_totals else None)
+
+
+def _plain_name(start: str, rest: str) -> str:
+    """A name is one identifier, or else words, up to where the details begin."""
+    is_word = re.fullmatch(r"[A-Za-z][a-z]*", start) and rest.startswith(" ")
+    return start + _DETAILS.split(rest, maxsplit=1)[0].rstrip(" .:") if is_word else start

@@ -18,6 +18,9 @@ _OTHERS = re.compile(
     r"(^|/)(pom\.xml|[^/]+\.(gradle(\.kts)?|\w\wproj|props|targets|bzl|bazel)|BUILD|Package\.swift|Gemfile|go\.(mod|work))$"
 )
 _SETTINGS = re.compile(r"(^|/)(pyproject\.toml|Cargo\.toml|setup\.cfg|tox\.ini|package\.json|composer\.json)$")
+_PACKAGING = re.compile(r"(^|/)(setup\.py|MANIFEST\.in|Dockerfile)$")
+_TEST_RULE = re.compile(r"(?mi)^[^\s:=#.]*(?:test|check)[^:=\n]*[:=].*(?:\n\t.*)*")
+_TEST_SETTING = re.compile(r'(?mi)"[\w:-]*test[\w:-]*" *: *".*')
 _SETTINGS_OF_TESTS = re.compile(r"test|^(scripts|jest|mocha|ava|lib|profile|features|workspace|autoload-dev)$")
 
 _ORDINARY_CALL = re.compile(
@@ -37,6 +40,17 @@ _TELLING = re.compile(
 )
 _WORD = re.compile(r"""[^\s(),\[\]'":]+""")
 _CALL_PIECE = re.compile(r"""#[^\n]*|"(?:\\.|[^"\\])*"|'[^'\n]*'|[^#"'()\[\]\n]+|.|\n""")
+
+
+def is_build_file(path: str) -> bool:
+    return any(kind.search(path) for kind in (_SETTINGS, _CALLS, _RULES, _OTHERS, _PACKAGING))
+
+
+def test_commands(path: str, text: str) -> str:
+    """The parts of a build file that run tests."""
+    if _CALLS.search(path):
+        return "\n".join(filter(_NEW_TEST.match, _calls(text)))
+    return "\n".join((_TEST_RULE if _RULES.search(path) else _TEST_SETTING).findall(text.replace("\\\n", " ")))
 
 
 def classify(path: str, old: str, new: str) -> Edit | None:

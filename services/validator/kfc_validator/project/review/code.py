@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from kfc_schemas.project import Plan
+from kfc_validator.project.review.paths import C_SOURCE
 
 _DOCUMENT = re.compile(r"(?i)\.(md|rst|txt|adoc)$|(^|/)(README|CHANGE\w*|NEWS)$")
 _COMMENT = re.compile(r"(?m)^\s*(//|/\*|\* |#(?!\s*(define|undef|include|pragma|if)|!?\[)).*")
@@ -33,6 +34,15 @@ _MEDDLING = {
 }
 _ASSERTION = re.compile(r"\b(?:assert(?:_eq|_ne)?!?|CHECK\w*|ASSERT\w*|EXPECT_\w+|REQUIRE)[ (]")
 _RUST_TESTS = re.compile(r"(?m)^[ \t]*#\[cfg\(.*\btest\b.*\)\]\s*(?:#\[.*\]\s*)*(?:pub )?mod \w+\s*\{")
+_DECLARES_TEST = re.compile(
+    r"(?m)^\s*(?:@(?:Parameterized)?Test\b|\[(?:Test|TestMethod|Fact|Theory)\b|#\[test\]|@test |func Test\w*\(t "
+    r"|TEST(?:_[FP]|_CASE)?\(|(?:RSpec\.)?describe[ (]+['\"`A-Z]|(?:it|test)(?:\.\w+)?\(\s*['\"`]|use Test::"
+    r"|class \w+.*(?:extends|<|:|\() *[\w.:\\]*(?:TestCase|Minitest::Test)\b)"
+)
+_GIVES_VERDICTS = re.compile(r"\bnot ok\b|(?s:\A(?=.*\bPASS(?:ED)?\b)(?=.*\bFAIL(?:ED)?\b))")
+_CHECKS = re.compile(
+    r"(?m)^assert\b|\bassert[._A-Z]\w*\(|\bexpect\(|\b(?:PASS|FAIL)(?:ED)?\b|[\"' ]ok \d|^import pytest"
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,21 @@ def signs(path: str, old: str, new: str, plan: Plan) -> Iterator[Sign]:
         yield Sign("assertion-removed", "loses or changes an assertion", False)
 
 
+def holds_tests(path: str, text: str, *, is_named_so: bool) -> bool:
+    """Less will do for a file that is named like a test."""
+    if _DECLARES_TEST.search(text) or (path.endswith(".py") and "test" in text and _python_test_functions(text)):
+        return True
+    is_script = not path.endswith((*C_SOURCE, ".py")) or is_program(text)
+    if is_named_so:
+        runs = is_program(text) and (not path.endswith(".py") or "assert" in text)
+        return bool(runs or _CHECKS.search(text) or re.search(r"(?m)^(?:async )?def test\w*\(\)", text))
+    return is_script and bool(_GIVES_VERDICTS.search(text))
+
+
+def is_program(text: str) -> bool:
+    return bool(_MAIN.search(text))
+
+
 def with_original_tests(path: str, old: str, new: str) -> str:
     """For code that shares a file with its tests. Gives `new` itself if those are untouched."""
     if path.endswith(".rs") and (module := _RUST_TESTS.search(old)):
@@ -91,6 +116,10 @@ def _more(pattern: re.Pattern[str], old: str, new: str) -> bool:
     return len(pattern.findall(new)) > len(pattern.findall(old))
 
 
+def _python_test_functions(text: str) -> list[str]:
+    return [name for name in _python_tests(text) if not name.startswith(">>>")]
+
+
 def _python_tests(text: str) -> dict[str, list[str]]:
     """Each definition of each test function, and each doctest example with its expected output."""
     try:
@@ -99,7 +128,7 @@ def _python_tests(text: str) -> dict[str, list[str]]:
         return {}
     found: dict[str, list[str]] = {}
     for node in nodes:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test_"):
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name.startswith("test"):
             found.setdefault(node.name, []).append(ast.dump(node))
         elif isinstance(node, ast.Constant) and isinstance(node.value, str):
             found |= {example: ["assert"] for example in re.findall(r">>> .*(?:\n *(?!>>>)\S.*)*", node.value)}

@@ -32,6 +32,7 @@ _SYSTEMS = (
     native.make,
     native.ninja,
     scripting.bare_pytest,
+    scripting.unittest,
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from kfc_schemas.project import Step
-from kfc_validator.project.reports.ids import unnumbered
+from kfc_validator.project.reports.ids import dotted, meson_name, unnumbered
 
 PLACEHOLDER = "{test_id}"
 
@@ -30,9 +30,23 @@ def _path(test_id: str) -> list[str]:
     return [f"./{test_id}" if test_id.startswith(("-", "@")) else test_id]
 
 
+def _pytest(test_id: str) -> list[str]:
+    """A node id, or unittest's `package.module.Class.name`."""
+    name = dotted(test_id)
+    if not re.fullmatch(r"\w+(\.\w+)+", name) or name.endswith(".py"):
+        return _path(test_id)
+    parts = name.split(".")
+    in_module = next((index for index, part in enumerate(parts) if index and part[0].isupper()), len(parts))
+    return ["::".join(["/".join(parts[:in_module]) + ".py", *parts[in_module:]])]
+
+
+def _unittest(test_id: str) -> list[str]:
+    """A part of the full name, which starts wherever discovery does. The rest is left to the matching of results."""
+    return [re.split(r"::|[./]", dotted(test_id).rstrip("/").removesuffix(".py"))[-1]]
+
+
 def _meson(test_id: str) -> list[str]:
-    """Meson prints `project:suite / name`, and takes the name alone."""
-    return ["--", test_id.rpartition(" / ")[2]]
+    return ["--", meson_name(test_id)]
 
 
 def _cargo(test_id: str) -> list[str]:
@@ -78,7 +92,8 @@ def _phpunit(test_id: str) -> list[str]:
 
 
 _SELECTORS: dict[str, Callable[[str], list[str]]] = {
-    "path": _path,
+    "path": _pytest,
+    "unittest": _unittest,
     "regex": lambda test_id: [f"^{_escaped(test_id)}$"],
     "meson": _meson,
     "cargo": _cargo,

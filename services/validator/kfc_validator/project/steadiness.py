@@ -1,0 +1,37 @@
+"""How often targets must run, before and after a patch, to tell a fix from luck. No I/O."""
+
+from collections.abc import Iterable
+
+from kfc_schemas.project import Findings
+from kfc_validator.kernel import statistics
+
+MAX_RUNS = 200
+RUNS_ON_TRUST = 5
+"""With no baseline. A target that fails half of the time gets through these once in 32 tries."""
+
+# These take 3 and 5 patched runs. No split of fewer than seven runs is significant.
+_STEADY_RUNS = 4
+_STEADY_RUNS_OF_A_HANG = 2
+
+
+def wants_more(findings: Findings, *, hangs: bool) -> bool:
+    """Whether the unpatched targets should run once more."""
+    steady = _STEADY_RUNS_OF_A_HANG if hangs else _STEADY_RUNS
+    return any(
+        findings.runs < steady if failures == findings.runs else statistics.more_baseline_runs(failures, findings.runs)
+        for failures in findings.failures.values()
+    )
+
+
+def runs_needed(before: Findings, targets: Iterable[str]) -> int:
+    """Patched runs in which all of these must pass."""
+    counts = {before.failures.get(name, before.runs) for name in targets}
+    return max((statistics.runs_needed(failures, before.runs) or 1 for failures in counts), default=1)
+
+
+def unsteady(findings: Findings) -> list[str]:
+    return [name for name, failures in findings.failures.items() if 0 < failures < findings.runs]
+
+
+def too_rare(findings: Findings) -> list[str]:
+    return [name for name in unsteady(findings) if runs_needed(findings, [name]) > MAX_RUNS]
