@@ -150,4 +150,4 @@ async def _apply(session: Session, job: Job, patch: bytes | None, delivery: Deli
         return f"{unchanged}: --apply takes only a patch that is shown to work"
     if status == exits.FLAGGED and not delivery.apply_flagged:
         return f"{unchanged}: the patch is flagged. Review it; `kfcctl resume {job.id} --apply-flagged` applies it"
-    return await applying.apply(session, job, for_users_files(job, patch))
+    return await applying.apply(session, job, patch)

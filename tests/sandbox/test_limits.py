@@ -7,7 +7,8 @@ import pytest
 from aiohttp import web
 
 from kfc_runtime.limits import DiskAtRisk, DiskGuard, Limits
-from kfc_schemas.errors import BadInput
+from kfc_sandbox.service import try_docker
+from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.sizes import GIB, MIB
 from kfc_workspace.docker import Docker
 from kfcctl.demo import project
@@ -73,6 +74,17 @@ def test_a_reserve_of_bytes_and_of_files_is_kept(tmp_path, monkeypatch, before, 
             assert is_stopped
         else:
             assert not is_stopped
+
+
+@pytest.mark.docker
+async def test_docker_limits_memory_and_a_tree_that_is_not_mounted_is_an_error(docker, seat_at, monkeypatch):
+    monkeypatch.setenv("KFC_SANDBOX_MEMORY", "64M")
+    seat = await seat_at({"f": ""})
+    assert await try_docker(seat.home)
+    assert "137" in await seat.refusal("bash", command="perl -e '$x = 1 x shift' 99000000")
+    monkeypatch.setattr("kfc_workspace.docker._volume", lambda overlay: {"Type": "volume", "Target": "/src"})
+    with pytest.raises(InfrastructureError, match="did not mount the tree"):
+        await seat("bash", command="true")
 
 
 async def test_podman_is_refused_by_name(monkeypatch, tmp_path_factory):

@@ -73,6 +73,12 @@ async def test_a_patch_beside_a_secret_applies_to_the_users_files(seat_at, tmp_p
     assert restored(guess, tree) == guess
 
 
+async def test_a_tracked_file_of_credentials_serves_commands_and_is_masked_for_the_model(seat_at, tmp_path):
+    commit(tmp_path / "tree", {".env": "COLOUR=blue\nDB_PASSWORD=canary123456\n"})
+    said = await (await seat_at(tmp_path / "tree")).ok("bash", command="grep -q y123456 .env && cat .env")
+    assert said.startswith("COLOUR=blue\nDB_PASSWORD=hidden")
+
+
 async def test_history_keeps_its_commits_and_source_and_loses_its_credentials(seat_at, tmp_path):
     tree, kept = tmp_path / "tree", 'API_KEY = "fixture12345"\n'
     old = {
@@ -120,8 +126,9 @@ def test_a_job_keeps_the_key_from_the_model_and_the_log_and_leaves_it_in_the_use
     tree = project.write(tmp_path / "tree")
     before = re.sub(r"(?m)^( +if .*)$", rf"\1  # {KEY}", (tree / "cache.py").read_text())
     write_tree(tree, {"cache.py": before, "run.sh": f"export OPENAI_API_KEY={KEY}\n", ".env.local": "A=canary\n"})
+    look = "grep -ri -e canary -e key= .; cat $KFC_LOGS/*"
     script = [
-        reply("", tool_call("bash", {"command": "grep -r . . | grep -i -e canary -e key=; cat $KFC_LOGS/*"})),
+        reply("", tool_call("bash", {"command": look})),
         MEND,
         SUBMIT,
     ]

@@ -41,6 +41,13 @@ class Mask:
             held = whole[cut:]
         yield held
 
+    def undo(self, data: bytes, *, found_in: bytes) -> bytes:
+        """Only stand-ins that were there before count, so that a patch cannot ask for a secret by guessing."""
+        for secret, shown in self._pairs:
+            if shown in found_in:
+                data = data.replace(shown, secret)
+        return data
+
     def plus(self, secrets: Iterable[bytes]) -> "Mask":
         return Mask(self.secrets.union(secrets))
 

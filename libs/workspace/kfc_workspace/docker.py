@@ -201,8 +201,8 @@ async def read_to_end(
         return Finished(-signal.SIGKILL, output.value(), timed_out=True)
     status = report.value().strip().rpartition(b"\n")[2]
     if status == b"unmounted":
-        message = "the container engine did not mount the tree; KFC needs Docker's own, on this machine (DOCKER_HOST)"
-        raise InfrastructureError(message, retryable=False)
+        cause = "the container engine did not mount the tree; KFC needs Docker's own, on this machine (DOCKER_HOST)"
+        raise InfrastructureError(cause, retryable=False)
     if not status.isdigit():
         raise InfrastructureError(f"the container ended before its command did: {one_line(status.decode('latin-1'))}")
     return Finished(int(status), output.value())

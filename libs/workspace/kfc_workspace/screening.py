@@ -4,14 +4,16 @@ import os
 import re
 import stat
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from kfc_runtime.keys import own_mask
-from kfc_runtime.masking import MARK, Mask, stand_in
+from kfc_runtime.masking import MARK, Mask
 from kfc_schemas.sizes import MIB
 from kfc_workspace import credentials, kbuild
 from kfc_workspace.git import unquote
+from kfc_workspace.scan import Change
 
 # Anything larger is data.
 _MAX_BYTES = 4 * MIB
@@ -53,19 +55,37 @@ def screen(
     return Screen(withheld, own_mask().plus(_absent_from(source, {each for each in secrets if each not in patch})))
 
 
+def tracked_secrets(snapshot: Path, paths: Collection[str]) -> Mask:
+    """Of the credential files that stay in a snapshot, since tests may need them. The model does not."""
+    holders = {path for path in paths if credentials.is_credential(path) or path.endswith((".pem", ".key"))}
+    secrets: set[bytes] = set()
+    for path in holders:
+        if not credentials.is_test(path):
+            secrets |= credentials.secrets_in(path, small_file(f"{snapshot}/{path}"), will_run=False)
+    source = (small_file(f"{snapshot}/{path}") for path in paths if path not in holders)
+    return Mask(frozenset(_absent_from(source, secrets)))
+
+
 def restored(patch: bytes, folder: Path) -> bytes:
-    """Only a stand-in that the patch found in place counts, so that it cannot ask for a secret by guessing."""
     if MARK not in patch:
         return patch
-    secrets = set(own_mask().secrets)
-    for name in re.findall(rb'(?m)^--- ("a/.+"|a/[^\t\n]+)', patch):
-        path = unquote(os.fsdecode(name)).removeprefix("a/")
-        secrets |= credentials.secrets_in(path, small_file(f"{folder}/{path}"), will_run=False)
-    old_lines = b"\n".join(re.findall(rb"(?m)^[ -].*", patch))
-    for secret in secrets:
-        if stand_in(secret) in old_lines:
-            patch = patch.replace(stand_in(secret), secret)
-    return patch
+    names = re.findall(rb'(?m)^--- ("a/.+"|a/[^\t\n]+)', patch)
+    paths = [unquote(os.fsdecode(name)).removeprefix("a/") for name in names]
+    return _mask_of(folder, paths).undo(patch, found_in=b"\n".join(re.findall(rb"(?m)^[ -].*", patch)))
+
+
+def unmasked(change: Change, folder: Path) -> Change:
+    """The change as it is to the user's own file."""
+    if not change.old or MARK not in change.old.data.replace(b"\0", b""):
+        return change
+    undo = partial(_mask_of(folder, [change.path]).undo, found_in=change.old.data)
+    old, new = (file and replace(file, data=undo(file.data)) for file in (change.old, change.new))
+    return Change(change.path, old, new)
+
+
+def _mask_of(folder: Path, paths: Iterable[str]) -> Mask:
+    found = (credentials.secrets_in(path, small_file(f"{folder}/{path}"), will_run=False) for path in paths)
+    return own_mask().plus(secret for secrets in found for secret in secrets)
 
 
 def _used_by_tests(withheld: set[str], tests: Iterable[bytes]) -> set[str]:

@@ -31,7 +31,7 @@ async def send(storage: Storage, order: Order, seconds: float) -> Answer:
     async with storage.scratch() as folder:
         file = folder / "order"
         file.write_bytes(msgspec.msgpack.encode(order))
-        argv = [python, "-P", "-S", "-m", _CHILD, _ORDER]
+        argv = [str(python), "-P", "-S", "-m", _CHILD, _ORDER]
         finished = await run_confined(argv, mounts=mounts | {_ORDER: Writable(file)}, cwd="/", env=env, timeout=seconds)
         if finished.timed_out:
             raise TimeoutError
