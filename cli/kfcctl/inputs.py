@@ -79,12 +79,12 @@ class Inputs:
         except msgspec.DecodeError as error:
             raise BadInput(f"{path} is not a trajectory from `kfcctl replay --save`: {error}") from None
         self.has_recorded_reviews = bool(trajectory.reviews)
-        return self._keep(msgspec.json.encode(trajectory))
+        return self.keep(msgspec.json.encode(trajectory))
 
     def _add(self, path: Path, what: str) -> Blob:
-        return self._keep(read_file(path, what))
+        return self.keep(read_file(path, what))
 
-    def _keep(self, data: bytes) -> Blob:
+    def keep(self, data: bytes) -> Blob:
         if len(data) > MAX_FILE_BYTES:
             raise TooLarge(f"a file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB once it is read as text")
         data = own_mask()(data)
@@ -125,7 +125,7 @@ class KernelFiles(Inputs):
             note(f"{source} holds no crash that KFC knows; going on with the crash that the reproducer causes")
 
     def _add_program(self, path: Path, what: str) -> Blob:
-        return self._keep(with_local_headers(path, partial(read_file, what=what)))
+        return self.keep(with_local_headers(path, partial(read_file, what=what)))
 
     def _add_crash(self, report: Path | None, vmcore: Path | None, debug_info: DebugInfo | None) -> Blob | None:
         if report and format_of(report):
@@ -142,7 +142,7 @@ class KernelFiles(Inputs):
                 fault = "" if crash.corrupted else injected_fault(log, crash.titles)
                 data = "\n".join(filter(None, (fault, debug_info.symbolize(crash).text))).encode(errors="replace")
         self.title = crash.title if crash else None
-        return self._keep(data) if data else None
+        return self.keep(data) if data else None
 
 
 @contextmanager

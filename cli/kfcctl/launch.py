@@ -16,6 +16,7 @@ from kfc_schemas.fold import evolve
 from kfc_schemas.job import Job
 from kfc_schemas.spec import KernelTarget, Repair, Target, Task, Validate
 from kfc_schemas.text import one_line
+from kfc_schemas.values import Source
 from kfc_workspace import links
 from kfc_workspace.trees import TreeStore
 from kfcctl import exits, health, starting, travel
@@ -31,9 +32,16 @@ from kfcctl.wiring import owning, work_on
 
 
 async def start(
-    tree: str, commit: str | None, files: Inputs, task: Task, delivery: Delivery, *, detach: bool = False
+    tree: str,
+    commit: str | None,
+    files: Inputs,
+    task: Task,
+    delivery: Delivery,
+    *,
+    detach: bool = False,
+    taken: Source | None = None,
 ) -> int:
-    """Check all that is quick to check, take a snapshot of the tree, and run the job."""
+    """Check all that is quick to check, take a snapshot of the tree unless one is `taken`, and run the job."""
     if detach and is_embedded():
         raise BadInput("--detach needs KFC_NATS_URL: without a server, this process is what does the work")
     if detach and (delivery.output or delivery.results or delivery.applies):
@@ -47,10 +55,12 @@ async def start(
     store = TreeStore(Home.from_settings().cache)
     patch = files.contents.get(task.patch, b"") if isinstance(task, Validate) else b""
     with LiveView() as view:
-        source = await store.snapshot(tree, commit, view.progress, patch=patch)
-    if store.withheld:
-        names = one_line(", ".join(store.withheld), 500)
-        note(f"Note: left out as credentials: {names}. If the tests need one, `git add` it.")
+        source = taken or await store.snapshot(tree, commit, view.progress, patch=patch)
+    note_withheld(store)
+    if isinstance(task, Repair) and (history := (await store.open(source)).history) and history.is_partial:
+        note(
+            f"Note: {tree} is a partial clone, so the model can read its log, but not blame lines or show old changes."
+        )
     snapshot = store.find(source.tree_id) if isinstance(files.target, KernelTarget) else None
     if snapshot and (broken := await asyncio.to_thread(links.out_of_reach, snapshot.path)):
         note(f"Note: {broken}")
@@ -68,6 +78,12 @@ async def start(
             reporter=files.reporter,
         )
         return await submit(session, submitted, delivery, detach=detach)
+
+
+def note_withheld(store: TreeStore) -> None:
+    if store.withheld:
+        names = one_line(", ".join(store.withheld), 500)
+        note(f"Note: left out as credentials: {names}. If the tests need one, `git add` it.")
 
 
 async def preflight(task: Task, target: Target | None = None) -> Task:

@@ -34,7 +34,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 app = typer.Typer(
     help="Turn a kernel crash, or a failing test, into a patch that is shown to work.",
-    epilog="Exit status: 0 done or fixed, 1 any other verdict, 2 bad input, 3 infrastructure.",
+    epilog="Exit status: 0 done or fixed, 1 any other verdict, 2 bad input, 3 infrastructure, 4 fixed but flagged.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

@@ -16,7 +16,7 @@ class ProjectFiles(Inputs):
         super().__init__()
         ids = tuple(dict.fromkeys(map(_checked_id, test_ids)))
         text = decode(read_file(failure_output, "failure output")) if failure_output else None
-        output = self._keep(text.encode(errors="replace")) if text else None
+        output = self.keep(text.encode(errors="replace")) if text else None
         self.target = target = ProjectTarget(test_ids=ids, failure_output=output, **options)
         if not target.run_baseline and not (ids and output):
             raise BadInput("--no-baseline takes the failure on trust, so it needs --test-id and --failure-output")

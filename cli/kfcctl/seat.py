@@ -13,17 +13,17 @@ from kfc_crash.decoding import decode
 from kfc_runtime.locks import locked
 from kfc_schemas.address import Entry, Queue
 from kfc_schemas.errors import BadInput
-from kfc_schemas.events import ModelReplied, ModelRequested, ToolResult
+from kfc_schemas.events import JobFailed, ModelReplied, ModelRequested, ToolResult
 from kfc_schemas.job import Job
 from kfc_schemas.sizes import MAX_ARGUMENT_BYTES
 from kfc_schemas.spec import Repair
 from kfc_schemas.text import one_line
 from kfc_schemas.values import Call, ToolSpec
-from kfcctl import exits
+from kfcctl import exits, starting
 from kfcctl.inputs import read_file
 from kfcctl.render.outcome import why_unfinished
 from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import exit_status
+from kfcctl.results import exit_status, status_of
 from kfcctl.session import Session, open_session
 from kfcctl.tasks import alongside
 from kfcctl.wiring import work_on
@@ -54,7 +54,7 @@ async def call(job_text: str, name: str, words: Sequence[str], attempt: int, tho
     results = job.attempt(attempt).turns[step - 1].results if len(job.attempt(attempt).turns) >= step else ()
     if not results:
         note(f"kfcctl: {no_seat(job, attempt)}")
-        return exit_status(job) or exits.OTHER_VERDICT
+        return exit_status(job) if isinstance(job.end, JobFailed) else exits.OTHER_VERDICT
     return _report(job, results[0], as_json)
 
 
@@ -77,6 +77,8 @@ def arguments_from(words: Sequence[str], spec: ToolSpec | None) -> str:
 
 
 async def external_job(session: Session, job_text: str, attempt: int) -> Job:
+    if job_text == "last":
+        await starting.others_submitted(session.home)
     job = await session.find(job_text)
     task = job.spec.task
     if not isinstance(task, Repair) or task.driver != "external":
@@ -163,5 +165,6 @@ def _report(job: Job, result: ToolResult, as_json: bool) -> int:
         say(result.output.rstrip("\n"))
         if job.end:
             note(f"Job {job.id} has ended; `kfcctl show {job.id}` prints its result")
-    failed = not judged.verdict.passed if judged else result.error
-    return exits.OTHER_VERDICT if failed else exits.DONE
+    if judged:
+        return status_of(judged.verdict, judged.flags)
+    return exits.OTHER_VERDICT if result.error else exits.DONE

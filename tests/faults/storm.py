@@ -40,6 +40,7 @@ _TASK = Repair(aids=Aids(memory=True), review=True)
 _CUES = {"agent": Queue.MODEL, "sandbox": Queue.SANDBOX, "validator": Queue.VALIDATOR, "memory": Queue.MEMORY}
 """A worker is killed soon after a request for it, so that it is likely to be at work."""
 _CONSUMERS = (Queue.AGENT, Queue.CLOCK, Queue.COMPILER, *_CUES.values())
+_VERDICTS = (exits.DONE, exits.OTHER_VERDICT, exits.FLAGGED)
 
 
 @dataclass
@@ -169,7 +170,7 @@ class _Storm:
 
         def submitted():
             job = next((job.id for job in self._ledger.jobs.values() if job.project.test_ids == (test_id,)), None)
-            if not job and not client.running and client.process.returncode not in (exits.DONE, exits.OTHER_VERDICT):
+            if not job and not client.running and client.process.returncode not in _VERDICTS:
                 assert _lost_the_server(client), client.err
                 client.start(*command)
             return job

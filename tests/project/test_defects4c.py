@@ -1,12 +1,14 @@
 """A recipe of our own, in the layout of Defects4C."""
 
 import json
+import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from kfc_schemas.errors import BadInput
-from kfcctl.defects4c import recipes
+from kfcctl.defects4c import recipes, scripts
 from kfcctl.defects4c.project import find_image, materialise
 from tests.project.systems import BUG, FIX, INSTALLED
 from tests.support.codex import CodexServer, runs, says
@@ -74,6 +76,34 @@ async def test_the_project_has_the_bug_and_its_test_but_not_the_answer(benchmark
     assert not [name for name in files if name.startswith(".git")]
     added = b"".join(data for name, data in files.items() if name.startswith(".kfc")).decode()
     assert not [secret for secret in (fix[:7], "add.c", "Wrong Operator") if secret in f"{added} {bug.folder}"]
+    (bug.folder / "add.c").write_bytes(b"")
+    assert read_tree((await materialise("calc", "a.3", root)).folder) == files, "a damaged copy is made again"
+
+
+def test_scripts_find_what_the_benchmarks_container_would_give_them(benchmark, tmp_path):
+    root, fix = benchmark
+    recipe = recipes.find(root, "calc", "a.3")
+    templates = {
+        "build.jinja": "{{apt_install_fn}}\nset -e\napt_install_fn no-such-dev\nmkdir -p $CCACHE_DIR\n"
+        "if false; then wget https://example.org/x; fi # git clone",
+        "test.jinja": "cd tests; cp /src/projects_v1/acme___calc/*.sh /src/projects_v1/acme___calc/*.json .\n"
+        f'{{% if commit_after == "{fix}" %}}cat own.sh; echo {{{{commit_after}}}}{{% endif %}}',
+        "own.sh": "chosen\n",
+    }
+    write_tree(recipe.folder, templates)
+    own = {"build_template": recipe.folder / "build.jinja", "test_template": recipe.folder / "test.jinja"}
+    files = scripts.files(replace(recipe, env=["CCACHE_DIR=/out/ccache/"], **own))
+    project = write_tree(tmp_path / "project", files | {"tests/keep": ""})
+
+    def run(script):
+        argv = ["bash", ".kfc-recipe/run.sh", "bash", f".kfc-recipe/{script}"]
+        return subprocess.run(argv, cwd=project, check=True, capture_output=True, text=True).stdout
+
+    run("build.sh")
+    assert (project / ".kfc-out/ccache").is_dir()
+    assert run("test.sh") == "chosen\nfixed-commit\n"
+    assert not list(project.glob("tests/*.json"))
+    assert scripts.downloads(files) == ["wget"]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,11 @@ EDITS = {
     "recipe": (b"all:\n\tcc x\n", "\tcc x", "\tcc y", b"all:\n\tcc y\n"),
     "latin-1 nearby": (b"/* caf\xe9 */\nint a;\n", "int a", "int b", b"/* caf\xe9 */\nint b;\n"),
     "latin-1 quoted": (b"a; /* \xe9 */\n", r"a; /* \xe9 */", r"b; /* \xe9 */", b"b; /* \xe9 */\n"),
+    "into latin-1": (b"# caf\xe9\nold\n", "old", "th\u00e9", b"# caf\xe9\nth\xe9\n"),
+    "latin-1 as it reads": (b"caf\xe9\n", "caf\u00e9", "th\u00e9", b"th\xe9\n"),
+    "declared": (b"# coding: koi8-r\nold\n", "old", "\u044f", b"# coding: koi8-r\n\xd1\n"),
+    "a stray byte": (b"\xc3\xa9 \xff\nold\n", "old", "\u00e9", b"\xc3\xa9 \xff\n\xc3\xa9\n"),
+    "utf-32": ("a".encode("utf-32"), "a", "\u00e9", "\u00e9".encode("utf-32")),
     "an escape in C": (b'a("\\xe9");\n', r'a("\xe9")', r'b("\xe9")', b'b("\\xe9");\n'),
     "crlf": (b"a\r\nb\r\nc", "b", "B", b"a\r\nB\r\nc"),
     "crlf over lines": (b"a\r\nb\r\nc", "\nb\nc", "\nB\nc", b"a\r\nB\r\nc"),
@@ -32,6 +37,13 @@ async def test_an_edit_changes_only_what_it_names(seat_at, tmp_path, before, old
     git(clean, "apply", "--whitespace=nowarn", stdin=seat.diff)
     assert (clean / "f").read_bytes() == after
     assert seat.diff.count(b"\n-") <= 2, "the header, and one line at most"
+
+
+async def test_an_edit_never_mixes_encodings(seat_at):
+    files = {"latin": b"caf\xe9 a", "unknown": "\u65e5\u672c\u8a9e a".encode("gbk"), "wide": "a".encode("utf-16-le")}
+    seat = await seat_at(files)
+    for path in files:
+        assert "encoding" in await seat.refusal("edit", path=path, old="a" if path == "wide" else " a", new="\u4e2d")
 
 
 async def test_an_edit_creates_files_and_warns_of_one_that_the_patch_will_lack(seat_at):

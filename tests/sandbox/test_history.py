@@ -68,3 +68,19 @@ async def test_bash_says_when_the_tools_know_more_than_its_git(seat_at, reposito
     commit_id, note = (await (await seat_at(folder, now)).ok("bash", command="git log --format=%H")).split("\n")
     assert commit_id == now and "only recent history" in note
     assert "use git_log" in await (await seat_at(folder / "sub", now)).refusal("bash", command="git log")
+
+
+async def test_a_sha256_repository_has_its_history(seat_at, tmp_path):
+    git(tmp_path, "init", "--quiet", "--object-format=sha256", "modern")
+    first = commit(tmp_path / "modern", {"f": "a\n"}, "Start")
+    seat = await seat_at(tmp_path / "modern")
+    assert (await seat.ok("git_log")).startswith(first[:12])
+    assert first in await seat.ok("bash", command="git log")
+
+
+async def test_a_partial_clone_is_named_when_it_lacks_what_is_asked(seat_at, repository, tmp_path):
+    git(repository[0], "config", "uploadpack.allowFilter", "true")
+    git(tmp_path, "clone", "--quiet", "--filter=blob:none", repository[0].as_uri(), "partial")
+    seat = await seat_at(tmp_path / "partial")
+    assert "Add the bug" in await seat.ok("git_log")
+    assert "partial clone" in await seat.refusal("git_show", commit="HEAD~1")

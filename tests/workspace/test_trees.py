@@ -55,7 +55,7 @@ async def test_a_repeated_snapshot_reads_no_file(store, tmp_path, monkeypatch):
     monkeypatch.setattr(intake, "SETTLE_SECONDS", 0)
     tree = write_tree(tmp_path / "t", KERNEL)
     first = await store.snapshot(str(tree))
-    monkeypatch.delattr(intake, "_chunks")
+    monkeypatch.delattr(intake, "chunks_of")
     assert await store.snapshot(str(tree)) == first
 
 

@@ -20,13 +20,19 @@ def cancel(job: opt.JobId, json: opt.Json = False) -> None:
     run(launch.cancel(job, json))
 
 
-def resume(job: opt.JobId, output: opt.Output = None, apply: opt.Apply = False, json: opt.Json = False) -> None:
+def resume(
+    job: opt.JobId,
+    output: opt.Output = None,
+    apply: opt.Apply = False,
+    apply_flagged: opt.ApplyFlagged = False,
+    json: opt.Json = False,
+) -> None:
     """Continue an interrupted, failed or cancelled job. No logged work is done again."""
     from kfcctl import launch
     from kfcctl.results import Delivery
     from kfcctl.session import run
 
-    run(launch.resume(job, Delivery(json=json, output=output, apply=apply)))
+    run(launch.resume(job, Delivery(json=json, output=output, apply=apply, apply_flagged=apply_flagged)))
 
 
 def tool(
@@ -46,7 +52,7 @@ def tool(
 ) -> None:
     """Call a tool in the model's seat of a `fix --driver external` job.
 
-    Exits 1 if the tool reports an error, or if a submitted patch is not fixed.
+    Exits 1 if the tool reports an error, or if a submitted patch is not fixed; 4 if that is fixed but flagged.
     """
     from kfcctl import seat
     from kfcctl.session import run

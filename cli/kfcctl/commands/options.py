@@ -10,7 +10,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print only JSON on standard 
 Output = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the best patch here, whatever its verdict.")
 ]
-Apply = Annotated[bool, typer.Option("--apply", help="Apply the patch to the tree if it is `fixed` or `plausible`.")]
+Apply = Annotated[
+    bool, typer.Option("--apply", help="Apply the patch to the tree if it is `fixed` or `plausible`, with no flag.")
+]
+ApplyFlagged = Annotated[bool, typer.Option("--apply-flagged", help="As --apply, even if the patch is flagged.")]
 Detach = Annotated[bool, typer.Option("--detach", help="Print the job's id and return. Needs KFC_NATS_URL.")]
 
 Tree = Annotated[str, typer.Argument(metavar="TREE", help="A kernel source folder, or a git URL with --commit.")]

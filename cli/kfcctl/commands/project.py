@@ -94,6 +94,7 @@ def repair(
     output: opt.Output = None,
     results_dir: ResultsDir = None,
     apply: opt.Apply = False,
+    apply_flagged: opt.ApplyFlagged = False,
     environment_backend: BackendOption = None,
     environment_image: Image = None,
     environment_container: Container = None,
@@ -124,6 +125,7 @@ def repair(
     json: opt.Json = False,
 ) -> None:
     """Find a patch that makes a project's failing tests pass, and breaks no others."""
+    rep.announce(context)
     from kfc_schemas.errors import BadInput
     from kfcctl import launch
     from kfcctl.defects4c.options import with_bug
@@ -136,5 +138,5 @@ def repair(
         raise BadInput("name the failing test with --test-id")
     files = ProjectFiles.from_options(params)
     task = rep.repair_task(context.params, files)
-    delivery = Delivery(json=json, output=output, results=results_dir, apply=apply)
+    delivery = Delivery(json=json, output=output, results=results_dir, apply=apply, apply_flagged=apply_flagged)
     run(launch.start(params["tree"], commit, files, task, delivery, detach=detach))

@@ -92,6 +92,15 @@ _LIMITS = {
 }
 
 
+def announce(context: typer.Context) -> None:
+    """Makes `kfcctl tool last` wait for this command's job."""
+    if context.params["driver"] == Driver.external:
+        from kfcctl import starting
+
+        starting.begin()
+        context.call_on_close(starting.end)
+
+
 def repair_task(params: dict[str, Any], files: "Inputs") -> "Repair":
     """`params` are a command's arguments by name. An aid that the command has no switch for is off."""
     from kfc_schemas.spec import Aids, Limits, Repair

@@ -1,5 +1,6 @@
 """Commands that start a job."""
 
+import inspect
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,7 +14,7 @@ from kfcctl.commands import repairing as rep
 if TYPE_CHECKING:
     from kfcctl.inputs import KernelFiles
 
-_SHARED_OPTIONS = ("tree", "patch", "commit", "apply", "results_dir", "detach", "json")
+_SHARED_OPTIONS = ("tree", "patch", "commit", "apply", "apply_flagged", "results_dir", "detach", "json")
 _PROJECT_OPTIONS = (
     *("test_id", "failure_output", "baseline", "jobs", "command_timeout", "test_timeout", "env"),
     *("environment_backend", "environment_image", "environment_container"),
@@ -23,6 +24,7 @@ _PROJECT_OPTIONS = (
 def register(app: typer.Typer) -> None:
     app.command()(fix)
     app.command()(validate)
+    app.command()(check)
 
 
 def fix(
@@ -40,6 +42,7 @@ def fix(
     all_attempts: rep.AllAttempts = False,
     output: opt.Output = None,
     apply: opt.Apply = False,
+    apply_flagged: opt.ApplyFlagged = False,
     driver: rep.DriverOption = rep.Driver.model,
     trajectory: rep.Trajectory = None,
     model: rep.Model = None,
@@ -79,6 +82,7 @@ def fix(
     json: opt.Json = False,
 ) -> None:
     """Reproduce a crash, find a patch and prove it."""
+    rep.announce(context)
     from kfcctl import inputs, launch, syzbot_bug
     from kfcctl.results import Delivery
     from kfcctl.session import run
@@ -89,7 +93,8 @@ def fix(
     extras.add_to(files)
     files.cutoff = inputs.parse_cutoff(before, exclude_fix)
     task = rep.repair_task(context.params, files)
-    run(launch.start(tree, commit, files, task, Delivery(json=json, output=output, apply=apply), detach=detach))
+    delivery = Delivery(json=json, output=output, apply=apply, apply_flagged=apply_flagged)
+    run(launch.start(tree, commit, files, task, delivery, detach=detach))
 
 
 def validate(
@@ -103,6 +108,7 @@ def validate(
     regression: opt.Regression = None,
     commit: opt.Commit = None,
     apply: opt.Apply = False,
+    apply_flagged: opt.ApplyFlagged = False,
     runs: opt.Runs = None,
     max_runs: opt.MaxRuns = None,
     run_seconds: opt.RunSeconds = None,
@@ -145,7 +151,37 @@ def validate(
     if str(patch) == "-" == str(failure_output):
         raise BadInput("the patch and the failure output cannot both come from standard input")
     task = Validate(patch=files.add_patch(patch))
-    run(launch.start(tree, commit, files, task, Delivery(json=json, results=results_dir, apply=apply), detach=detach))
+    delivery = Delivery(json=json, results=results_dir, apply=apply, apply_flagged=apply_flagged)
+    run(launch.start(tree, commit, files, task, delivery, detach=detach))
+
+
+def check(
+    context: typer.Context,
+    tree: Annotated[str, typer.Argument(metavar="[TREE]", help="A project or a kernel, in git.")] = ".",
+    **options: Any,
+) -> None:
+    """Judge your uncommitted change against HEAD, as `validate` judges a patch.
+
+    Without --test-id, the tests that fail at HEAD are the targets. A kernel takes --config and --repro.
+    """
+    from kfcctl import checking
+    from kfcctl.project_inputs import ProjectFiles
+    from kfcctl.results import Delivery
+    from kfcctl.session import run
+
+    files = _kernel_files(context.params) if _is_kernel_job(context) else ProjectFiles.from_options(context.params)
+    delivery = Delivery(json=options["json"], results=options["results_dir"])
+    run(checking.check(tree, files, delivery, detach=options["detach"]))
+
+
+# It takes the options of `validate`, but for those that say where the patch comes from and goes.
+_NOT_FOR_CHECK = ("context", "tree", "patch", "commit", "apply", "apply_flagged")
+vars(check)["__signature__"] = inspect.Signature(
+    [
+        *list(inspect.signature(check).parameters.values())[:-1],
+        *(each for name, each in inspect.signature(validate).parameters.items() if name not in _NOT_FOR_CHECK),
+    ]
+)
 
 
 def _is_kernel_job(context: typer.Context) -> bool:

@@ -18,7 +18,7 @@ def with_bug(params: dict[str, Any]) -> dict[str, Any]:
         return params
     if len(aliases) != 1 or not params["bug_id"]:
         raise BadInput("a Defects4C bug takes --bug-id and one of --defects4c ALIAS, --libyang and --fmt")
-    if params["tree"] != "." or params.get("commit") or params.get("apply"):
+    if params["tree"] != "." or params.get("commit") or params.get("apply") or params.get("apply_flagged"):
         raise BadInput("a Defects4C bug brings its own tree, so it does not go with TREE, --commit or --apply")
     return asyncio.run(_filled(params, aliases[0]))
 

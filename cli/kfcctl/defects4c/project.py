@@ -10,12 +10,13 @@ from pathlib import Path
 from kfc_runtime.home import Home
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_workspace.files import scratch_folder
+from kfc_workspace.files import lstat, scratch_folder
 from kfc_workspace.repository import Repository
 from kfc_workspace.trees import TreeStore
 from kfcctl.defects4c import recipes, scripts
 from kfcctl.defects4c.recipes import Recipe
 from kfcctl.render.live import LiveView
+from kfcctl.render.terminal import note
 
 
 class Defects4cSettings(Settings):
@@ -36,6 +37,11 @@ async def materialise(alias: str, bug_id: str, root: Path | None) -> Bug:
     root = Defects4cSettings.load(defects4c_root=root).defects4c_root.expanduser()
     recipe = recipes.find(root, alias, bug_id)
     added = scripts.files(recipe)
+    if commands := scripts.downloads(added):
+        note(
+            f"Note: the recipe of {recipe.alias} downloads ({', '.join(commands)}), and builds have no network. It "
+            "builds only if the image or this machine has what it fetches."
+        )
     cache = Home.from_settings().cache
     store, origin = TreeStore(cache), await _origin(root, recipe)
     with LiveView() as view:
@@ -47,7 +53,7 @@ async def materialise(alias: str, bug_id: str, root: Path | None) -> Bug:
     # The model may see this path, so it does not name the commit.
     digest = hashlib.sha256(repr((fixed.id, sorted(added.items()))).encode()).hexdigest()
     folder = cache / "defects4c" / f"{recipe.alias}-{digest[:12]}"
-    if not folder.is_dir():
+    if not await asyncio.to_thread(_is_whole, fixed.path, added, folder):
         await asyncio.to_thread(_assemble, fixed.path, added, folder)
     return Bug(folder, scripts.test_ids(recipe), recipe.alias, recipe.source_file, fixed.path)
 
@@ -63,6 +69,13 @@ async def _origin(root: Path, recipe: Recipe) -> str:
     return recipe.url
 
 
+def _is_whole(tree: Path, added: dict[str, bytes], folder: Path) -> bool:
+    """A power cut leaves files empty or short."""
+    sizes = {str(path.relative_to(tree)): path.lstat().st_size for path in tree.rglob("*") if not path.is_dir()}
+    sizes |= {name: len(data) for name, data in added.items()}
+    return all((status := lstat(folder / name)) and status.st_size == size for name, size in sizes.items())
+
+
 def _assemble(tree: Path, added: dict[str, bytes], folder: Path) -> None:
     with scratch_folder(folder.parent / "scratch") as scratch:
         draft = shutil.copytree(tree, scratch / "project", symlinks=True, copy_function=shutil.copy)
@@ -72,6 +85,8 @@ def _assemble(tree: Path, added: dict[str, bytes], folder: Path) -> None:
                 raise BadInput("the project has a symbolic link where the recipe must write a file")
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
+        if folder.is_dir() and not _is_whole(tree, added, folder):
+            folder.rename(scratch / "damaged")
         try:
             draft.rename(folder)
         except OSError:

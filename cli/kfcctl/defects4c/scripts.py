@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 import jinja2
@@ -15,11 +17,24 @@ WHOLE_SCRIPT = "recipe"
 """The id of the one test of a recipe that has its own test script."""
 
 _BUILD = ".kfc-build"
+_OUT_FOLDER = ".kfc-out"
+_OUT = re.compile(r"(?<![\w./})-])/out(?![\w.-])")
+_OF_THE_RECIPE = re.compile(r"bugs_list|^project\.json$|\.jinja$")
+_DOWNLOAD = re.compile(
+    r"\b(?:wget|git-sync-deps|git (?:clone|fetch|pull|submodule)|(?:apt|apt-get|pip3?)(?: -\S+)* install)\b"
+    r"|\bcurl(?= .*://)"
+)
+_ROOT = 'kfc_root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)\n'
+_INSTALL = """
+apt_install_fn() {
+    dpkg -s "$1" >/dev/null 2>&1 || command -v "$1" >/dev/null || echo "$1 is not installed" >&2
+}
+"""
 _RUN = f"""\
 # Runs a command with the recipe's variables, and with Clang, as Defects4C does, where it is installed.
 if command -v clang++ >/dev/null; then export CC=clang CXX=clang++; fi
 {{exports}}
-mkdir -p {_BUILD}
+mkdir -p {_BUILD} {_OUT_FOLDER}
 exec "$@"
 """
 _JUDGE = f"""\
@@ -42,7 +57,7 @@ def test_ids(recipe: Recipe) -> tuple[str, ...]:
 def files(recipe: Recipe) -> dict[str, bytes]:
     """By their paths in the project."""
     scripts = {
-        "run.sh": _RUN.format(exports="\n".join(f"export {item}" for item in recipe.env)),
+        "run.sh": _script(recipe, _RUN.format(exports="\n".join(f"export {item}" for item in recipe.env))),
         "build.sh": _render(recipe, recipe.build_template, is_rebuild=False),
         "rebuild.sh": _render(recipe, recipe.build_template, is_rebuild=True),
     }
@@ -72,6 +87,13 @@ def _contract(recipe: Recipe) -> dict[str, object]:
     }
 
 
+def downloads(files: Mapping[str, bytes]) -> list[str]:
+    """The commands of a recipe's scripts that want the network."""
+    scripts = (data for name, data in files.items() if name in (f"{FOLDER}/build.sh", f"{FOLDER}/test.sh"))
+    found = (_DOWNLOAD.search(line.partition("#")[0]) for data in scripts for line in data.decode().splitlines())
+    return list(dict.fromkeys(command[0] for command in found if command))
+
+
 def _render(recipe: Recipe, template: Path, is_rebuild: bool) -> str:
     """The commits and the faulty file's name are withheld, since the model can read the scripts."""
     values = {
@@ -81,19 +103,42 @@ def _render(recipe: Recipe, template: Path, is_rebuild: bool) -> str:
         "env": recipe.env,
         "is_rebuild": is_rebuild,
         "cpu_count": "$(nproc)",
-        "repo_dir": "$PWD",
+        "repo_dir": "${kfc_root}",
         "build_dir": _BUILD,
+        "apt_install_fn": _INSTALL,
+        "commit_after": recipe.commit_after,
+        "commit_before": recipe.commit_before,
     }
     try:
         text = SandboxedEnvironment().from_string(read_text(template)).render(values)
     except jinja2.TemplateError as error:
         raise BadInput(f"the template {template} is not valid: {error}") from None
-    # Defects4C's container has the recipes at /src, where the project is here.
-    return text.replace(f"/src/{recipe.folder.parent.name}/{recipe.folder.name}/", f"$PWD/{FOLDER}/") + "\n"
+    return _script(recipe, text + "\n")
+
+
+def _script(recipe: Recipe, text: str) -> str:
+    """Defects4C's container has the recipes at /src and a writable /out. Here only the project can be written."""
+    text = text.replace(f"/src/{recipe.folder.parent.name}/{recipe.folder.name}/", f"${{kfc_root}}/{FOLDER}/")
+    return _ROOT + _withheld(recipe, _OUT.sub(f"${{kfc_root}}/{_OUT_FOLDER}", text))
+
+
+def _withheld(recipe: Recipe, text: str) -> str:
+    """A template may choose its commands by the commit, so that is replaced only once it has."""
+    names = {recipe.commit_after.lower(): "fixed-commit", recipe.commit_before.lower(): "faulty-commit"}
+
+    def name_for(digits: re.Match[str]) -> str:
+        return next((name for commit, name in names.items() if commit.startswith(digits[0])), digits[0])
+
+    return re.sub(r"[0-9a-f]{7,40}", name_for, text)
 
 
 def _named_inputs(recipe: Recipe, scripts: str) -> dict[str, bytes]:
     """Proofs of concept and the like. Nothing else is copied, since the bug lists say where each fault is."""
-    named = set(re.findall(rf"{re.escape(FOLDER)}/([\w./+-]+)", scripts))
-    found = {str(path.relative_to(recipe.folder)): path for path in recipe.folder.rglob("*") if path.is_file()}
-    return {name: path.read_bytes() for name, path in found.items() if name in named and "bugs_list" not in name}
+    named = {name.rstrip("/") for name in re.findall(rf"{re.escape(FOLDER)}/([\w./+*?-]+)", scripts)}
+    files = (path for path in recipe.folder.rglob("*") if path.is_file() and not _OF_THE_RECIPE.search(path.name))
+    found = {_withheld(recipe, str(path.relative_to(recipe.folder))): path for path in files}
+    return {
+        name: path.read_bytes()
+        for name, path in found.items()
+        if any(fnmatchcase(name, pattern) or name.startswith(f"{pattern}/") for pattern in named)
+    }

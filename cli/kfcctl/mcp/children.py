@@ -52,7 +52,7 @@ async def kfcctl(argv: Sequence[str], stdin: str = "", on_note: Callable[[str], 
             raise
         finally:
             output.cancel()
-    failed = status not in (exits.DONE, exits.OTHER_VERDICT)
+    failed = status not in (exits.DONE, exits.OTHER_VERDICT, exits.FLAGGED)
     if failed and status not in (exits.BAD_INPUT, exits.INFRASTRUCTURE):
         notes.append(f"kfcctl {argv[0]} was stopped (status {status})")
     said = "\n".join([text, *(notes if failed or not on_note else ())]).strip()

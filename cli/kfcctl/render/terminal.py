@@ -1,8 +1,9 @@
 """Printing. Reports, tool output and model replies are untrusted, and must not be able to steer a terminal."""
 
 import json
+import os
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from kfc_schemas.text import plain as plain
 
@@ -13,7 +14,18 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     """Progress and errors go to standard error, which leaves standard output to the result."""
-    print(plain(text), file=sys.stderr, flush=True)
+    try:
+        print(plain(text), file=sys.stderr, flush=True)
+    except OSError:
+        # A job is not stopped because nobody reads its progress.
+        discard(sys.stderr)
+
+
+def discard(stream: TextIO) -> None:
+    """For a stream that has failed. Python would flush it again as it exits, and then change the exit status."""
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, stream.fileno())
+    os.close(nowhere)
 
 
 def say_json(value: Any) -> None:

@@ -63,7 +63,7 @@ async def keep(home: Home, job: str, source: Source) -> None:
 async def recover(home: Home, source: Source) -> None:
     """Put the job's snapshot back into the cache, if that has lost it."""
     store, reserve = TreeStore(home.cache), _root(home) / source.tree_id / "files"
-    if source.tree_id.isalnum() and not store.find(source.tree_id) and reserve.is_dir():
+    if source.tree_id.isalnum() and reserve.is_dir() and not await store.sound(source.tree_id):
         await store.take_back(reserve)
 
 

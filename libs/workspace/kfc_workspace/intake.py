@@ -43,7 +43,7 @@ def take_folder(
             meter.tick("Reading", done, len(new))
             place = places[path]
             try:
-                index[os.fsencode(path)] = (mark, objects.add(path, mode, _chunks(place, mode)))
+                index[os.fsencode(path)] = (mark, objects.add(path, mode, chunks_of(place, mode)))
             except OSError as error:
                 if error.filename != place:
                     raise
@@ -88,7 +88,7 @@ def _linked_folders(folder: Path, paths: Collection[str]) -> tuple[str, ...]:
     return tuple(f"{path}/" for path in leaves.union(*map(parents, leaves)) if os.path.islink(f"{folder}/{path}"))
 
 
-def _chunks(place: str, mode: Mode) -> Iterator[bytes]:
+def chunks_of(place: str, mode: Mode) -> Iterator[bytes]:
     if mode is Mode.SYMLINK:
         yield os.fsencode(os.readlink(place))
         return
@@ -100,10 +100,12 @@ def _chunks(place: str, mode: Mode) -> Iterator[bytes]:
         os.close(handle)
 
 
-async def take_commit(repository: Repository, commit: str, known: Index, objects: Objects, meter: Meter) -> Index:
-    """Files come as they are stored: no attribute or filter has a say."""
+async def take_commit(
+    repository: Repository, commit: str, known: Index, objects: Objects, meter: Meter, folder: str = ""
+) -> Index:
+    """Files come as they are stored: no attribute or filter has a say. `folder` goes before their paths."""
     entries = await repository.names("ls-tree", "-r", "-z", "--full-tree", f"{commit}:{repository.prefix}")
-    marks = await asyncio.to_thread(_blob_marks, entries)
+    marks = {folder + path: mark for path, mark in (await asyncio.to_thread(_blob_marks, entries)).items()}
     index: Index = {}
     missing = []
     for path, mark in marks.items():
@@ -129,7 +131,8 @@ async def take_commit(repository: Repository, commit: str, known: Index, objects
         for path in missing:
             data = await _next_blob(process.stdout)
             if data is None:
-                raise BadInput(f"{repository.folder} lacks {path} of commit {commit:.12}; is it a partial clone?")
+                remedy = f"in a partial clone, `git archive {commit:.12} >/dev/null` fetches the commit's files"
+                raise BadInput(f"{repository.folder} lacks {path} of commit {commit:.12}; {remedy}")
             batch[path] = data
             size += len(data)
             if size > _BATCH_BYTES or len(batch) == _BATCH_FILES:

@@ -56,7 +56,8 @@ def _is_untracked_kernel(folder: Path, tracked: set[str]) -> bool:
 
 async def _tracked(repository: Repository) -> set[str]:
     """Submodules end in a slash, as nested repositories do in git's list of untracked files."""
-    entries = await repository.names("ls-files", "-z", "--stage")
+    # In a submodule that is not checked out, the outer repository lists that very folder.
+    entries = [entry for entry in await repository.names("ls-files", "-z", "--stage") if not entry.endswith("\t./")]
     return {entry.partition("\t")[2] + ("/" if entry.startswith(_SUBMODULE_MODE) else "") for entry in entries}
 
 

@@ -6,11 +6,11 @@ import itertools
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from kfc_runtime.masking import Mask
-from kfc_workspace.files import Mode, parents
+from kfc_workspace.files import Mode, is_folder, lstat, parents, remove_tree
 
 FIXED_MTIME = 946684800
 """Older than any build, so that make rebuilds only what a patch touches."""
@@ -23,6 +23,11 @@ Manifest = dict[bytes, str]
 
 def tree_id(manifest: Manifest) -> str:
     return hashlib.sha256("".join(sorted(manifest.values())).encode()).hexdigest()
+
+
+def key_digest(path: bytes, mode: Mode) -> "hashlib._Hash":
+    """With a file's content added, this gives its key."""
+    return hashlib.sha256(b"%o %s\0" % (mode, path))
 
 
 class Meter:
@@ -52,12 +57,12 @@ class Objects:
     def add(self, path: str, mode: Mode, chunks: Iterator[bytes]) -> str:
         """Returns the key. It covers the path, so that no two files of one tree share an inode."""
         chunks = self._mask.stream(chunks) if self._mask and self._mask.secrets else chunks
-        digest = hashlib.sha256(b"%o %s\0" % (mode, os.fsencode(path)))
+        digest = key_digest(os.fsencode(path), mode)
         draft = f"{self._scratch}/object-{threading.get_ident()}"
         first = next(chunks, b"")
         digest.update(first)
         second = next(chunks, b"")
-        if not second and os.access(self._place(key := digest.hexdigest()), os.F_OK, follow_symlinks=False):
+        if not second and os.access(self.place(key := digest.hexdigest()), os.F_OK, follow_symlinks=False):
             return key
         if mode is Mode.SYMLINK:
             os.symlink(first, draft)
@@ -79,16 +84,30 @@ class Objects:
             os.mkdir(folder)
         for done, (path, key) in enumerate(paths.items()):
             meter.tick("Linking", done, len(paths))
-            os.link(self._place(key), f"{root}/{path}", follow_symlinks=False)
+            os.link(self.place(key), f"{root}/{path}", follow_symlinks=False)
         for folder in folders:
             os.chmod(folder, 0o755)
             os.utime(folder, (FIXED_MTIME, FIXED_MTIME))
 
-    def _place(self, key: str) -> str:
+    def relink(self, manifest: Manifest, root: Path, paths: Collection[bytes]) -> None:
+        """Mends a snapshot where it is, since other jobs may have it mounted."""
+        for path in sorted(paths, key=lambda path: path in manifest):
+            place = root / os.fsdecode(path)
+            if is_folder(lstat(place)):
+                remove_tree(place)
+            if path not in manifest:
+                place.unlink(missing_ok=True)
+                continue
+            place.parent.mkdir(parents=True, exist_ok=True)
+            os.link(self.place(manifest[path]), draft := f"{self._scratch}/link", follow_symlinks=False)
+            os.rename(draft, place)
+            Path(draft).unlink(missing_ok=True)
+
+    def place(self, key: str) -> str:
         return f"{self._folder}/{key[:2]}/{key[2:]}"
 
     def _keep(self, draft: str, key: str, *, may_exist: bool) -> None:
-        place = self._place(key)
+        place = self.place(key)
         if may_exist and os.path.lexists(place):
             os.unlink(draft)
             return

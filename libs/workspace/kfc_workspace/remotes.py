@@ -10,14 +10,14 @@ from kfc_runtime.process import run
 from kfc_schemas.errors import BadInput
 from kfc_schemas.text import readable
 from kfc_workspace.git import Answer, git, users_environment
-from kfc_workspace.repository import Repository
+from kfc_workspace.repository import SHA256_DIGITS, Repository
 
 REACH_SECONDS = 20
 
 _URL = re.compile(r"[a-z][a-z0-9+.-]*://|[\w.-]+@[\w.-]+:|[\w-]+(\.[\w-]+)+:", re.IGNORECASE)
-_FULL_ID = re.compile(r"[0-9a-f]{40}", re.IGNORECASE)
+_FULL_ID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}", re.IGNORECASE)
 _SHORT_ID = re.compile(r"[0-9a-f]{4,39}", re.IGNORECASE)
-_UNIQUE_ID = re.compile(r"[0-9a-f]{12,40}", re.IGNORECASE)
+_UNIQUE_ID = re.compile(r"[0-9a-f]{12,64}", re.IGNORECASE)
 """As long as the kernel's developers cite one."""
 _PUBLIC_LINUX = re.compile(
     r"(?:https|git)://(?:git\.kernel\.org|kernel\.googlesource\.com)/pub/scm/linux/kernel/git(?:/\w[\w.+-]*)+/?"
@@ -53,6 +53,9 @@ async def fetch(url: str, revision: str, folder: Path, progress: Callable[[str],
     wanted = await _look_up(url, name, folder) or name
     if not (_FULL_ID.fullmatch(wanted) or _SHORT_ID.fullmatch(wanted)):
         raise BadInput(f"{without_credentials(url)} has no commit, branch or tag {revision}")
+    if len(wanted) == SHA256_DIGITS and not (await repository.ask("for-each-ref", "--count=1")).output:
+        for setting in (("core.repositoryformatversion", "1"), ("extensions.objectformat", "sha256")):
+            (await repository.ask("config", *setting)).checked()
     answer = await _fetch_commit(repository, url, wanted, progress)
     if not answer.ok and "not our ref" not in answer.errors:
         raise BadInput(without_credentials(f"cannot fetch {revision} from {url}: {answer.reason}"))

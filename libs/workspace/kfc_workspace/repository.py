@@ -1,11 +1,14 @@
 """Reading a user's git repository without changing it."""
 
 import os
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_schemas.errors import BadInput
 from kfc_workspace.git import READ_ONLY, Answer, create_git_dir, git, quote, unquote, users_environment
+
+SHA256_DIGITS = 64
 
 
 @dataclass(frozen=True)
@@ -20,9 +23,18 @@ class History:
     shallow: bytes
     """The commits at which a shallow clone ends, as git lists them."""
 
+    @property
+    def is_partial(self) -> bool:
+        """Such a clone has left old versions of files on its server."""
+        return any(any(folder.glob("pack/*.promisor")) for folder in self.objects)
+
     def lend_to(self, git_dir: Path) -> None:
         """Makes a repository at the commit, which reads these objects and has none of the user's refs or settings."""
         create_git_dir(git_dir)
+        if len(self.commit) == SHA256_DIGITS and not (git_dir / "config").exists():
+            (git_dir / "config").write_text(
+                "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = sha256\n"
+            )
         if self.shallow:
             (git_dir / "shallow").write_bytes(self.shallow)
         (git_dir / "objects/info/alternates").write_bytes(b"".join(quote(str(place)) + b"\n" for place in self.objects))
@@ -64,6 +76,27 @@ class Repository:
         if self.prefix and not (await self.ask("cat-file", "-e", f"{commit.line}:{self.prefix}")).ok:
             return None
         return commit.line
+
+    async def without_filters(self) -> list[str]:
+        """Options for a command that would start the programs that convert files, such as LFS."""
+        keys = (await self.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")).names
+        return [part for key in keys for part in ("-c", f"{key}={'false' if key.endswith('.required') else ''}")]
+
+    async def with_submodules(self, commit: str, folder: str = "") -> AsyncIterator[tuple[str, "Repository", str]]:
+        """This repository and each submodule that is checked out, with its place in the tree and its commit."""
+        yield folder, self, commit
+        if not self.has_working_files:
+            return
+        for entry in await self.names("ls-tree", "-r", "-d", "-z", "--full-tree", f"{commit}:{self.prefix}"):
+            mark, _, path = entry.partition("\t")
+            place = self.folder / path
+            if not mark.startswith("160000") or os.path.realpath(place) != str(place) or not (place / ".git").exists():
+                continue
+            if (inner := await Repository.around(place)) and not inner.prefix:
+                if not await inner.resolve(wanted := mark.split()[2]):
+                    raise BadInput(f"the submodule {place} lacks its commit {wanted:.12}; run `git fetch` there")
+                async for found in inner.with_submodules(wanted, f"{folder}{path}/"):
+                    yield found
 
     async def history(self, commit: str) -> History | None:
         if await self.resolve(commit) is None:

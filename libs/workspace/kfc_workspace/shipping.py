@@ -34,7 +34,9 @@ async def shipped(cache: Path, source: Source, sink: parcels.Sink, progress: Pro
         if url == source.origin:
             return source
         store = TreeStore(cache)
-        base = await store.open(await store.snapshot(source.origin, commit, progress))
+        repository = await Repository.around(Path(source.origin))
+        assert repository
+        base = await store.open(await store.as_stored(repository, commit, progress))
         tree = await store.open(source)
         old, new = await in_thread(base.manifest), await in_thread(tree.manifest)
         changed: Manifest = {path: key for path, key in new.items() if old.get(path) != key}

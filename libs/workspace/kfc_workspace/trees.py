@@ -5,7 +5,8 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Awaitable, Callable
+import time
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,17 +22,23 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.text import readable
 from kfc_schemas.values import Parcel, ParcelBase, Source
 from kfc_workspace import parcels, remotes
-from kfc_workspace.files import can_enter, scratch_folder
+from kfc_workspace.checkouts import take_checkout
+from kfc_workspace.files import File, can_enter, remove_tree, scratch_folder
 from kfc_workspace.grafts import Grafts, allowed_folders
 from kfc_workspace.intake import Index, take_commit, take_folder
 from kfc_workspace.listing import list_folder
 from kfc_workspace.objects import Manifest, Meter, Objects, tree_id
 from kfc_workspace.repository import History, Repository
 from kfc_workspace.screening import screen
+from kfc_workspace.soundness import Inspector
 from kfc_workspace.threads import entered_in_thread, in_thread
 
 Progress = Callable[[str], None]
 _Intake = Callable[[Index, Objects, Meter], Awaitable[Index]]
+
+_TRUST_FACTOR = 200
+"""A tree is inspected again after this many times as long as that took, since each tool call opens it."""
+_MAX_TRUST_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,7 @@ class TreeStore:
 
     _unfetchable: ClassVar[set[Source]] = set()
     """Whose history this process has failed to fetch. Trying again would hold up each of their requests."""
+    _trusted_until: ClassVar[dict[Path, float]] = {}
 
     def __init__(self, cache: Path) -> None:
         self._cache = cache.resolve()
@@ -110,9 +118,32 @@ class TreeStore:
             raise BadInput(f"{tree} has no commit {commit}")
         return await self._snapshot_commit(str(folder), repository, resolved, progress)
 
+    async def as_stored(self, repository: Repository, commit: str, progress: Progress) -> Source:
+        """Without LFS's files or submodules, as any clone of the repository has the commit."""
+        origin = str(repository.folder)
+        identity = await self._store(origin, "commit", partial(take_commit, repository, commit), progress, own_mask())
+        return Source(tree_id=identity, origin=origin, commit=commit, from_commit=True)
+
+    async def derive(self, source: Source, files: Mapping[str, File | None]) -> Source:
+        """The snapshot with these files in place of its own. None leaves one out."""
+        tree = await self.open(source)
+
+        def read(objects: Objects) -> Index:
+            index = {path: ("", key) for path, key in tree.manifest().items() if os.fsdecode(path) not in files}
+            for path, file in files.items():
+                if file:
+                    index[os.fsencode(path)] = ("", objects.add(path, file.mode, iter([file.data])))
+            return index
+
+        async def intake(_known: Index, objects: Objects, _meter: Meter) -> Index:
+            return await in_thread(partial(read, objects))
+
+        identity = await self._store(source.origin, "derived", intake, _unseen, own_mask())
+        return Source(tree_id=identity, origin=source.origin, commit=source.commit)
+
     async def open(self, source: Source, pieces: parcels.Pieces | None = None) -> Tree:
         """`pieces` holds the source's parcel, which is needed only on a machine that lacks the tree."""
-        tree = self.find(self.id_of(source)) or await self._rebuild(source, pieces)
+        tree = await self.sound(self.id_of(source)) or await self._rebuild(source, pieces)
         return replace(tree, history=await self._history(source))
 
     async def take_back(self, files: Path) -> str:
@@ -144,6 +175,24 @@ class TreeStore:
         path = self._root / tree_id / "files"
         return Tree(tree_id, path) if re.fullmatch(r"[0-9a-f]{64}", tree_id) and path.is_dir() else None
 
+    async def sound(self, identity: str) -> Tree | None:
+        """As `find`, but None for a damaged tree too. Taking its snapshot again mends it."""
+        tree = self.find(identity)
+        if tree is None or time.monotonic() < self._trusted_until.get(tree.path, 0):
+            return tree
+        return None if await in_thread(partial(self._flaws, tree)) != set() else tree
+
+    def _flaws(self, tree: Tree, manifest: Manifest | None = None) -> set[bytes] | None:
+        """None if not even the list of its files can be read."""
+        start = time.monotonic()
+        self._trusted_until.pop(tree.path, None)
+        manifest = manifest or _listed(tree)
+        flaws = Inspector(manifest).flaws(tree.path) if manifest else None
+        if flaws == set():
+            now = time.monotonic()
+            self._trusted_until[tree.path] = now + min(_TRUST_FACTOR * (now - start), _MAX_TRUST_SECONDS)
+        return flaws
+
     async def _snapshot_url(self, url: str, commit: str | None, progress: Progress) -> Source:
         origin = remotes.without_credentials(url)
         if not commit:
@@ -159,7 +208,7 @@ class TreeStore:
         return fetched
 
     async def _snapshot_commit(self, origin: str, repository: Repository, commit: str, progress: Progress) -> Source:
-        identity = await self._store(origin, "commit", partial(take_commit, repository, commit), progress, own_mask())
+        identity = await self._store(origin, "commit", partial(take_checkout, repository, commit), progress, own_mask())
         return Source(tree_id=identity, origin=origin, commit=commit, from_commit=True)
 
     async def _store(self, origin: str, kind: str, intake: _Intake, progress: Progress, mask: Mask) -> str:
@@ -179,7 +228,7 @@ class TreeStore:
             try:
                 identity = await in_thread(partial(self._publish, index, objects, scratch, meter), meter.stop)
             except FileNotFoundError:
-                # Someone has cleaned objects out of the cache, so the index cannot be trusted.
+                # Objects were damaged, or cleaned out of the cache, so the index cannot be trusted.
                 index = await intake({}, objects, meter)
                 identity = await in_thread(partial(self._publish, index, objects, scratch, meter), meter.stop)
             await in_thread(partial(_save_index, index, known, index_file, scratch))
@@ -194,10 +243,19 @@ class TreeStore:
     def _publish(self, index: Index, objects: Objects, scratch: Path, meter: Meter) -> str:
         manifest = {path: key for path, (_, key) in index.items()}
         identity = tree_id(manifest)
-        if self.find(identity):
+        if tree := self.find(identity):
+            if _listed(tree) != manifest:
+                (scratch / "manifest").write_bytes(msgspec.msgpack.encode(manifest))
+                (scratch / "manifest").replace(tree.path.with_name("manifest"))
+            if flaws := self._flaws(tree, manifest):
+                _require_sound(objects, manifest, flaws & manifest.keys())
+                objects.relink(manifest, tree.path, flaws)
             # The cache's cap goes by this time.
             os.utime(self._root / identity)
             return identity
+        _require_sound(objects, manifest, manifest.keys())
+        if (self._root / identity).is_dir() and not self.find(identity):
+            remove_tree(self._root / identity)
         with scratch_folder(scratch) as draft:
             objects.link(manifest, draft / "files", meter)
             (draft / "manifest").write_bytes(msgspec.msgpack.encode(manifest))
@@ -215,7 +273,7 @@ class TreeStore:
         self._create_root()
         # Several services ask at once when a job starts, and one download serves them all.
         async with locked(alias.with_suffix(".lock")):
-            if tree := self.find(self.id_of(source)):
+            if tree := await self.sound(self.id_of(source)):
                 return tree
             if source.parcel and pieces:
                 identity = await self._unpack(source.origin, source.parcel, pieces)
@@ -261,16 +319,26 @@ class TreeStore:
             raise InfrastructureError(f"this worker lacks the tree's base commit: {error}; {advice}") from None
 
     async def _restore(self, source: Source) -> Tree:
-        problem = f"the snapshot {source.tree_id:.12} is not in this machine's cache"
+        state = (
+            f"is damaged in the cache at {self._cache}"
+            if self.find(source.tree_id)
+            else "is not in this machine's cache"
+        )
+        problem = f"the snapshot {source.tree_id:.12} {state}"
         try:
             again = await self.snapshot(source.origin, source.commit if source.from_commit else None)
             if again.tree_id != source.tree_id and source.commit and not source.from_commit:
                 # The folder has moved on, but it may have had no uncommitted changes at the time.
                 with contextlib.suppress(BadInput):
                     await self.snapshot(source.origin, source.commit)
+            # A submodule may have been checked out since.
+            is_lost = not remotes.is_url(source.origin) and not await self.sound(source.tree_id)
+            if is_lost and source.commit and (repository := await Repository.around(Path(source.origin))):
+                with contextlib.suppress(BadInput):
+                    await self.as_stored(repository, source.commit, _unseen)
         except BadInput as error:
             raise BadInput(f"{problem}, and {error}") from None
-        tree = self.find(source.tree_id)
+        tree = await self.sound(source.tree_id)
         if tree is None:
             raise BadInput(f"{problem}, and {source.origin} has changed since it was taken")
         return tree
@@ -311,6 +379,24 @@ class TreeStore:
 
 def _unseen(line: str) -> None:
     pass
+
+
+def _listed(tree: Tree) -> Manifest | None:
+    try:
+        manifest = tree.manifest()
+    except (FileNotFoundError, msgspec.DecodeError):
+        return None
+    return manifest if tree_id(manifest) == tree.id else None
+
+
+def _require_sound(objects: Objects, manifest: Manifest, paths: Collection[bytes]) -> None:
+    """Removes the objects that are damaged, so that they are read again."""
+    inspector = Inspector(manifest)
+    damaged = [place for path in paths if not inspector.is_sound(path, place := objects.place(manifest[path]))]
+    for place in damaged:
+        Path(place).unlink(missing_ok=True)
+    if damaged:
+        raise FileNotFoundError(f"the cache's file {damaged[0]} is damaged or gone")
 
 
 async def _history_in(folder: Path, commit: str) -> History | None:

@@ -120,7 +120,7 @@ def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:
 def _write_replacement(git_dir: Path, old: _Object, data: bytes) -> None:
     """Git reads through the ref, but `stash` and `commit` also want to find something under the old id."""
     whole = b"%s %d\0%s" % (old.kind, len(data), data)
-    new = hashlib.sha1(whole, usedforsecurity=False).hexdigest()
+    new = hashlib.new("sha1" if len(old.id) == 40 else "sha256", whole, usedforsecurity=False).hexdigest()
     for name in (new, old.id.decode()):
         (git_dir / "objects" / name[:2]).mkdir(exist_ok=True)
         (git_dir / "objects" / name[:2] / name[2:]).write_bytes(zlib.compress(whole, 1))

@@ -67,7 +67,8 @@ class GitLayer:
             return await git(*arguments, cwd=self.tree.path, env=clean_environment(git_dir), stdin=stdin)
 
         self.history.lend_to(git_dir)
-        (git_dir / "config").write_text(_CONFIG)
+        with (git_dir / "config").open("a") as config:
+            config.write(_CONFIG)
         listing = await ask("rev-list", "--parents", f"--max-count={MAX_COMMITS}", "HEAD", "--")
         parents = {commit: set(rest) for commit, *rest in map(bytes.split, listing.output.splitlines())}
         if cut := [commit + b"\n" for commit in parents if not parents[commit] <= parents.keys()]:

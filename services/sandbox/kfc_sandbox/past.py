@@ -19,6 +19,9 @@ class Past:
     async def ask(self, *arguments: str) -> str:
         """Any revision among the arguments must have come from `commit`."""
         finished = await self._git(*arguments)
+        if not finished.ok and self.history.is_partial:
+            lack = "This repository is a partial clone, which lacks old versions of files; git_log without `code` works"
+            raise BadCall(f"{lack}. git {arguments[0]}: {one_line(finished.text)}")
         if not finished.ok:
             raise BadCall(f"git {arguments[0]}: {one_line(finished.text)}")
         return finished.text

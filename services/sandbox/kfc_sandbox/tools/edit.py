@@ -37,7 +37,7 @@ class Edit:
         if args.old == args.new:
             raise BadCall("`old` and `new` are the same, so nothing would change.")
         file = TextFile.read(self.workspace, args.path)
-        edited = replace_once(file.body, args.old.encode(), args.new.encode())
+        edited = replace_once(file.body, file.encoded(args.old), file.encoded(args.new))
         self.workspace.write(args.path, file.stored(edited.body))
         lines = numbered(split(edited.body), edited.first_line - _CONTEXT_LINES, edited.last_line + _CONTEXT_LINES)
         return "\n".join([f"Edited {args.path}:", *lines])

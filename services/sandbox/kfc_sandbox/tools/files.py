@@ -6,12 +6,18 @@ import errno
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from kfc_sandbox.encodings import encoding_of
 from kfc_schemas.errors import BadCall
 from kfc_workspace.workspace import Workspace
 
 _MAX_FILE_BYTES = 64 << 20
 _PATH_FAULTS = {errno.EACCES, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR}
-_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_WIDE = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
 
 
 @contextlib.contextmanager
@@ -28,7 +34,7 @@ def blaming(path: str) -> Iterator[None]:
 @dataclass(frozen=True)
 class TextFile:
     body: bytes
-    """Without a byte order mark. UTF-16 has become UTF-8; any other bytes are as stored."""
+    """Without a byte order mark. UTF-16 and UTF-32 have become UTF-8; any other bytes are as stored."""
     mark: bytes = b""
 
     @classmethod
@@ -36,11 +42,25 @@ class TextFile:
         if workspace.size(path) > _MAX_FILE_BYTES:
             raise BadCall(f"{path} is larger than {_MAX_FILE_BYTES >> 20} MiB. Use bash.")
         data = workspace.read(path)
-        if encoding := _UTF_16.get(data[:2]):
-            with contextlib.suppress(UnicodeError):
-                return cls(data[2:].decode(encoding).encode(), data[:2])
+        for mark, encoding in _WIDE.items():
+            if data.startswith(mark):
+                with contextlib.suppress(UnicodeError):
+                    return cls(data.removeprefix(mark).decode(encoding).encode(), mark)
         return cls(data[3:], data[:3]) if data.startswith(codecs.BOM_UTF8) else cls(data)
+
+    def encoded(self, text: str) -> bytes:
+        """As `body` would hold it."""
+        if 4 * self.body.count(0) > len(self.body):
+            raise BadCall("This file is binary, or has an encoding such as UTF-16 without a mark. Use bash.")
+        encoding = "utf-8" if self.mark or text.isascii() else encoding_of(self.body)
+        advice = "Keep to ASCII, or write the bytes with bash."
+        if encoding is None:
+            raise BadCall(f"This file is not UTF-8, and does not declare its encoding. {advice}")
+        try:
+            return text.encode(encoding)
+        except UnicodeEncodeError as error:
+            raise BadCall(f"This file's encoding, {encoding}, has no {text[error.start]!r}. {advice}") from None
 
     def stored(self, body: bytes) -> bytes:
         """Another body, in this file's encoding."""
-        return self.mark + (body.decode().encode(_UTF_16[self.mark]) if self.mark in _UTF_16 else body)
+        return self.mark + (body.decode().encode(_WIDE[self.mark]) if self.mark in _WIDE else body)
