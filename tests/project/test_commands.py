@@ -91,5 +91,5 @@ def test_a_project_needs_none_of_the_kernels_tools():
         return {need.name for need in health.local_requirements(ProjectTarget(**target))}
 
     assert {"flex", "qemu-system-x86_64"} <= {need.name for need in health.local_requirements()}
-    assert needs() == {"nats-server", "setpriv", "git", "bwrap"}
+    assert needs() == {"nats-server", "setpriv", "prlimit", "git", "bwrap"}
     assert "bwrap" not in needs(environment=EnvironmentChoice(backend="current"))

@@ -81,5 +81,5 @@ def test_a_file_that_may_be_either_is_flagged(tmp_path):
     found = reviewed(with_test("import tools") | {"tools.py": OTHER}, tmp_path)
     assert (found.control, found.flags) == (
         None,
-        ("test-edit: tools.py is used only by tests, and may be their helper",),
+        ("test-edit: tools.py is used only by tests, and may belong to them",),
     )

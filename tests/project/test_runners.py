@@ -60,6 +60,7 @@ def tally_of(output, status, step=Step(argv=("run",)), chunk=1 << 16):  # noqa: 
     [
         ("FAIL Required test coverage of 90% not reached. Total coverage: 50.00%", "passed"),
         ('Jest: "global" coverage threshold for lines (90%) not met: 50%', "passed"),
+        ('Jest: Coverage for functions (50%) does not meet "global" threshold (100%)', "passed"),
         ("ERROR: Coverage for lines (50%) does not meet global threshold (90%)", "passed"),
         ("could not close the database", "broken"),
     ],

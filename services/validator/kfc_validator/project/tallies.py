@@ -25,7 +25,7 @@ _NO_TESTS = re.compile(r"(?m)^(?:No tests were found|ERROR: (?:file or directory
 # As worded by pytest-cov and coverage.py; Jest, Vitest, nyc and c8; and SimpleCov.
 _COVERAGE_GATE = re.compile(
     r"(?m)^(?:\x1b\[[\d;]*m)*(?:FAIL Required test coverage of .* not reached|(?:ERROR: )?Coverage failure: total of"
-    r"|Jest: .*(?:coverage )?threshold .*not met|ERROR: Coverage for .* does not meet"
+    r"|Jest: .*threshold|ERROR: (?:Coverage|Uncovered count) for .* threshold"
     r"|\w+ coverage .* is below the expected minimum).*"
 )
 _TAP_LINE = re.compile(r"(?m)^\s*(?:#|(?:not )?ok \d).*")

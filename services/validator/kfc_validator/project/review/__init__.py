@@ -44,7 +44,7 @@ def review(
         is_plain_build_file = buildfiles.is_build_file(path) and not paths.is_test(path)
         role = "code" if is_plain_build_file and path not in paths.scripts_of(plan) else roles.of(path, old or new)
         if role == "doubtful" and not is_on_target:
-            flags.append(f"test-edit: {shown} is used only by tests, and may be their helper")
+            flags.append(f"test-edit: {shown} is used only by tests, and may belong to them")
         if flag := _edit_to_tests(change, role, is_built):
             flags.append(f"{flag[0]}: {shown} {flag[1]}")
             continue

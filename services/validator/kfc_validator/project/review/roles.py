@@ -10,13 +10,14 @@ from kfc_validator.project.review import buildfiles, code, paths
 from kfc_validator.project.review.usage import PLAN, Usage, names, stem_of
 
 Role = Literal["code", "test", "doubtful"]
-"""`doubtful`: only tests use it, and the targets are named after something else."""
+"""`doubtful`: only tests use it, and nothing shows that they are about it."""
 
 _PRODUCT_FOLDER = re.compile(r"(^|/)(src|lib|libs|source|include|app|pkg|internal|cmd|bin)/")
 _HELPER_NAME = re.compile(
     r"(?i)(?<![a-z])(helpers?|support|fixtures?|mocks?|fakes?|stubs?|expect\w*|golden|oracle|harness|cases|vectors"
     r"|assert\w*|matchers?|factories|test(?:ing|util\w*|lib|helper\w*|kit|case\w*)|minunit|unity|tap)(?![a-z])"
 )
+_DATA_FOLDER = re.compile(r"(?i)(^|/)(data|samples?|inputs?|outputs?|results|answers|refs?|references?|baselines?)/")
 _VAGUE_NAME = re.compile(r"(?i)_?(common|utils?|lib|shared|base|compare|check\w*)")
 _USES_FRAMEWORK = re.compile(
     r"""(?m)^\s*(?:import|from) +(?:pytest|unittest|hypothesis)\b|["'](?:node:test|chai|sinon|@jest/\w+|testing)["']"""
@@ -65,7 +66,12 @@ class Roles:
             return "test"
         if self._is_among_product(path):
             return "doubtful"
-        if is_hinted or not is_code or (path.endswith(".py") and not _DEFINITION.search(text)):
+        if not (is_hinted or is_code):
+            # Tests also check what a project ships, such as its manifests.
+            is_beside = posixpath.dirname(path) in map(posixpath.dirname, tests) and not path.startswith(".")
+            is_theirs = is_beside or _DATA_FOLDER.search(path) or self._has_other_subject(path, tests)
+            return "test" if is_theirs else "doubtful"
+        if is_hinted or (path.endswith(".py") and not _DEFINITION.search(text)):
             return "test"
         if not self._has_other_subject(path, tests):
             return "code"

@@ -105,7 +105,8 @@ def go(root: Path) -> Plan | None:
     test = "go test -v -count=1"
     return plan(
         "go",
-        build=[step("go build ./...", env=offline)],
+        # Each run starts from the build, so the tests are compiled there. One that does not compile fails later.
+        build=[step("go build ./...", env=offline), step("sh -c 'go test -exec=true ./... || true'", env=offline)],
         target=step(f"{test} -run {{test_id}} ./...", env=offline, selector="go"),
         suite=step(f"{test} ./...", env=offline),
     )
