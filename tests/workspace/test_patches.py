@@ -15,6 +15,7 @@ HUNK = "@@ -2,4 +2,5 @@\n a = 1;\n-b\n+B\n+C\n \n c\n"
 PATCH = f"diff --git a/fs/x.c b/fs/x.c\n--- a/fs/x.c\n+++ b/fs/x.c\n{HUNK}"
 WRONG = PATCH.replace("+C", "+wrong")
 ON_TOP = "--- a/fs/x.c\n+++ b/fs/x.c\n@@ -3,3 +3,3 @@\n B\n-wrong\n+C\n \n"
+FROM_GIT = ("mboxrd@z Thu Jan  1 00:00:00 1970", "1" * 40 + " Mon Sep 17 00:00:00 2001")
 
 
 def mail(subject, body, headers=""):
@@ -76,6 +77,8 @@ FORMS = {
     "after an RFC": (mail("[RFC v3] x", WRONG) + mail("[PATCH] x", PATCH), 'took "[PATCH] x"'),
     "sent again": (mail("[PATCH] x", WRONG) + mail("[PATCH RESEND] x", PATCH), "RESEND"),
     "series": (mail("[PATCH 0/2] all", PATCH) + mail("[PATCH 2/2] y", ON_TOP) + mail("[PATCH 1/2] x", WRONG), ""),
+    "commits from git": ((mail("[PATCH] x", WRONG) + mail("[PATCH] y", ON_TOP)).replace(*FROM_GIT), ""),
+    "mail saved on Windows": (mail("[PATCH] x", PATCH).replace("\n", "\r\n"), "line ends"),
     "apply-patch": (wrapped("*** Update File: fs/x.c\n@@\n a = 1;\n-b\n+B\n+C\n"), "apply-patch"),
     "apply-patch after a line": (wrapped("*** Update File: fs/x.c\n@@ a = 1;\n+B\n@@\n-b\n+C\n"), "apply-patch"),
     "diff in apply-patch": (wrapped(PATCH), "apply-patch"),
@@ -182,6 +185,7 @@ UNCLEAR = {
     "no context, other file": (COUNTED.replace(HUNK, "@@ -3,0 +4 @@\n+C\n"), "another version"),
     "binary without data": ("diff --git a/x b/x\nindex 1..2\nBinary files a/x and b/x differ\n", "--binary"),
     "rival patches": (mail("[PATCH] x", PATCH) + mail("[PATCH] y", WRONG), '"\\[PATCH\\] x", "\\[PATCH\\] y"'),
+    "versions from git": ((mail("[PATCH] x", WRONG) + mail("[PATCH v2] y", PATCH)).replace(*FROM_GIT), "versions"),
     "a part is missing": (mail("[PATCH 0/2] all", "") + mail("[PATCH 1/2] x", PATCH), "only 1 of the 2"),
     "several places": (wrapped("*** Update File: twice\n@@\n-x\n+y\n"), "several places"),
     "no such line": (wrapped("*** Update File: twice\n@@ z\n+y\n"), "nowhere"),

@@ -17,8 +17,10 @@ from kfc_schemas.text import readable
 from kfc_schemas.values import Source
 from kfc_scraper.syzbot_mail import reporter_in
 from kfc_workspace import remotes
+from kfc_workspace.diffs import as_text
 from kfc_workspace.git import READ_ONLY, clean_environment, git, users_environment
 from kfc_workspace.mending import apply_mended
+from kfc_workspace.mending.mails import first_posted
 from kfc_workspace.scan import Change, render
 from kfc_workspace.trees import Tree
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
@@ -55,7 +57,7 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     diff = await render(changes, scratch / "diff")
     is_own = isinstance(job.spec.task, Validate)
     written = (
-        message.of_patch_file(await blobs.get(chosen.patch.diff))
+        message.of_patch_file(first_posted(as_text(await blobs.get(chosen.patch.diff))))
         if is_own
         else message.of_model(chosen.patch.subject, chosen.patch.explanation)
     )

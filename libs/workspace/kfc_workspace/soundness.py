@@ -65,7 +65,7 @@ def _files(root: bytes) -> Iterator[tuple[bytes, bytes]]:
 def _key_of(path: bytes, mode: Mode, place: bytes | str) -> str:
     digest = key_digest(path, mode)
     if mode is Mode.SYMLINK:
-        digest.update(os.fsencode(os.readlink(place)))
+        digest.update(os.readlink(os.fsencode(place)))
         return digest.hexdigest()
     with open(place, "rb", buffering=0) as file:
         while chunk := file.read(_SMALL_FILE_BYTES):

@@ -121,8 +121,12 @@ def _replacement(lines: list[bytes], at: int, hunk: Hunk, actions: list[str]) ->
     found = lines[at : at + len(old)]
     if old and found == old:
         return hunk.new
-    wants_crlf = _is_crlf(found or lines)
-    converts = bool(lines) and wants_crlf != _is_crlf(old or hunk.new)
+    if old:
+        wants_crlf = _is_crlf(found)
+        converts = wants_crlf != _is_crlf(old)
+    else:
+        wants_crlf = _is_crlf(lines) and all(line.endswith(b"\r\n") for line in lines[:-1])
+        converts = wants_crlf and not any(line.endswith(b"\r\n") for line in hunk.new)
     pairs = [(ours.rstrip(b"\r\n"), theirs.rstrip(b"\r\n")) for ours, theirs in zip(old, found, strict=True)]
     is_padded = any(ours.strip() for ours, _ in pairs) and all(len(a) > len(b) for a, b in pairs if a.strip())
     if converts:

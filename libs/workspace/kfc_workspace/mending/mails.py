@@ -3,7 +3,7 @@
 import email
 import email.policy
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.message import Message
@@ -29,6 +29,7 @@ class _Mail:
     body: bytes
     is_from_git: bool
     """Written by `git format-patch`, and so in the file because the user put it there."""
+    whole: bytes = field(compare=False)
 
     @property
     def is_reply(self) -> bool:
@@ -56,26 +57,43 @@ class _Mail:
 
 def posted(text: bytes, actions: list[str]) -> bytes:
     """Text that is no mail comes back as it is."""
+    mails = _posts(text, actions)
+    return b"#\n".join(mail.body for mail in mails) if mails else text
+
+
+def first_posted(text: bytes) -> bytes:
+    """The mail, with its headers, whose patch comes first."""
+    return next((mail.whole for mail in _posts(text, [])), text)
+
+
+def _posts(text: bytes, actions: list[str]) -> list[_Mail]:
     pieces = [piece for piece in _START.split(text) if piece.strip()]
     if not any(map(_is_mail, pieces)):
-        return text
+        return []
     mails = list(map(_read, pieces))
-    with_diff = list(dict.fromkeys(mail for mail in mails if HEADER.search(mail.body) and mail.part[0]))
+    with_diff = list(dict.fromkeys(mail for mail in mails if HEADER.search(mail.body)))
+    # A cover letter may show what has changed since the last version.
+    with_diff = [mail for mail in with_diff if mail.part[0]] or with_diff
     if not with_diff:
-        return b"\n#\n".join(mail.body for mail in mails)
-    is_thread = len(mails) > 1 and not all(mail.is_from_git for mail in mails)
-    chosen = _chosen(with_diff, is_thread)
+        if len(mails) > 1:
+            raise PatchDoesNotApply(f"it is not a patch: none of its mails posts a diff ({_listed(mails)})")
+        return mails
+    chosen = _chosen(
+        with_diff, is_thread=len(mails) > 1 and any(mail.is_reply or not mail.is_from_git for mail in mails)
+    )
     if len(chosen) < len(with_diff):
         actions.append(f"took {_listed(chosen)}, and left out {_listed([m for m in with_diff if m not in chosen])}")
-    return b"#\n".join(mail.body for mail in chosen)
+    return chosen
 
 
-def _chosen(mails: list[_Mail], is_thread: bool) -> list[_Mail]:
+def _chosen(mails: list[_Mail], *, is_thread: bool) -> list[_Mail]:
     def unclear(why: str) -> PatchDoesNotApply:
         return PatchDoesNotApply(f"{why}; give only the mails to judge. These have a diff: {_listed(mails)}")
 
     posts = [mail for mail in mails if not mail.is_reply]
-    if not is_thread and len({mail.title for mail in mails}) == len(mails) and not _is_reworked(mails):
+    if not is_thread and len({mail.title for mail in mails}) == len(mails):
+        if len({mail.version for mail in mails}) > 1:
+            raise unclear("the patches have different versions and different titles")
         is_one_series = len({mail.part[1] for mail in mails}) == 1 and len({m.part for m in mails}) == len(mails)
         return sorted(mails, key=lambda mail: mail.part) if is_one_series else mails
     if not posts:
@@ -96,11 +114,6 @@ def _chosen(mails: list[_Mail], is_thread: bool) -> list[_Mail]:
     return series
 
 
-def _is_reworked(mails: list[_Mail]) -> bool:
-    """Patches of one folder have one version; a new version may have a new title."""
-    return len({mail.version for mail in mails}) > 1 and any(mail.part[1] > 1 for mail in mails)
-
-
 def _listed(mails: list[_Mail]) -> str:
     more = f" and {len(mails) - _MAX_LISTED} more" if len(mails) > _MAX_LISTED else ""
     return ", ".join(f'"{one_line(mail.subject, 80)}"' for mail in mails[:_MAX_LISTED]) + more
@@ -113,7 +126,7 @@ def _is_mail(piece: bytes) -> bool:
 
 def _read(piece: bytes) -> _Mail:
     if not _is_mail(piece):
-        return _Mail("", piece, is_from_git=True)
+        return _Mail("", piece, is_from_git=True, whole=piece)
     message = email.message_from_bytes(piece, policy=email.policy.compat32)
     subject = str(message.get("Subject", ""))
     try:
@@ -123,7 +136,7 @@ def _read(piece: bytes) -> _Mail:
     parts = [part for part in message.walk() if part.get_content_type() != "text/html"]
     # A patch is often both in the text and attached.
     bodies = {_diff_in(body): body for body in map(_body, parts) if body}
-    return _Mail(" ".join(subject.split()), b"#\n".join(bodies.values()), bool(_FROM_GIT.match(piece)))
+    return _Mail(" ".join(subject.split()), b"#\n".join(bodies.values()), bool(_FROM_GIT.match(piece)), piece)
 
 
 def _diff_in(body: bytes) -> bytes:
