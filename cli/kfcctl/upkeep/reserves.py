@@ -16,6 +16,7 @@ from kfc_runtime.home import Home
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_schemas.address import SUBMISSION, end_of, start_of
+from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted, JobFinished
 from kfc_schemas.text import one_line
 from kfc_schemas.values import Source
@@ -44,7 +45,9 @@ async def keeping(home: Home, job: str, source: Source) -> AsyncIterator[None]:
 
 
 async def keep(home: Home, job: str, source: Source) -> None:
-    if source.parcel or remotes.is_url(source.origin) or not (tree := TreeStore(home.cache).find(source.tree_id)):
+    if source.parcel or remotes.is_url(source.origin):
+        return
+    if not (tree := await TreeStore(home.cache).sound(source.tree_id)):
         return
     root = _root(home)
     try:
@@ -61,7 +64,7 @@ async def keep(home: Home, job: str, source: Source) -> None:
 
 
 async def recover(home: Home, source: Source) -> None:
-    """Put the job's snapshot back into the cache, if that has lost it."""
+    """Put the job's snapshot back into the cache, if it is gone from there or damaged."""
     store, reserve = TreeStore(home.cache), _root(home) / source.tree_id / "files"
     if source.tree_id.isalnum() and reserve.is_dir() and not await store.sound(source.tree_id):
         await store.take_back(reserve)
@@ -72,6 +75,9 @@ async def release_finished(home: Home, log: Log) -> None:
     spent = [claim for claim in root.glob("*.job") if await _is_spent(claim, log)]
     if not spent:
         return
+    for claim in spent:
+        # Removing a link moves a file's ctime, which the cache takes to mean that the file was checked since the boot.
+        await TreeStore(home.cache).sound(claim.name.partition(".")[0])
     async with entered_in_thread(scratch_folder(root / "scratch")) as scratch, locked(root / "lock"):
         for claim in spent:
             claim.unlink(missing_ok=True)
