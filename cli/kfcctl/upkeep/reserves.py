@@ -66,8 +66,13 @@ async def keep(home: Home, job: str, source: Source) -> None:
 async def recover(home: Home, source: Source) -> None:
     """Put the job's snapshot back into the cache, if it is gone from there or damaged."""
     store, reserve = TreeStore(home.cache), _root(home) / source.tree_id / "files"
-    if source.tree_id.isalnum() and reserve.is_dir() and not await store.sound(source.tree_id):
-        await store.take_back(reserve)
+    if not (source.tree_id.isalnum() and reserve.is_dir()) or await store.sound(source.tree_id):
+        return
+    with contextlib.suppress(BadInput):
+        if await store.take_back(reserve) == source.tree_id:
+            return
+    # It is damaged too, and must make way for a new one.
+    await in_thread(lambda: remove_tree(reserve.parent))
 
 
 async def release_finished(home: Home, log: Log) -> None:
