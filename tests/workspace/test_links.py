@@ -20,7 +20,7 @@ LINKS = {
     "drivers/widget": Path("../../vendor/widget"),
     "shared.h": Path("../vendor/shared.h"),
     "settings": Path("../vendor/settings"),
-    "secret": Path("../private/secret"),
+    "elsewhere": Path("../private/secret"),
     "gone": Path("../vendor/gone"),
 }
 
@@ -51,7 +51,7 @@ async def test_links_into_an_allowed_folder_become_its_files(store, tree, monkey
         "drivers/widget/Kconfig": b"config WIDGET\n",
         **{f"drivers/widget/{name}": VENDOR[f"widget/{name}"] for name in ("alias", "private", "all")},
         **dict.fromkeys(("drivers/widget/shared.h", "shared.h"), b"int shared;\n"),
-        **{name: LINKS[name] for name in ("settings", "secret", "gone")},
+        **{name: LINKS[name] for name in ("settings", "elsewhere", "gone")},
     }
     write_tree(tree.parent / "vendor", {"shared.h": "changed"})
     assert (await snapshot_of(store, tree) / "shared.h").read_text() == "changed"
