@@ -20,6 +20,7 @@ PRIVATE = f"-----BEGIN PRIVATE KEY-----\n{'canary23' * 8}\n-----END PRIVATE KEY-
 SOURCE = {
     "secrets.c": 'char *token = "abcd1234efgh";\n',
     "auth.py": 'HMAC_KEY = "abcd1234efgh5678"\npassword = form.password_1\n',
+    "bin/secrets": "#!/bin/sh\n",
     "page.css": ".sk-toggleable__label-arrow-left {}\n",
     "grammar.yml": "token: float64_literal\nsort_key: created_at_1\n",
     "lexer.py": "float64_literal = 1\n",

@@ -36,7 +36,9 @@ def screen(
         return small_file(elsewhere.get(path) or f"{folder}/{path}")
 
     own = {path for path in paths if path not in tracked}
-    withheld = {*filter(credentials.is_credential, own), *filter(credentials.is_login, paths)}
+    # A link or a program may have such a name too.
+    named = (path for path in filter(credentials.is_credential, own) if _is_data(elsewhere.get(path) or folder / path))
+    withheld = {*named, *filter(credentials.is_login, paths)}
     suspects = {path for path in own - withheld if not credentials.is_test(path)}
     if kbuild.is_kernel(paths):
         # One that came as an archive has no tracked file, and builds are cached by its exact content.
@@ -99,6 +101,11 @@ def _absent_from(files: Iterable[bytes], secrets: set[bytes]) -> set[bytes]:
     for data in files if secrets else ():
         secrets = {secret for secret in secrets if secret not in data}
     return secrets
+
+
+def _is_data(place: str | Path) -> bool:
+    is_program = small_file(str(place)).startswith(b"#!") and not Path(place).name.startswith(".")
+    return not (is_program or Path(place).is_symlink())
 
 
 def small_file(place: str) -> bytes:
