@@ -48,10 +48,10 @@ async def test_a_flaky_target_that_passes_at_first_can_be_shown_fixed(job_on, tm
     job = await job_on(failing_when(tmp_path, "n % 2 == 0 && n <= 10"), "luck", environment=CURRENT)
     assert "FAIL: luck" in job.baseline.detail
     done = await job.validate(IDLE)
-    assert (done.verdict, done.flags, "passed 7 runs" in done.reason) == ("plausible", (), True), done.reason
+    assert (done.verdict, done.flags, "passed 16 runs" in done.reason) == ("plausible", (), True), done.reason
 
 
-@pytest.mark.parametrize(("failures", "runs", "needed"), [(4, 4, 3), (2, 2, 5), (5, 10, 7), (1, 30, 571)])
+@pytest.mark.parametrize(("failures", "runs", "needed"), [(4, 4, 3), (2, 2, 5), (5, 10, 16), (2, 10, 33), (1, 30, 571)])
 def test_the_runs_that_a_patch_needs(failures, runs, needed):
     findings = Findings(runs=runs, failures={"t": failures})
     assert steadiness.runs_needed(findings, ["t"]) == needed

@@ -135,7 +135,7 @@ not ok 1 - group
     ),
     "unittest with noise, subtests and a module that does not load": (
         f"""\
-a (m.T.a) ... noise
+  Applying first...a (m.T.a) ... noise
 ok
 b (m.T.b)
 Its docstring. ...
@@ -270,7 +270,7 @@ def test_the_tries_of_a_rerun_plugin_are_one_test():
 @pytest.mark.parametrize(
     "output",
     [
-        "1/1 Test #1: t ....***Failed    0.00 sec\nPASS: a\nFAIL: b\n",
+        "1/1 Test #1: t ....***Failed    0.00 sec\nPASS: a\nFAIL: b\n\n0% tests passed, 1 tests failed out of 1\n",
         "1/1 t FAIL 0.01s\nPASS: a\nFAIL: b\nSummary of Failures:\n1/1 t FAIL 0.01s\n",
         "FAIL: t\n.. contents:: :depth: 2\nFAIL: t\n=======\nok 1 - a\nnot ok 2 - b\nTestsuite summary\n# ERROR: 0\n",
     ],

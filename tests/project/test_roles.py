@@ -54,6 +54,7 @@ OF_THE_CODE = {
     "all that the tests use": {"test_all.py": "import expected\ndef test_x(): assert 1\n", "expected.py": OTHER},
     "the code's data": with_test("open('rules.json')") | {"m.py": f"open('rules.json')\n{CODE}", "rules.json": "1\n"},
     "beside its tests": {"n.py": OTHER, "m.py": f"import n\n{CODE}def test_lo():\n    assert lo(1, 2)\n"},
+    "data that is all there is": made("sh run.sh rules") | {"run.sh": "f && echo PASS || echo FAIL\n", "rules": ""},
     "a script": made("sh healthcheck.sh") | {"healthcheck.sh": "df /\n"},
     "Java's main folder": {"src/main/java/LoadTest.java": "class LoadTest {}\n"},
 }

@@ -6,6 +6,8 @@ from kfc_schemas.project import Findings
 from kfc_validator.kernel import statistics
 
 MAX_RUNS = 200
+MIN_UNSTEADY_RUNS = 16
+"""Once a target is known to be flaky, a few more runs make a lucky pass far rarer than the test alone would."""
 RUNS_ON_TRUST = 5
 """With no baseline. A target that fails half of the time gets through these once in 32 tries."""
 
@@ -26,7 +28,8 @@ def wants_more(findings: Findings, *, hangs: bool) -> bool:
 def runs_needed(before: Findings, targets: Iterable[str]) -> int:
     """Patched runs in which all of these must pass."""
     counts = {before.failures.get(name, before.runs) for name in targets}
-    return max((statistics.runs_needed(failures, before.runs) or 1 for failures in counts), default=1)
+    least = MIN_UNSTEADY_RUNS if any(0 < failures < before.runs for failures in counts) else 1
+    return max([least, *(statistics.runs_needed(failures, before.runs) or 1 for failures in counts)])
 
 
 def unsteady(findings: Findings) -> list[str]:

@@ -7,6 +7,7 @@ from kfc_validator.project.reports.report import Counts, Report, subtests_of
 from kfc_validator.project.results import Outcome, TestResult
 
 _CTEST = re.compile(r"(?m)^ *\d+/\d+ Test +#(\d+): (.+?) \.*(?: +|\*\*\*)([A-Z].*?) +[\d.]+ sec$")
+_CTEST_SUMMARY = re.compile(r"(?m)^\d+% tests passed, .*")
 _CTEST_OUTCOMES: dict[str, Outcome] = {"Passed": "passed", "Skipped": "skipped", "Not Run (Disabled)": "skipped"}
 _MESON = re.compile(
     r"(?m)^ *(\d+/\d+) (\S.*?) +(OK|FAIL|SKIP|IGNORED|TIMEOUT|INTERRUPT|ERROR|EXPECTEDFAIL|UNEXPECTEDPASS) +[\d.]+s\b"
@@ -32,7 +33,7 @@ def ctest(text: str) -> Report:
     tests = sorted(_CTEST.findall(text), key=lambda test: int(test[0]))
     results = [TestResult(name, _CTEST_OUTCOMES.get(word, "failed")) for _, name, word in tests]
     counts = Counts.of(results) if "% tests passed, " in text else None
-    return Report(results, counts, logs=list(wrapped.after_each(_CTEST, 2, text)))
+    return Report(results, counts, logs=list(wrapped.after_each(_CTEST, 2, _CTEST_SUMMARY.sub("", text))))
 
 
 def meson(text: str) -> Report:

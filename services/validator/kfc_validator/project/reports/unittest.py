@@ -6,9 +6,10 @@ from kfc_validator.project.reports.ids import dotted
 from kfc_validator.project.reports.report import Counts, Report, subtests_of
 from kfc_validator.project.results import Outcome, TestResult
 
-_TEST = r"[\w.]+ \([\w.]+\)"
+_TEST = r"\w[\w.]* \([\w.]+\)"
 # Before Python 3.11, a test with a failed subtest prints no outcome, and the next starts on its line.
-_START = re.compile(rf"(?m)(?:^|(?<= \.\.\. ))({_TEST})(?:\n.*?)?? \.\.\.(?= |$)")
+# So does Django's first, on that of its last migration.
+_START = re.compile(rf"(?m)(?:^|(?<=\.\.\.) ?)({_TEST})(?:\n.*?)?? \.\.\.(?= |$)")
 _END = re.compile(r"(?m)(ok|FAIL|ERROR|skipped(?= ['\"])|expected failure|unexpected success)(?: ['\"].*)?$")
 _AFTER_THE_TESTS = re.compile(r"={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): |-{70}\nRan ")
 _FAILURE = re.compile(rf"(?m)^(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?: ({_TEST})(?: (.+))?$")

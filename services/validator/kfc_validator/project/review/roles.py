@@ -159,7 +159,12 @@ class Roles:
             and not (paths.is_test(path) and not paths.only_ends_like_test(path))
             and not (buildfiles.is_build_file(path) or paths.is_harness(path, is_new=False))
             and ((is_linked and path.endswith(_LINKED)) or names(user, text, path, is_code=True))
+            and (self._is_among_product(path) or not self._only_tests(path))
         ]
+
+    def _only_tests(self, path: str) -> bool:
+        text = self._usage.texts[path]
+        return code.holds_tests(path, text, is_named_so=paths.is_test(path)) and not self._defines_target(text)
 
     def _is_named_by_target(self, path: str, text: str) -> bool:
         return any(_words(stem_of(path)) in target for target in self._targets) or self._defines_target(text)
