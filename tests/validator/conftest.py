@@ -6,12 +6,6 @@ from kfc_validator.kernel.bench import Bench
 from tests.support import lab
 from tests.validator.jobs import Job
 
-OTHER_REPORT = b"""WARNING: CPU: 1 PID: 7 at net/foo.c:42 bar_put+0x1d/0x90
-RIP: 0010:bar_put+0x1d/0x90
-Call Trace:
- bar_close+0x10/0x20
-"""
-
 
 @pytest.fixture(scope="session")
 def job():
@@ -19,7 +13,7 @@ def job():
 
     async def with_baseline():
         regression = lab.lab().regression.read_bytes()
-        job = await Job.on_lab(regression=regression, report=OTHER_REPORT)
+        job = await Job.on_lab(regression=regression)
         await job.baseline()
         return job
 

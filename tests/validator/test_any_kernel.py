@@ -182,20 +182,40 @@ def test_slow_watchdogs_are_waited_for_and_hurried_only_to_look_for_a_stall():
     assert "pty.legacy_count" not in usual
 
 
-@pytest.mark.parametrize(
-    ("function", "kind", "same"),
-    [("box_put", "KASAN", True), ("peek", "KASAN", True), ("box_close", "KASAN", True), ("vfs_close", "KASAN", False),
-     ("box_close", "WARNING", False)],
-)  # fmt: skip
-def test_a_cut_kernel_is_trusted_only_for_the_reported_crash(function, kind, same):
-    frames = (Frame("kasan_report"), Frame("peek", inline=True), *map(Frame, ("box_put", "box_close", "vfs_close")))
-    reported = Report(
-        title="KASAN in box_put", kind="KASAN", text="", function="box_put", stacks=(Stack("access", frames),)
+def report(path, kind="KASAN", **others):
+    """The first name of `path` that is in no brackets gives the title; those in brackets are inlined."""
+    stacks = tuple(
+        Stack(role, tuple(Frame(name.strip("()"), inline="(" in name) for name in names.split()))
+        for role, names in {"access": path, **others}.items()
     )
-    ours = Report(title=f"{kind} in {function}", kind=kind, text="", function=function)
-    runs = [Observation("clean"), Observation("crash", title=ours.title, report=ours)]
-    assert verdict.shows(runs, reported) == same
+    function = next(name for name in path.split() if "(" not in name)
+    return Report(title=f"{kind} in {function}", kind=kind, text="", function=function, stacks=stacks)
+
+
+LIFE = {"alloc": "kmalloc box_new sys_box", "free": "kfree box_drop box_close"}
+
+
+@pytest.mark.parametrize(
+    ("seen", "same"),
+    [
+        (report("box_put sys_close"), True),
+        (report("peek box_put box_close"), True),
+        (report("(peek) (box_put) box_close"), True),
+        (report("box_close vfs_close"), False),
+        (report("peek box_put", kind="WARNING"), False),
+        (report("box_poll", **LIFE), True),
+        (report("box_poll", **LIFE | {"free": "kfree box_expire run_timer"}), False),
+        (None, False),
+    ],
+)
+def test_only_the_reported_bug_counts_under_whatever_title(seen, same):
+    runs = [Observation("clean"), Observation("crash" if seen else "hang", report=seen)]
+    assert verdict.shows(runs, report("(peek) box_put box_close vfs_close", **LIFE)) == same
     assert (verdict.shows(runs, None), verdict.shows(runs[:1], None)) == (True, False)
+
+
+def test_a_silent_guest_passes_for_a_reported_stall():
+    assert verdict.shows([Observation("hang")], report("box_spin", kind="rcu-stall"))
 
 
 async def test_a_kernel_that_starts_nowhere_does_not_condemn_kvm(tmp_path):

@@ -32,11 +32,19 @@ def _no_process_is_left():
     assert not guests_and_builds()
 
 
-def test_the_baseline_goes_on_with_the_crash_that_occurs_and_names_the_reported_one(job):
+async def test_a_fix_for_another_crash_than_the_reported_one_is_not_fixed():
+    report = b"WARNING: CPU: 1 PID: 7 at net/foo.c:42 bar_put+0x1d/0x90\nRIP: 0010:bar_put+0x1d/0x90\n"
+    job = await Job.on_lab(report=report, policy=RunPolicy(baseline_runs=4, run_seconds=1))
+    baseline = await job.baseline()
+    assert f'the report says "WARNING in bar_put", but the crash that occurs is "{lab.TITLE}"' in baseline.reason
+    done = await job.validate(lab.patch("right-fix"))
+    assert (done.verdict, done.best_possible, done.evidence.clean_runs) == ("inconclusive", True, 3)
+    assert 'the reported "WARNING in bar_put" was never seen' in done.reason
+
+
+def test_the_baseline_measures_the_crash(job):
     done = job.log.job.baseline
     assert (done.verdict, done.title, done.flaky) == (None, lab.TITLE, False)
-    assert "WARNING in bar_put" in done.reason
-    assert lab.TITLE in done.reason
     assert "Freed by task" in done.detail
     evidence = done.evidence
     assert (evidence.crashes, len(evidence.runs), evidence.runs_needed) == (6, 6, 3)

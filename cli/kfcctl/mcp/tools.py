@@ -102,11 +102,12 @@ class _OnTree(Tool):
 
 class _OnKernel(_OnTree):
     config: str | None = Field(default=None, description="The path of a kernel .config, or of a fragment.")
-    repro: str | None = Field(default=None, description="The path of the reproducer, in C.")
+    repro: str | None = Field(default=None, description="The path of the reproducer: C, a script or static.")
     report: str | None = Field(default=None, description="The path of the crash report.")
-    regression: str | None = Field(default=None, description="The path of a C program that must exit 0.")
+    regression: str | None = Field(default=None, description="The path of a program that must exit 0.")
     cpus: int | None = Field(default=None, description="Of each guest.")
     kernel_args: str | None = None
+    compiler: str | None = Field(default=None, description="By default, the one that made the config.")
 
 
 class _Driven(_OnTree):

@@ -125,16 +125,13 @@ def _rows(job: Job, status: str) -> Iterator[Row]:
 
 def _baseline_rows(baseline: KernelBaseline, title: str | None, reason: str) -> Iterator[Row]:
     if baseline.reported_title and title and baseline.reported_title not in (title, *baseline.alt_titles):
-        yield "Reported", baseline.reported_title + (" (not the crash that occurs)" if baseline.report else "")
+        yield "Reported", baseline.reported_title + ("" if baseline.shows_reported else " (not the crash that occurs)")
     if baseline.added_options:
         yield "Config", f"added for the guest: {' '.join(baseline.added_options)}"
     yield from (("Given up", why) for why in baseline.discarded)
-    size = f"{baseline.files:,} of {baseline.whole_files:,}" if baseline.scope != "whole" else f"{baseline.files:,}"
-    if baseline.build_id:
-        yield (
-            "Kernel",
-            f"{baseline.scope} config{f' ({size} files)' if baseline.files else ''}, built with {baseline.compiler}",
-        )
+    if baseline.files:
+        size = f"{baseline.files:,}" + ("" if baseline.scope == "whole" else f" of {baseline.whole_files:,}")
+        yield "Kernel", f"{baseline.scope} config ({size} files), built with {baseline.compiler}"
     yield "Unpatched", f"{reason} ({baseline.accelerator})" if baseline.runs else reason
 
 

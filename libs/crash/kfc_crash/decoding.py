@@ -43,6 +43,11 @@ def decode(data: bytes, limit: int = MAX_BYTES) -> str:
     return "".join(_blocks(_chunks(io.BytesIO(data), limit)))
 
 
+def program_text(data: bytes) -> str:
+    """For whoever reads a reproducer."""
+    return "(a compiled program, without its source)" if data.startswith(b"\x7fELF") else decode(data)
+
+
 def read_lines(file: IO[bytes]) -> Iterator[str]:
     """`decode` for a file of any size: yield its lines, without their ends."""
     for block in read_blocks(file):

@@ -47,6 +47,8 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     build_cached: bool
     reported_title: str | None = None
     """The title of the user's report, which may not be the crash that occurs."""
+    shows_reported: bool = True
+    """False if no run had the reported bug, under any title. No patch is then `fixed`."""
     alt_titles: tuple[str, ...] = ()
     report: Blob | None = None
     added_options: tuple[str, ...] = ()

@@ -3,7 +3,7 @@
 from kfc_agent.background import within
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
-from kfc_crash.decoding import decode, tidy
+from kfc_crash.decoding import decode, program_text, tidy
 from kfc_crash.excerpt import excerpt
 from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
@@ -46,7 +46,7 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
         injection_is_own=bool(own_injection),
         cause=background.cause and f"{background.cause.commit} {visible(one_line(background.cause.subject))}",
         discussion=clip("\n\n".join([await _said(each, blobs) for each in background.discussion]), DISCUSSION_CHARS),
-        reproducer=_shortened(decode(await blobs.get(target.repro))) if target.repro else None,
+        reproducer=_shortened(program_text(await blobs.get(target.repro))) if target.repro else None,
         has_dump=bool(target.vmcore or evidence.dump),
         dump_is_users=target.vmcore is not None,
         experiments=_experiments(job),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from kfc_agent.history import past_calls
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
-from kfc_crash.decoding import decode
+from kfc_crash.decoding import program_text
 from kfc_llm.prompts import Prompt, question
 from kfc_llm.protocols import write_request
 from kfc_llm.replies import Completion, objects_in
@@ -50,7 +50,7 @@ async def review_prompt(job: Job, request: ReviewRequested, blobs: Blobs) -> Pro
     evidence = render(
         "review_task",
         failure=f"{job.title or ''}\n\n{job.baseline.detail if job.baseline else ''}",
-        reproducer=decode(await blobs.get(repro))[-_REPRODUCER_CHARS:] if repro else "",
+        reproducer=program_text(await blobs.get(repro))[-_REPRODUCER_CHARS:] if repro else "",
         sources=_source_seen(job, submission, _changed_files(diff)),
         message=clip(f"{submission.patch.subject}\n\n{submission.patch.explanation}", _TEXT_CHARS),
         diff=clip(readable(diff), _DIFF_CHARS),

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from kfc_bus.progress import Notice
 from kfc_bus.service import Work
+from kfc_crash.kinship import same_bug
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone
@@ -60,13 +61,14 @@ async def _reproduce(bench: Bench, work: Work, base: Base, setup: Setup, reporte
         watched, in_vain = await _in_tiers(bench, guests, work, base, setup, reported)
         seen, watch_seconds = watched.runs, watched.seconds
         finding = verdict.judge_baseline(seen, watch_seconds, reported)
-        crash, shows_crash = finding.crash, verdict.shows(seen, reported)
+        crash = finding.crash
+        report = await _with_lines(bench, base, crash.report) if crash and crash.report else None
+        shows_crash = verdict.shows(seen, reported) or bool(report and reported and same_bug(report, reported))
         is_kept = crash and (shows_crash or base.config.whole is None)
         regression, traces = await _side_runs(bench, guests, work) if is_kept else (None, [])
         dumped = next((run.dump for run in seen if run.dump and crash and run.title == crash.title), None)
         dump = await guest_dumps.store(dumped, blobs) if dumped and is_kept else ()
 
-    report = await _with_lines(bench, base, crash.report) if crash and crash.report else None
     runs = tuple([await run.stored(blobs) for run in seen])
     times = [run.seconds for run in runs if run.crashed]
     run_seconds = target.policy.run_seconds or statistics.run_seconds(times, watch_seconds)
@@ -78,15 +80,21 @@ async def _reproduce(bench: Bench, work: Work, base: Base, setup: Setup, reporte
         watch_seconds=watch_seconds,
         runs_needed=statistics.runs_needed(crashes, len(runs)),
         reported_title=reported.title if reported else None,
+        shows_reported=shows_crash or reported is None,
         alt_titles=finding.alt_titles,
         dump=dump,
         usual_leaks=watched.usual_leaks,
         needs_scans=any(run.by_scan for run in seen),
         traces=tuple([await run.stored(blobs) for run in traces]),
     )
+    reason = finding.reason + verdict.on_kernel(evidence)
+    if crash is None:
+        reason += _hints(evidence, reported, in_vain)
+    elif reported and not shows_crash:
+        reason += f'; the report says "{reported.title}", but the crash that occurs is "{crash.title}"'
     done = BaselineDone(
         verdict=finding.verdict,
-        reason=finding.reason + verdict.on_kernel(evidence) + ("" if crash else _hints(evidence, reported, in_vain)),
+        reason=reason,
         title=crash.title if crash else None,
         detail=verdict.report_detail(report) if report else verdict.detail_of(crash or seen[0]),
         flaky=0 < crashes < len(runs),

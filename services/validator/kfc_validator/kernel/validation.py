@@ -81,7 +81,7 @@ class _Trial:
         if self._done.verdict:
             return Judgement(self._done.verdict, self._done.reason)
         try:
-            judgement = await self._judge(diff)
+            judgement = verdict.for_another_crash(self._work.job.kernel_baseline, await self._judge(diff))
             return dataclasses.replace(judgement, reason=judgement.reason + verdict.on_kernel(self._baseline))
         except PatchDoesNotApply as refusal:
             reason = f"the patch does not apply: {one_line(str(refusal))}"

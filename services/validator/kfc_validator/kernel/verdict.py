@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kfc_crash.excerpt import excerpt
-from kfc_crash.report import Report, same_crash
+from kfc_crash.kinship import same_bug
+from kfc_crash.report import Report
 from kfc_schemas.evidence import KernelBaseline, Run
 from kfc_schemas.spec import RunPolicy
 from kfc_schemas.text import clip, readable
@@ -13,6 +14,7 @@ from kfc_schemas.values import Verdict
 from kfc_validator.kernel import statistics
 from kfc_validator.kernel.leaks import is_leak
 from kfc_validator.kernel.observation import Boot, Observation
+from kfc_validator.kernel.vm.arguments import DELAYS
 
 DETAIL_CHARS = 8000
 
@@ -71,41 +73,37 @@ def judge_baseline(runs: Sequence[Observation], watch_seconds: float, reported: 
         return Finding(Verdict.NOT_REPRODUCED, f"not reproduced on base: {counts}{hint}")
     frequency = Counter(run.title for run in crashes)
 
-    def is_reported(run: Observation) -> bool:
-        return reported is not None and not set(reported.titles).isdisjoint(titles_of(run))
-
     def is_intact(run: Observation) -> bool:
         return run.report is not None and not run.report.corrupted
 
-    chosen = max(crashes, key=lambda run: (is_reported(run), is_intact(run), frequency[run.title], bool(run.dump)))
+    chosen = max(
+        crashes, key=lambda run: (shows([run], reported), is_intact(run), frequency[run.title], bool(run.dump))
+    )
     reason = f"{len(crashes)} of {len(runs)} runs crashed, within {max(run.seconds for run in crashes):.1f} s"
     if len(frequency) > 1:
         reason += f", with {len(frequency)} different titles"
-    if reported and not is_reported(chosen):
-        reason += f'; the report says "{reported.title}", but the crash that occurs is "{chosen.title}"'
     others = dict.fromkeys(title for run in crashes for title in titles_of(run) if title != chosen.title)
     return Finding(None, reason, chosen, tuple(others))
 
 
+def is_reported(run: Observation, reported: Report) -> bool:
+    if run.report:
+        return same_bug(run.report, reported)
+    # The kernel's watchdog does not always get to speak.
+    return run.outcome == "hang" and reported.kind in DELAYS
+
+
 def shows(runs: Sequence[Observation], reported: Report | None) -> bool:
-    """Whether a run had the reported crash. With no report, any will do."""
-    crashes = [run for run in runs if run.crashed]
-    if reported is None:
-        return bool(crashes)
-    return any(
-        run.report and (same_crash(run.report, reported) or _inlined_otherwise(run.report, reported)) for run in crashes
-    )
+    """Whether a run had the reported bug. With no report, any crash will do."""
+    return any(run.crashed and (reported is None or is_reported(run, reported)) for run in runs)
 
 
-def _inlined_otherwise(ours: Report, reported: Report) -> bool:
-    """Another compiler or config inlines other functions, so the title names a neighbour in the stack."""
-    frames = [frame for stack in reported.stacks[:1] for frame in stack.frames if frame.reliable]
-    places = [number for number, frame in enumerate(frames) if not frame.inline]
-    own = next((rank for rank, place in enumerate(places) if frames[place].function == reported.function), None)
-    if own is None or ours.kind != reported.kind:
-        return False
-    near = frames[places[own - 1] + 1 if own else 0 : places[min(own + 1, len(places) - 1)] + 1]
-    return ours.function in {frame.function for frame in near}
+def for_another_crash(baseline: KernelBaseline, judgement: Judgement) -> Judgement:
+    """What a verdict is worth when the crash that occurs is not the reported one."""
+    if baseline.shows_reported or judgement.verdict is not Verdict.FIXED:
+        return judgement
+    reason = f'the patch stops the crash that occurs, but the reported "{baseline.reported_title}" was never seen'
+    return replace(judgement, verdict=Verdict.INCONCLUSIVE, reason=f"{reason}: {judgement.reason}", best_possible=True)
 
 
 def on_kernel(baseline: KernelBaseline) -> str:

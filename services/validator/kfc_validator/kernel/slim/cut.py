@@ -20,8 +20,8 @@ _DETECTORS_NAME = re.compile(r"(?:^|_)(DEBUG|DEBUGGING|ASSERT|HARDENED|FORTIFY|F
 _ALWAYS_BUILT_FOLDERS = ("fs", "net/core")
 # Programs count on these without naming them.
 _COMMON = ("UNIX98_PTYS", "LEGACY_PTYS", "HUGETLBFS", "CONFIGFS_FS", "PACKET", "TCP_CONG_CUBIC")
-# The guest loads no module, and signing them brings much of crypto/.
-_UNUSED = ("MODULE_SIG",)
+# The guest loads no module. Signing them brings much of crypto/, and versioning preprocesses half the files twice.
+_UNUSED = ("MODULE_SIG", "MODVERSIONS")
 
 
 @dataclass(frozen=True)
