@@ -91,6 +91,7 @@ def test_makefiles_give_each_file_its_options(sources):
     [
         ("A && (B || C)", ["AB", "AC"]),
         ("A || A=n", ["A", ""]),
+        ("A=y || (A=m && B=m)", ["A"]),
         ("A=y && !B && C!=n", ["AC"]),
         ("$(as-instr,x(%rax)) && A && B >= 3", ["A"]),
     ],
@@ -131,6 +132,10 @@ def test_a_file_keeps_all_that_it_depends_on(survey, path, off):
 def test_a_reproducer_names_the_code_that_it_needs(sources, survey, program, files):
     mentioned = examine("reproducer", program.encode()).names(sources.read)
     assert sorted(names.read_names(sources.read, survey.build).files_for(mentioned)) == files
+
+
+def test_an_option_that_was_not_granted_gets_all_that_it_names(survey):
+    assert survey.named_by(["RING", "UNKNOWN"]) == {"RING", "NET", "BUS", "HOOKS"}
 
 
 def test_a_device_brings_the_driver_that_makes_it_up():

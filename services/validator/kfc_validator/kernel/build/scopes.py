@@ -71,8 +71,13 @@ async def holding(storage: Storage, tree: Tree, config: Config, diff: bytes) -> 
 
 
 async def _cut(storage: Storage, tree: Tree, whole: Config, survey: Survey, wanted: set[str], scope: Scope) -> Config:
-    asked = survey.cut([*whole.request.needed, *options.HELPFUL, *wanted])
-    return replace(whole, text=await resolved_from(storage, tree, whole, asked), whole=whole, scope=scope)
+    async def resolved(names: set[str]) -> Config:
+        asked = survey.cut([*whole.request.needed, *options.HELPFUL, *names])
+        return replace(whole, text=await resolved_from(storage, tree, whole, asked), whole=whole, scope=scope)
+
+    config = await resolved(wanted)
+    more = survey.named_by(name for name in wanted if config.options.get(name) != "y")
+    return await resolved(wanted | more) if more else config
 
 
 def _survey(sources: Sources, whole: Config) -> Survey:

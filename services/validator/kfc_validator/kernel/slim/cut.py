@@ -65,6 +65,15 @@ class Survey:
             self._keep(name, kept)
         return kept
 
+    def named_by(self, wanted: Iterable[str]) -> set[str]:
+        """All that is on and that their dependencies name, for options that Kconfig did not grant with less."""
+        found, waiting = set(), list(filter(self._is_on, wanted))
+        while waiting:
+            found.add(name := waiting.pop())
+            named = re.findall(r"\w+", " ".join(self.kconfig.symbols[name].depends))
+            waiting += [other for other in named if self._is_on(other) and other not in found]
+        return found
+
     def _keep(self, name: str, kept: set[str]) -> None:
         symbol = self.kconfig.symbols.get(name)
         if name in kept or symbol is None or not self._is_on(name):

@@ -106,8 +106,9 @@ def _single(tokens: list[str]) -> Condition:
         _take(tokens, ")")
         return inner
     name = tokens.pop() if tokens else "y"
-    if tokens[1:] and tokens[-1] in _COMPARISONS and tokens.pop() + tokens.pop() not in ("=y", "!=n"):
-        return _ALWAYS
+    if tokens[1:] and tokens[-1] in _COMPARISONS and (test := tokens.pop() + tokens.pop()) not in ("=y", "!=n"):
+        # Every module is built in.
+        return [] if test == "=m" else _ALWAYS
     return _ALWAYS if name == "y" else [frozenset([name])]
 
 
