@@ -62,6 +62,8 @@ async def configure(
 ) -> Config:
     has_pahole = find_program("pahole") is not None if tools == OWN_GCC else (await tools.shell("command -v pahole")).ok
     sources = Sources(tree.path)
+    # Today's pahole writes types that an older kernel's build cannot read.
+    has_pahole &= tools.root != OWN_GCC.root or not () < sources.version < (5, 19)
     request = options.request_for(
         config, disk_image=disk_image, has_pahole=has_pahole, for_32_bit=for_32_bit, in_tree=sources.has
     )
