@@ -83,6 +83,7 @@ class _Trial:
             return Judgement(self._done.verdict, self._done.reason)
         try:
             judgement = await self._judge(await self._in_gits_form(diff))
+            judgement = verdict.for_another_crash(self._work.job.kernel_baseline, judgement)
             return dataclasses.replace(judgement, reason=judgement.reason + verdict.on_kernel(self._baseline))
         except PatchDoesNotApply as refusal:
             reason = f"the patch does not apply: {one_line(str(refusal))}"

@@ -20,8 +20,8 @@ _DETECTORS_NAME = re.compile(r"(?:^|_)(DEBUG|DEBUGGING|ASSERT|HARDENED|FORTIFY|F
 _ALWAYS_BUILT_FOLDERS = ("fs", "net/core")
 # Programs count on these without naming them.
 _COMMON = ("UNIX98_PTYS", "LEGACY_PTYS", "HUGETLBFS", "CONFIGFS_FS", "PACKET", "TCP_CONG_CUBIC")
-# The guest loads no module, and signing them brings much of crypto/.
-_UNUSED = ("MODULE_SIG",)
+# The guest loads no module. Signing them brings much of crypto/, and versioning preprocesses half the files twice.
+_UNUSED = ("MODULE_SIG", "MODVERSIONS")
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,15 @@ class Survey:
         for name in sorted(wanted):
             self._keep(name, kept)
         return kept
+
+    def named_by(self, wanted: Iterable[str]) -> set[str]:
+        """All that is on and that their dependencies name, for options that Kconfig did not grant with less."""
+        found, waiting = set(), list(filter(self._is_on, wanted))
+        while waiting:
+            found.add(name := waiting.pop())
+            named = re.findall(r"\w+", " ".join(self.kconfig.symbols[name].depends))
+            waiting += [other for other in named if self._is_on(other) and other not in found]
+        return found
 
     def _keep(self, name: str, kept: set[str]) -> None:
         symbol = self.kconfig.symbols.get(name)
