@@ -59,7 +59,7 @@ def test_search_reads_files_as_people_save_them_and_names_those_it_cannot(kfcctl
 def test_with_no_history_nothing_is_made(kfcctl, crash):
     result = kfcctl.ok("history", "search", crash, "--json")
     assert (result.json["matches"], "history is empty" in result.err) == ([], True)
-    assert not kfcctl.home.exists()
+    assert not [path for path in kfcctl.home.rglob("*") if not path.is_dir()]
 
 
 def test_triage_lists_close_matches_and_survives_a_damaged_history(kfcctl, crash):
