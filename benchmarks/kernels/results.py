@@ -16,6 +16,7 @@ def of(case: Case, outcome: Outcome) -> Iterator[Figure | str]:
         yield f"  why: {result.get('reason', 'kfcctl refused the job, as it says above')}"
         yield f"  the log is kept in KFC_HOME={outcome.log}"
     yield from (f"  flag: {flag}" for flag in result.get("flags", ()))
+    yield from (f"  remark: {remark}" for remark in result.get("remarks", ()))
     if baseline := result.get("baseline"):
         yield f"  crash: {result['title'] if outcome.report else 'none'}"
         yield from _build(case, baseline, must_be_small=outcome.command == "fix")
