@@ -87,7 +87,8 @@ class Bases:
         if _is_finished(folder):
             return Base(tree, config, folder, was_cached=True)
         # One lock for all: builds would share the cores anyway, and the later one may be seeded from the earlier.
-        async with locked(self._root / "lock", on_wait=lambda: progress("waiting for another build of a base kernel")):
+        waiting = partial(progress, Notice("waiting for another build of a base kernel"))
+        async with locked(self._root / "lock", on_wait=waiting):
             base = Base(tree, config, folder, was_cached=_is_finished(folder))
             if base.was_cached:
                 return base
@@ -151,9 +152,9 @@ class Bases:
             if config.whole:
                 whole = len(sources.compiled(config.whole.options))
                 what = f"a {config.scope} config, {len(files):,} of the {whole:,} files"
-            left = f", {to_do:,} still to compile," if to_do < len(files) else ""
+            left = f", {to_do:,} still to compile" if to_do < len(files) else ""
             wait = forecast.duration(self._storage, to_do)
-            progress(Notice(f"building {what}{left} with {config.tools.compiler}; about {wait}"))
+            progress(Notice(f"building {what}{left}, with {config.tools.compiler}; about {wait}"))
         return to_do
 
     async def _make(self, base: Base, target: str, progress: Progress | None) -> None:
