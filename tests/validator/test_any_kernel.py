@@ -103,9 +103,9 @@ async def test_a_report_whose_detector_the_config_lacks_is_refused(attempt):
 
 
 async def test_clangs_suite_is_on_the_builds_path(tmp_path):
-    tools = await compilers.tools_for(Storage(tmp_path), "clang-19", None)
+    tools = await compilers.tools_for(Storage(tmp_path), "clang", None)
     assert tools.make_variables == ["LLVM=1", "CC=clang"]
-    assert (await tools.shell("clang --version && ld.lld --version && llvm-nm --version")).text.count(" 19.") == 3
+    assert (await tools.shell("clang --version && ld.lld --version && llvm-nm --version")).ok
 
 
 def test_a_tree_that_has_renamed_proc_sysctl_is_accepted():

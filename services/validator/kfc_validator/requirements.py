@@ -20,12 +20,16 @@ _BUILDS = "builds the kernel"
 
 
 def _compiler(family: str) -> Requirement:
-    def problem() -> str | None:
-        folders = map(Path, ENVIRONMENT["PATH"].split(":"))
-        found = any(any(folder.glob(pattern)) for folder in folders for pattern in (family, f"{family}-[0-9]*"))
-        return None if found else "not installed"
-
     row = COMPILERS[family]
+
+    def is_there(name: str) -> bool:
+        folders = map(Path, ENVIRONMENT["PATH"].split(":"))
+        return any(any(folder.glob(pattern)) for folder in folders for pattern in (name, f"{name}-[0-9]*"))
+
+    def problem() -> str | None:
+        lacking = next((name for name in (family, *row.suite) if not is_there(name)), None)
+        return lacking and ("not installed" if lacking == family else f"{lacking} is not installed")
+
     purpose = f"builds configs that were made with it, and {' and '.join(row.only)}" if row.only else _BUILDS
     return Requirement(family, row.package, purpose, problem, optional=family != DEFAULT)
 

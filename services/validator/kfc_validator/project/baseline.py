@@ -111,6 +111,8 @@ def describe(failure: BuildFailure) -> str:
 def _unbuilt(failure: BuildFailure, evidence: ProjectBaseline) -> BaselineDone:
     """A test that does not compile is a failing test, but only if the user has named it."""
     reason = f"the unpatched project does not build: {describe(failure)}"
+    if failure.finished.timed_out:
+        reason += "; raise --command-timeout, as --test-timeout bounds the tests alone"
     if failure.stage == "setup" or failure.finished.timed_out:
         return BaselineDone(verdict=Verdict.INVALID, reason=reason, evidence=replace(evidence, targets={}))
     targets: dict[str, Standing] = evidence.targets or {verdict.SUITE: "failed"}
