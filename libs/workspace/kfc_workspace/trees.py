@@ -8,7 +8,7 @@ import re
 import time
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -29,7 +29,7 @@ from kfc_workspace.intake import Index, take_commit, take_folder
 from kfc_workspace.listing import list_folder
 from kfc_workspace.objects import Manifest, Meter, Objects, tree_id
 from kfc_workspace.repository import History, Repository
-from kfc_workspace.screening import screen
+from kfc_workspace.screening import screen, tracked_secrets
 from kfc_workspace.soundness import Inspector
 from kfc_workspace.threads import entered_in_thread, in_thread
 
@@ -67,6 +67,12 @@ class Tree:
 
     def manifest(self) -> Manifest:
         return msgspec.msgpack.decode(self.path.with_name("manifest").read_bytes(), type=Manifest)
+
+
+@lru_cache(maxsize=64)
+def secrets_of(tree: Tree) -> frozenset[bytes]:
+    """Those of its tracked credential files, which commands may read but must not pass on."""
+    return tracked_secrets(tree.path, list(map(os.fsdecode, tree.manifest()))).secrets
 
 
 class TreeStore:

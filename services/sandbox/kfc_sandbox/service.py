@@ -1,8 +1,6 @@
 """Offers the workspace tools, and runs each call in its attempt's workspace."""
 
 import asyncio
-import os
-from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -39,8 +37,7 @@ from kfc_schemas.project import ProjectTarget
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.repository import History
 from kfc_workspace.requirements import trial_overlay
-from kfc_workspace.screening import tracked_secrets
-from kfc_workspace.trees import Tree, TreeStore
+from kfc_workspace.trees import Tree, TreeStore, secrets_of
 from kfc_workspace.workspace import DiffTooLarge, Workspace
 
 _TRIAL_SECONDS = 60
@@ -74,11 +71,6 @@ def _backend(settings: SandboxSettings) -> Backend:
     from kfc_workspace.docker import Docker
 
     return Docker(settings.sandbox_image, limits=Limits.for_model())
-
-
-@lru_cache(maxsize=64)
-def _secrets_of(tree: Tree) -> frozenset[bytes]:
-    return tracked_secrets(tree.path, list(map(os.fsdecode, tree.manifest()))).secrets
 
 
 class Sandbox:
@@ -137,7 +129,7 @@ class Sandbox:
                 tools = self._tools(
                     tree, history, lease.workspace, self._backend_for(work, call.attempt, tree), call.timeout
                 )
-                result = await run_tool(tools, call, work.blobs, await asyncio.to_thread(_secrets_of, tree))
+                result = await run_tool(tools, call, work.blobs, await asyncio.to_thread(secrets_of, tree))
                 diff = await lease.record(work.blobs)
                 # An edit that was cut short must not count as the model's.
                 require_room(lease.workspace.directory)

@@ -4,7 +4,7 @@ import os
 import re
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -47,6 +47,10 @@ class Room(ABC):
     @property
     def reports(self) -> str:
         return f"{self.aside}/reports"
+
+    def hide(self, secrets: Iterable[bytes]) -> None:
+        """From the output and the reports of all further commands."""
+        self._mask = self._mask.plus(secrets)
 
     async def enter(self) -> None:  # noqa: B027
         pass

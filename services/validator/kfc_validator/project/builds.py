@@ -20,10 +20,10 @@ from kfc_workspace.bases import base_folder
 from kfc_workspace.confine import Overlay
 from kfc_workspace.files import remove_tree
 from kfc_workspace.layers import Layers
-from kfc_workspace.rooms import is_layered, open_room
+from kfc_workspace.rooms import Room, is_layered, open_room
 from kfc_workspace.scan import Change
 from kfc_workspace.threads import in_thread
-from kfc_workspace.trees import Tree
+from kfc_workspace.trees import Tree, secrets_of
 
 KEPT_BASES = 8
 
@@ -84,6 +84,10 @@ class Builds:
                     trial.anew = partial(self.trial, changes, label, purpose)
                 yield trial
 
+    async def _trial_in(self, room: Room, label: str) -> Trial:
+        room.hide(await in_thread(partial(secrets_of, self._tree)))
+        return Trial(self._course, room, label)
+
     @asynccontextmanager
     async def _on_top(self, source: Overlay, built: Trial, label: str) -> AsyncIterator[Trial]:
         """Tests write to a layer of their own, so that each run can start from the build as it was."""
@@ -92,7 +96,7 @@ class Builds:
             layered.upper.mkdir()
             layered.work.mkdir()
             async with open_room(self._environment, layered, folder / "room") as room:
-                trial = Trial(self._course, room, label)
+                trial = await self._trial_in(room, label)
                 trial.purpose, trial.used_base, trial.build_output = built.purpose, built.used_base, built.build_output
                 trial.anew = partial(self._on_top, source, built, label)
                 yield trial
@@ -128,7 +132,7 @@ class Builds:
             source = Overlay((self._base,) * on_base + (self._tree.path,), folder / "upper", folder / "work")
             await in_thread(partial(self._lay_out, source, changes, on_base))
             async with open_room(self._environment, source, folder / "room") as room:
-                trial = Trial(self._course, room, label)
+                trial = await self._trial_in(room, label)
                 trial.used_base = on_base
                 yield trial, source
 
