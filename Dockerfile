@@ -13,7 +13,9 @@ WORKDIR /src
 COPY pyproject.toml uv.lock ./
 RUN /opt/uv/bin/uv sync --locked --no-dev --no-install-project
 COPY README.md LICENSE ./
+COPY bench bench
 COPY cli cli
+COPY client client
 COPY libs libs
 COPY services services
 RUN /opt/uv/bin/uv sync --locked --no-dev --no-editable && /opt/kfc/bin/kfcctl doctor --packages >/packages

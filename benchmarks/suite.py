@@ -15,6 +15,8 @@ import msgspec
 
 import kfc_validator
 from benchmarks.figures import Figure, Unavailable
+from kfc_bench import planted as suite
+from kfc_bench.planted import Bug, Which
 from kfc_bus.consumer import Delivery
 from kfc_bus.service import Handler
 from kfc_runtime.home import Home
@@ -25,8 +27,6 @@ from kfc_schemas.events import BaselineDone, BaselineRequested, PatchSubmitted, 
 from kfc_schemas.values import Source, Verdict
 from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
-from kfcctl import suite
-from kfcctl.suite import Bug, Which
 from tests.support import lab
 from tests.validator.jobs import Job
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from kfcctl.suite import edits
+from kfc_bench.planted import edits
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from benchmarks.figures import Unavailable
 from benchmarks.kernels import debian
 from benchmarks.kernels.cache import command, kept
 from benchmarks.kernels.cases import Release, bugs_in
-from kfcctl.demo import lab
-from kfcctl.suite import edits
-from kfcctl.suite.tree import copy_with
+from kfc_bench.demo import lab
+from kfc_bench.planted import edits
+from kfc_bench.planted.tree import copy_with
 
 
 async def planted(cache: Path, release: Release) -> Path:

@@ -1,5 +1,7 @@
 """What `check` does."""
 
+from kfc import launch
+from kfc.inputs import Inputs
 from kfc_runtime.cache import in_use
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput
@@ -9,8 +11,6 @@ from kfc_workspace import uncommitted
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.threads import entered_in_thread
 from kfc_workspace.trees import TreeStore
-from kfcctl import launch
-from kfcctl.inputs import Inputs
 from kfcctl.render.live import LiveView
 from kfcctl.results import Delivery
 

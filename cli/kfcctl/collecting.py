@@ -12,14 +12,14 @@ from kfc_history.cases import Case
 from kfc_history.store import Store, open_store
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import one_line
+from kfc_schemas.wording import counted
 from kfc_scraper import bugzilla, lore, syzbot
 from kfc_scraper.importing import read_cases
 from kfc_scraper.settings import ScraperSettings
 from kfc_scraper.syncing import Listing, Sync
 from kfc_scraper.web import Web
+from kfc_text.showing import one_line
 from kfcctl import exits
-from kfcctl.render.figures import counted
 from kfcctl.render.terminal import note, say, say_json
 
 _WORDS = {"new": "new", "changed": "changed", "unchanged": "unchanged", "skipped": "with no crash", "bad": "unreadable"}

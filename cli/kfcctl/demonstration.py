@@ -6,14 +6,14 @@ from pathlib import Path
 
 import typer
 
+from kfc import health, launch
+from kfc.inputs import KernelFiles
+from kfc.project_inputs import ProjectFiles
+from kfc_bench.demo import lab, project
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.home import Home
 from kfc_runtime.requirements import Requirement
 from kfc_schemas.spec import Repair
-from kfcctl import health, launch
-from kfcctl.demo import lab, project
-from kfcctl.inputs import KernelFiles
-from kfcctl.project_inputs import ProjectFiles
 from kfcctl.render.live import LiveView
 from kfcctl.render.outcome import REPLAY_NOTICE
 from kfcctl.render.terminal import note

@@ -3,16 +3,17 @@
 import shutil
 from dataclasses import asdict, dataclass, replace
 
+from kfc import health
+from kfc.session import is_embedded, open_session
+from kfc.wiring import ON_REQUEST, SERVICES
+from kfc_bench.demo import lab
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.home import Home
 from kfc_runtime.settings import unread_settings
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.project import EnvironmentChoice, ProjectTarget
-from kfcctl import exits, health
-from kfcctl.demo import lab
+from kfcctl import exits
 from kfcctl.render.terminal import say, say_json
-from kfcctl.session import is_embedded, open_session
-from kfcctl.wiring import ON_REQUEST, SERVICES
 
 # A snapshot of Linux takes 1.5 GB, a small base build 0.7 GB, and each validation 0.4 GB.
 _ENOUGH_FREE_BYTES = 5e9

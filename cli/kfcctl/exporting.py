@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kfcctl import artifacts
+from kfc import artifacts
+from kfc.session import open_session
 from kfcctl.render.terminal import say, say_json
 from kfcctl.results import Delivery, chosen_patch
-from kfcctl.session import open_session
 
 
 async def export_artifacts(job_text: str, folder: Path | None, as_json: bool) -> None:

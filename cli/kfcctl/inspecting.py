@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import EnvironmentChoice, Plan, ProjectTarget, Step
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.project import planning
 from kfc_validator.project.contract import plan_of, selects
 from kfc_validator.project.systems import for_test

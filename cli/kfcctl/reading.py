@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
+from kfc.session import Session, open_session
 from kfc_bus import presence
 from kfc_bus.catalog import JobFilter
 from kfc_schemas.errors import BadInput
 from kfc_schemas.summary import JobSummary
-from kfc_schemas.text import one_line, readable
 from kfc_schemas.values import Blob
+from kfc_schemas.wording import cost, iso_time, local_time
+from kfc_text.showing import one_line, readable
 from kfcctl.render import events, outcome
-from kfcctl.render.figures import cost, iso_time, local_time
 from kfcctl.render.terminal import note, say, say_json
 from kfcctl.results import chosen_patch, for_users_files
-from kfcctl.session import Session, open_session
 
 _ROW = "{:<10}  {:<19}  {:<8}  {:<15}  {:>5}  {:>7}  {}".format
 _LINES_AT_ONCE = 500

@@ -4,14 +4,14 @@ from typing import Any
 
 import msgspec
 
+from kfc.session import open_session
 from kfc_memory.tiers import Held, Memory, current
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import LessonForgotten
-from kfc_schemas.text import one_line
-from kfcctl.render.figures import counted, iso_time, local_time
+from kfc_schemas.wording import counted, iso_time, local_time
+from kfc_text.showing import one_line
 from kfcctl.render.terminal import note, say, say_json
-from kfcctl.session import open_session
 
 
 async def list_lessons(tier: str | None, as_json: bool) -> None:

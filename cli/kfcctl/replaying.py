@@ -5,6 +5,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from kfc.session import open_session
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ModelRequested, ReviewRequested
 from kfc_schemas.fold import evolve
@@ -15,7 +16,6 @@ from kfcctl import reading
 from kfcctl.render.events import transcript
 from kfcctl.render.terminal import note, say, say_json
 from kfcctl.results import Delivery, check_writable
-from kfcctl.session import open_session
 
 
 def trajectory_of(job: Job) -> Trajectory:
@@ -57,7 +57,7 @@ async def save(job_text: str, file: Path) -> None:
 
 
 async def rerun(job_text: str, as_json: bool) -> int:
-    from kfcctl import launch
+    from kfc import launch
 
     async with open_session() as session:
         job = await session.find(job_text)

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kfc import artifacts
+from kfc.session import Session
 from kfc_runtime.disk import as_disk_full
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
 from kfc_schemas.events import JobFailed, JobFinished
@@ -14,10 +16,9 @@ from kfc_schemas.job import Job
 from kfc_schemas.project import ProjectEvidence, ProjectTarget
 from kfc_schemas.spec import Target
 from kfc_schemas.values import Verdict
-from kfcctl import artifacts, exits
+from kfcctl import exits
 from kfcctl.render import outcome
 from kfcctl.render.terminal import discard, note, say, say_json
-from kfcctl.session import Session
 
 _CAUTIONS = {exits.OTHER_VERDICT: "; it is NOT shown to work", exits.FLAGGED: "; it is flagged, so review it"}
 
@@ -143,7 +144,7 @@ def _print(job: Job, status: str, patch: bytes | None, delivery: Delivery) -> No
 
 
 async def _apply(session: Session, job: Job, patch: bytes | None, delivery: Delivery) -> str:
-    from kfcctl import applying
+    from kfc import applying
 
     unchanged, status = f"{job.spec.source.origin} is unchanged", exit_status(job)
     if patch is None or status not in (exits.DONE, exits.FLAGGED):

@@ -3,12 +3,12 @@
 import asyncio
 import contextlib
 
+from kfc.session import open_session
 from kfc_dashboard import server
 from kfc_dashboard.app import Sources, create_app
 from kfc_dashboard.guard import DashboardSettings, new_token
 from kfcctl.render.events import describe
 from kfcctl.render.terminal import say
-from kfcctl.session import open_session
 
 
 async def dashboard(host: str, port: int) -> None:

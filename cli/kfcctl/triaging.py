@@ -9,6 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from kfc.debug_info import DebugInfo, read_dump
+from kfc.precedents import Precedents
 from kfc_crash.definitions import Tree
 from kfc_crash.dumps.formats import format_of
 from kfc_crash.dumps.values import Overview
@@ -18,8 +20,6 @@ from kfc_crash.report import Report
 from kfc_crash.sources import STANDARD_INPUT, Source, sources
 from kfc_schemas.errors import BadInput
 from kfcctl import exits
-from kfcctl.debug_info import DebugInfo, read_dump
-from kfcctl.precedents import Precedents
 from kfcctl.render.dump import dump_summary
 from kfcctl.render.terminal import note, say
 from kfcctl.render.triage import summary

@@ -20,8 +20,8 @@ from kfc_schemas.errors import KfcError
 from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.fold import fold
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip
 from kfc_schemas.values import Call, ToolSpec, Usage, Verdict
+from kfc_text.showing import clip
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
 
 TITLE = "KASAN: use-after-free Read in foo_read"

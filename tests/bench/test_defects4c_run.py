@@ -6,7 +6,7 @@ import re
 import pyarrow.parquet as pq
 import pytest
 
-from kfcctl.bench.grading import read_grade
+from kfc_bench.grading import read_grade
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import HANG, ModelServer, call, error, reply, step_of, tool_call
 from tests.support.trees import commit, write_tree

@@ -1,6 +1,6 @@
 import pytest
 
-from kfcctl.training.episodes import episodes
+from kfc_bench.training.episodes import episodes
 from tests.agent.world import GIVE_UP, World, trying
 
 

@@ -4,12 +4,12 @@ from statistics import fmean
 import pytest
 from scipy.stats import binomtest
 
+from kfc_bench.report import figures, page, statistics
+from kfc_bench.report.outcomes import Outcome
+from kfc_bench.running import is_hosted
 from kfc_schemas.events import BenchStarted
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Usage
-from kfcctl.bench.report import figures, page, statistics
-from kfcctl.bench.report.outcomes import Outcome
-from kfcctl.bench.running import is_hosted
 
 
 def report(*jobs, samples=2, arms=("full",), real_model=True):

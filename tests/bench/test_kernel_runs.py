@@ -8,6 +8,12 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from kfc import wiring
+from kfc.session import open_session
+from kfc_bench import checking, running
+from kfc_bench import planted as suite
+from kfc_bench.ledger import Slot
+from kfc_bench.sets import common, kbench
 from kfc_bus.service import Service, Worker
 from kfc_schemas import events as ev
 from kfc_schemas.address import Queue
@@ -15,11 +21,6 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import Aids, Repair
 from kfc_schemas.values import Verdict
 from kfc_validator.kernel import fitness
-from kfcctl import suite, wiring
-from kfcctl.bench import checking, running
-from kfcctl.bench.ledger import Slot
-from kfcctl.bench.sets import common, kbench
-from kfcctl.session import open_session
 from tests.agent.world import BASELINE
 from tests.scraper import samples
 from tests.scraper.site import Site, Status
@@ -194,7 +195,7 @@ async def test_check_says_why_a_record_cannot_run_and_makes_no_request(lab, caps
 
 
 async def test_check_knows_what_the_suite_needs(capsys, monkeypatch, tmp_path):
-    monkeypatch.setattr("kfcctl.demo.lab.ARCHIVE", tmp_path / "linux.tar.xz")
+    monkeypatch.setattr("kfc_bench.demo.lab.ARCHIVE", tmp_path / "linux.tar.xz")
     assert "linux-source-6.1" in (await reasons(capsys, "suite"))[suite.bugs()[0].name]
     (tmp_path / "linux.tar.xz").touch()
     assert await reasons(capsys, "suite") == {}

@@ -8,12 +8,12 @@ import random
 import jsonschema
 import pytest
 
+from kfc.admitting import check_files
 from kfc_bus import asyncapi, intake
 from kfc_bus.connection import connect
 from kfc_bus.service import Outlet
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_schemas.intake import Rejected, admit
-from kfcctl.admitting import check_files
 from tests.support.nats_server import NatsServer
 from tests.support.outsider import DOCUMENT, DOCUMENT_FILE, address, check, outsider
 

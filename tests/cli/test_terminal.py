@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from kfc_schemas.fold import fold
-from kfc_schemas.text import plain
+from kfc_text.showing import plain
 from kfcctl.render import outcome
 from kfcctl.render.live import LiveView
 from kfcctl.render.terminal import note, say

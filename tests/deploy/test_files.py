@@ -11,12 +11,12 @@ import pytest
 import typer
 import yaml
 
+from kfc.wiring import ON_REQUEST, SERVICES, create_services
 from kfc_runtime.capacity import Capacity
 from kfc_runtime.home import Home
 from kfc_runtime.settings import Settings
 from kfc_validator.admission import validations
 from kfcctl.main import app
-from kfcctl.wiring import ON_REQUEST, SERVICES, create_services
 from tests.deploy.shipped import ROOT, container_of, output_of, pod_of
 from tests.support.kfcctl import Kfcctl
 

@@ -10,6 +10,9 @@ import httpx
 import nats
 import pytest
 
+from kfc.wiring import create_services
+from kfc_bench.demo import project
+from kfc_bench.ledger import GRADE
 from kfc_bus.access import Access
 from kfc_bus.catalog import open_catalog
 from kfc_bus.connection import BusSettings, connect
@@ -23,9 +26,6 @@ from kfc_schemas.address import SUBMISSION, Address, Entry, Queue, cancellation_
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import Aids
 from kfc_schemas.values import Verdict
-from kfcctl.bench.ledger import GRADE
-from kfcctl.demo import project
-from kfcctl.wiring import create_services
 from tests.agent.world import FLAKY, World, trying
 from tests.deploy.fleet import Fleet, logged, replaced
 from tests.deploy.shipped import container_of

@@ -10,11 +10,11 @@ from pathlib import Path
 import httpx
 import pytest
 
+from kfc import probes
 from kfc_bus.access import Access, WatchfulClient
 from kfc_bus.connection import connect
 from kfc_bus.log import STREAM
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfcctl import probes
 from tests.deploy.fleet import logged
 from tests.support.kfcctl import Kfcctl
 from tests.support.nats_server import NatsServer

@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 import nats.errors
 from nats.js.errors import NotFoundError
 
+from kfc.wiring import SERVICES
 from kfc_bus.connection import connect
 from kfc_bus.log import STREAM
 from kfc_bus.patience import BusUnavailable
@@ -24,7 +25,6 @@ from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.project import ProjectTarget
 from kfc_schemas.spec import Aids, Repair
 from kfcctl import exits
-from kfcctl.wiring import SERVICES
 from tests.faults import audit
 from tests.faults.jobs import VERDICTS, Model, project
 from tests.support.fleet import PATIENCE_SECONDS, Ledger, Machine, until, uploaded

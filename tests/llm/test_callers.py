@@ -3,6 +3,7 @@
 import json
 from typing import get_args
 
+from kfc_bench.grading import grade
 from kfc_llm.client import ModelClient
 from kfc_llm.settings import ModelSettings
 from kfc_planner import plan
@@ -10,7 +11,6 @@ from kfc_schemas.bench import RealFix
 from kfc_schemas.events import PlanReady
 from kfc_schemas.plans import SimilarCase
 from kfc_schemas.wire import Effort
-from kfcctl.bench.grading import grade
 from kfcctl.commands import repairing
 from tests.agent.world import World, trying
 from tests.llm.test_protocols import NO_CHAT, refusing_chat

@@ -1,10 +1,10 @@
 import pytest
 
+from kfc.inputs import parse_price
 from kfc_llm.prices import cost
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Price
 from kfc_schemas.values import Usage
-from kfcctl.inputs import parse_price
 
 HOSTED, LOCAL = "https://gateway.example.com/v1", "http://localhost:11434/v1"
 PLAIN = {"input_tokens": 1000, "output_tokens": 100}

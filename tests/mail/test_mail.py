@@ -11,6 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from kfc.mail import message, wire
+from kfc.mail.composing import compose
+from kfc.mail.prose import formatted
 from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput
 from kfc_schemas.evidence import KernelEvidence, Run
@@ -18,9 +21,6 @@ from kfc_schemas.job import Job, Submission
 from kfc_schemas.spec import Repair, Validate
 from kfc_schemas.values import Verdict
 from kfc_workspace.trees import TreeStore
-from kfcctl.mail import message, wire
-from kfcctl.mail.composing import compose
-from kfcctl.mail.prose import formatted
 from tests.agent.world import BASELINE, EVIDENCE
 from tests.support.memory import MemoryBlobs, submission
 from tests.support.trees import commit, git, read_tree, write_tree

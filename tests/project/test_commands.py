@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from kfc import health
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import EnvironmentChoice, ProjectTarget
-from kfcctl import health
 from kfcctl.main import app
 from tests.cli.test_demo import install_wheel
 from tests.project.jobs import diff_of

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from kfc_bench.defects4c import recipes, scripts
+from kfc_bench.defects4c.project import find_image, materialise
 from kfc_schemas.errors import BadInput
-from kfcctl.defects4c import recipes, scripts
-from kfcctl.defects4c.project import find_image, materialise
 from tests.project.systems import BUG, FIX, INSTALLED
 from tests.support.codex import CodexServer, runs, says
 from tests.support.docker import DockerEngine

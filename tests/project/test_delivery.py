@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
+from kfc import starting
 from kfc_runtime.home import Home
-from kfcctl import starting
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL, SHELL_FIX
 from tests.support.kfcctl import PROGRAM, Kfcctl

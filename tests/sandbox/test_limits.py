@@ -6,12 +6,12 @@ import os
 import pytest
 from aiohttp import web
 
+from kfc_bench.demo import project
 from kfc_runtime.limits import DiskAtRisk, DiskGuard, Limits
 from kfc_sandbox.service import try_docker
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.sizes import GIB, MIB
 from kfc_workspace.docker import Docker
-from kfcctl.demo import project
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import ModelServer, reply, tool_call
 from tests.upkeep.projects import MEND, PATH, SUBMIT, TARGET, confined

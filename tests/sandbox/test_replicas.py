@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
+from kfc import health
 from kfc_sandbox import pool
 from kfc_sandbox.requirements import REQUIREMENTS
 from kfc_schemas.errors import InfrastructureError
 from kfc_workspace import scan
-from kfcctl import health
 from tests.support.nats_server import wait_until
 from tests.support.trees import running, unique_sleep, write_tree
 

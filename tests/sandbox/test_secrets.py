@@ -4,11 +4,11 @@ import re
 
 import pytest
 
+from kfc_bench.demo import project
 from kfc_runtime.keys import own_mask
 from kfc_runtime.masking import Mask
 from kfc_workspace.screening import restored
 from kfc_workspace.trees import TreeStore
-from kfcctl.demo import project
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import ModelServer, reply, tool_call
 from tests.support.trees import commit, git, read_tree, write_tree

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from kfc.syzbot_bug import Extras, filled_in
+from kfc.wiring import SERVICES
 from kfc_bus.catalog import list_jobs
 from kfc_bus.connection import connect
 from kfc_bus.service import Outlet
@@ -13,8 +15,6 @@ from kfc_schemas.errors import BadInput
 from kfc_scraper.settings import ScraperSettings
 from kfc_scraper.watching import Watcher
 from kfc_scraper.web import SourceError, Web
-from kfcctl.syzbot_bug import Extras, filled_in
-from kfcctl.wiring import SERVICES
 from tests.crash.logs import injection
 from tests.scraper import samples
 from tests.scraper.site import CHALLENGE, CONFIG, REPRO, Site, Status

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from kfcctl import suite
-from kfcctl.demo.lab import BUGGY_FILE
-from kfcctl.suite.tree import copy_with, planted_files
+from kfc_bench import planted as suite
+from kfc_bench.demo.lab import BUGGY_FILE
+from kfc_bench.planted.tree import copy_with, planted_files
 from tests.support import lab
 
 

@@ -3,14 +3,14 @@ import subprocess
 
 import pytest
 
+from kfc_bench import planted as suite
+from kfc_bench.demo import lab as demo
+from kfc_bench.planted import edits
+from kfc_bench.planted.tree import copy_with, planted_files
 from kfc_schemas.errors import InfrastructureError
 from kfc_workspace.objects import FIXED_MTIME
 from kfc_workspace.trees import TreeStore
 from kfc_workspace.workspace import Workspace
-from kfcctl import suite
-from kfcctl.demo import lab as demo
-from kfcctl.suite import edits
-from kfcctl.suite.tree import copy_with, planted_files
 from tests.support import lab
 
 # The first test may have to unpack Linux.

@@ -8,10 +8,10 @@ from benchmarks.figures import Figure
 from benchmarks.kernels import results
 from benchmarks.kernels.cases import CASES, NULL_DEREF, UNINIT_VALUE, USE_AFTER_FREE
 from benchmarks.kernels.jobs import Outcome
+from kfc_bench.planted import edits
 from kfc_crash.report import Frame, Report, Stack
 from kfc_validator.kernel.flags.review import Review, review
 from kfc_validator.kernel.flags.source import ChangedFile
-from kfcctl.suite import edits
 from tests.support import lab
 
 # The first test may have to unpack Linux.

@@ -5,13 +5,13 @@ import dataclasses
 import pytest
 
 from benchmarks.suite import Judge, Result, figures, matrix
+from kfc_bench import planted as suite
 from kfc_bus.consumer import Delivery
 from kfc_runtime.home import Home
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import BaselineDone, BaselineRequested, ValidationDone
 from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.values import Source, Verdict
-from kfcctl import suite
 from tests.support import lab
 
 pytestmark = pytest.mark.timeout(lab.KERNEL_TIMEOUT)

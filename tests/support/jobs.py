@@ -2,7 +2,7 @@
 
 import shlex
 
-from kfcctl.demo.lab import QUICK_BOOT
+from kfc_bench.demo.lab import QUICK_BOOT
 from tests.support import lab
 from tests.support.model_server import call
 

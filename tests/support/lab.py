@@ -11,8 +11,8 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from kfc_bench.demo.lab import BUGGY_FILE, prepare
 from kfc_runtime.home import Home
-from kfcctl.demo.lab import BUGGY_FILE, prepare
 
 CACHE = Path(os.environ.get("KFC_TEST_CACHE") or Path.home() / ".cache/kfc").expanduser().resolve()
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
+from kfc_bench.demo import project
 from kfc_bus.connection import connect
 from kfc_bus.log import STREAM
 from kfc_runtime.job_traces import trace_id_of
-from kfcctl.demo import project
 from tests.support.collector import Collector
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import MODEL, ModelServer, error, reply, tool_call

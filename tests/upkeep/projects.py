@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from kfcctl.demo import project
+from kfc_bench.demo import project
 from tests.support.kfcctl import PROGRAM
 from tests.support.model_server import call
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from kfc.upkeep import archive, backups
+from kfc_bench.demo import project
 from kfc_bus.blobs import BUCKET
 from kfc_bus.connection import connect
 from kfc_bus.copying import LogCopier
@@ -20,8 +22,6 @@ from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ToolResult
 from kfc_workspace.files import remove_tree
-from kfcctl import archive, backups
-from kfcctl.demo import project
 from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs, submission
 from tests.support.model_server import HANG, ModelServer

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from kfc_bench.demo import project
 from kfc_bus.connection import connect
 from kfc_bus.patience import StorageFull
 from kfc_bus.private_server import private_server
@@ -18,7 +19,6 @@ from kfc_schemas.errors import BadInput
 from kfc_validator.kernel.build.make import raise_machine_fault
 from kfc_validator.kernel.vm.console import Console
 from kfc_validator.kernel.vm.qemu import Qemu
-from kfcctl.demo import project
 from tests.project.jobs import Job
 from tests.support.kfcctl import Kfcctl
 from tests.support.nats_server import NatsServer

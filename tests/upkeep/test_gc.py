@@ -7,6 +7,9 @@ import time
 import msgspec
 import pytest
 
+from kfc.session import Session
+from kfc.upkeep import caches, gc, pins
+from kfc.upkeep.policy import DAY, Caps, Policy
 from kfc_bus.connection import connect
 from kfc_bus.shelf import Shelf
 from kfc_runtime.cache import in_use
@@ -20,9 +23,6 @@ from kfc_trace.store import Store, index_file
 from kfc_validator.kernel.build.bases import _Origin
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.trees import TreeStore
-from kfcctl.session import Session
-from kfcctl.upkeep import caches, gc, pins
-from kfcctl.upkeep.policy import DAY, Caps, Policy
 from tests.agent.world import BASELINE, EVIDENCE
 from tests.support.memory import MemoryBlobs, submission
 from tests.support.nats_server import NatsServer

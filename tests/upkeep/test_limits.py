@@ -5,13 +5,13 @@ from pathlib import Path
 import pytest
 from pydantic import create_model
 
+from kfc.inputs import Inputs, KernelFiles
+from kfc.project_inputs import ProjectFiles
+from kfc.seat import take_turn
 from kfc_bus.tools import run_tool
 from kfc_schemas import sizes
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ToolCall
-from kfcctl.inputs import Inputs, KernelFiles
-from kfcctl.project_inputs import ProjectFiles
-from kfcctl.seat import take_turn
 from tests.support.memory import MemoryBlobs
 
 
@@ -50,7 +50,7 @@ def test_a_small_file_that_unpacks_to_too_much_is_refused(what):
 
 
 def test_a_file_that_grows_past_the_limit_as_text_is_refused(monkeypatch):
-    monkeypatch.setattr("kfcctl.inputs.MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr("kfc.inputs.MAX_FILE_BYTES", 1000)
     Path("output").write_bytes(b"\xff" * 300)
     with pytest.raises(BadInput, match="once it is read as text"):
         ProjectFiles(["a"], Path("output"))

@@ -9,14 +9,14 @@ import zipfile
 
 import pytest
 
+from kfc import travel
+from kfc_bench.demo import project
 from kfc_bus.connection import connect
 from kfc_bus.shelf import Shelf
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import GuestImage, KernelTarget, Vmcore
 from kfc_schemas.values import Blob
 from kfc_workspace.trees import TreeStore
-from kfcctl import travel
-from kfcctl.demo import project
 from tests.support.collector import Collector
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import ModelServer, error, reply, tool_call

@@ -5,11 +5,11 @@ import json
 
 import psutil
 
+from kfc_bench.demo.lab import QUICK_BOOT
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import BaselineRequested, PatchSubmitted, ToolCall
 from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
-from kfcctl.demo.lab import QUICK_BOOT
 from tests.support import lab
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
 

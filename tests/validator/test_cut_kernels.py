@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
+from kfc_bench.demo.lab import BUGGY_FILE
 from kfc_bus.progress import Notice
 from kfc_schemas.spec import RunPolicy
 from kfc_validator.kernel import statistics
 from kfc_validator.kernel.build import scopes
-from kfcctl.demo.lab import BUGGY_FILE
 from tests.support import lab
 from tests.validator.jobs import Job
 

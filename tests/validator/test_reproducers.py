@@ -4,12 +4,12 @@ import subprocess
 
 import pytest
 
+from kfc.headers import with_local_headers
 from kfc_schemas.errors import BadInput
 from kfc_validator.kernel.build.programs import guest_files
 from kfc_validator.kernel.build.reproducers import examine
 from kfc_validator.kernel.vm.built_in import commands_for
 from kfc_validator.storage import Storage
-from kfcctl.headers import with_local_headers
 from tests.support.trees import write_tree
 
 RESOLVER = '#include <arpa/inet.h>\nint main(void) { char b[4]; return inet_net_pton(AF_INET, "10/7", b, 4); }\n'

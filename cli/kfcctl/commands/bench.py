@@ -10,7 +10,7 @@ from kfcctl.commands import options as opt
 from kfcctl.commands import repairing as rep
 
 if TYPE_CHECKING:
-    from kfcctl.bench.selecting import Selection
+    from kfc_bench.selecting import Selection
 
 bench = typer.Typer(help="Run a data set of bugs as jobs, and report how many were fixed.", no_args_is_help=True)
 
@@ -111,9 +111,9 @@ def run_bench(
 
     The same command continues a run that was stopped. The caps are for each job.
     """
-    from kfcctl.bench import running
-    from kfcctl.inputs import Inputs
-    from kfcctl.session import run
+    from kfc.inputs import Inputs
+    from kfc_bench import running
+    from kfcctl.running import run
 
     one_attempt = {"driver": rep.Driver.model, "trajectory": None, "attempts": 1, "all_attempts": False}
     method = running.Method(
@@ -141,8 +141,8 @@ def check(
     json: opt.Json = False,
 ) -> None:
     """Say for each bug whether this machine can build and run it, and why not. Nothing is fetched or built."""
-    from kfcctl.bench import checking
-    from kfcctl.session import run
+    from kfc_bench import checking
+    from kfcctl.running import run
 
     selection = _selection(data_set, path, only, limit, build_image=build_image, syz_execprog=syz_execprog)
     run(checking.check(selection, json))
@@ -155,8 +155,8 @@ def report(
     json: opt.Json = False,
 ) -> None:
     """Write a run's report from the log. No job is run, and no model is asked."""
-    from kfcctl.bench import reporting
-    from kfcctl.session import run
+    from kfc_bench import reporting
+    from kfcctl.running import run
 
     run(reporting.report(name, _page(name, output), json))
 
@@ -164,7 +164,7 @@ def report(
 def _selection(
     data_set: DataSet, path: Path | None, only: list[str] | None, limit: int | None, **options: str | None
 ) -> "Selection":
-    from kfcctl.bench.selecting import Selection
+    from kfc_bench.selecting import Selection
 
     given = {option: value for option, value in options.items() if value}
     return Selection(data_set=data_set.value, path=path, only=only or (), limit=limit, options=given)

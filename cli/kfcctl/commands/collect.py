@@ -46,6 +46,6 @@ def sync(
 ) -> None:
     """Fetch the bugs, fixes and discussions that are new at a site."""
     from kfcctl import collecting
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(collecting.sync(source.value, query, since, limit, json))

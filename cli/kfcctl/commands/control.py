@@ -14,8 +14,8 @@ def register(app: typer.Typer) -> None:
 
 def cancel(job: opt.JobId, json: opt.Json = False) -> None:
     """Stop a job. `resume` can start it again."""
-    from kfcctl import launch
-    from kfcctl.session import run
+    from kfc import launch
+    from kfcctl.running import run
 
     run(launch.cancel(job, json))
 
@@ -28,9 +28,9 @@ def resume(
     json: opt.Json = False,
 ) -> None:
     """Continue an interrupted, failed or cancelled job. No logged work is done again."""
-    from kfcctl import launch
+    from kfc import launch
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(launch.resume(job, Delivery(json=json, output=output, apply=apply, apply_flagged=apply_flagged)))
 
@@ -54,8 +54,8 @@ def tool(
 
     Exits 1 if the tool reports an error, or if a submitted patch is not fixed; 4 if that is fixed but flagged.
     """
-    from kfcctl import seat
-    from kfcctl.session import run
+    from kfc import seat
+    from kfcctl.running import run
 
     run(seat.call(job, name, args or [], attempt, thought, json) if name else seat.print_brief(job, attempt, json))
 
@@ -68,6 +68,6 @@ def mcp(
     """Serve KFC's tools to your own coding agent, over MCP on standard input and output."""
     from kfcctl.commands.repairing import given
     from kfcctl.mcp import server
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(server.serve(**given(wait_seconds=wait)))

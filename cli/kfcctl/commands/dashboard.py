@@ -15,6 +15,6 @@ def dashboard(
 ) -> None:
     """Serve a live, read-only web page of the jobs, and print its URL."""
     from kfcctl import showing
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(showing.dashboard(host, port))

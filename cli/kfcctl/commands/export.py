@@ -40,12 +40,12 @@ def export(
     json: opt.Json = False,
 ) -> None:
     """Write a job out as files."""
+    from kfc.mail.exporting import export_mail
     from kfcctl import exporting
-    from kfcctl.mail.exporting import export_mail
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     if format in (Format.sft, Format.rl):
-        from kfcctl.training import parquet
+        from kfc_bench.training import parquet
 
         run(parquet.export(format.value, [job, *(more or ())], output, json))
     if more:

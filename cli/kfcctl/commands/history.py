@@ -29,7 +29,7 @@ def search(
     files: Files, count: Count = 5, before: Before = None, exclude_fix: ExcludeFix = None, json: opt.Json = False
 ) -> None:
     """List the past bugs that are most like a crash."""
+    from kfc.inputs import parse_cutoff
     from kfcctl import searching
-    from kfcctl.inputs import parse_cutoff
 
     raise typer.Exit(searching.run(files, count, parse_cutoff(before, exclude_fix), as_json=json))

@@ -29,8 +29,8 @@ def serve(
 
     SIGTERM lets running work finish. Ctrl-C, or a second SIGTERM, hands it back to the queue.
     """
-    from kfcctl import serving
-    from kfcctl.session import run
+    from kfc import serving
+    from kfcctl.running import run
 
     run(serving.serve(services, health))
 
@@ -40,8 +40,8 @@ def provision(json: opt.Json = False) -> None:
 
     Run it with an administrator's credentials, before the services start. Running it again is safe.
     """
-    from kfcctl import serving
-    from kfcctl.session import run
+    from kfc import serving
+    from kfcctl.running import run
 
     run(serving.provision(json))
 
@@ -60,9 +60,9 @@ def doctor(
     json: opt.Json = False,
 ) -> None:
     """Say what is missing on this machine, and how to install it."""
+    from kfc.project_inputs import environment_choice
     from kfcctl import diagnosis
-    from kfcctl.project_inputs import environment_choice
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     choice = environment_choice(environment_backend, environment_image, environment_container)
     if packages:
@@ -81,7 +81,7 @@ def demo(
     """Plant a bug in Debian's Linux 6.1, reproduce it and repair it. Or repair a small project's failing test."""
     from kfcctl import demonstration
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     repair = demonstration.repair_kernel if kind is Demo.kernel else demonstration.repair_project
     run(repair(Delivery(json=json, output=output), replay=replay, install=install))

@@ -31,7 +31,7 @@ def list_lessons(
 ) -> None:
     """List lessons, hottest first."""
     from kfcctl import remembering
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(remembering.list_lessons(tier, json))
 
@@ -39,7 +39,7 @@ def list_lessons(
 def show(lesson: Annotated[str, typer.Argument(metavar="LESSON", help=_LESSON)], json: opt.Json = False) -> None:
     """Print a lesson, its origin, and how the jobs that were given it did."""
     from kfcctl import remembering
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(remembering.show(lesson, json))
 
@@ -49,6 +49,6 @@ def forget(
 ) -> None:
     """Never give these lessons to a job again."""
     from kfcctl import remembering
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(remembering.forget(lessons, json))

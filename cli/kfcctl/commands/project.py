@@ -75,8 +75,8 @@ def inspect(
     json: opt.Json = False,
 ) -> None:
     """Show the commands that build and test a project. None is run."""
+    from kfc_bench.defects4c.options import with_bug
     from kfcctl import inspecting
-    from kfcctl.defects4c.options import with_bug
 
     params = with_bug(context.params)
     inspecting.inspect(params["tree"], params["test_id"] or (), json)
@@ -126,12 +126,12 @@ def repair(
 ) -> None:
     """Find a patch that makes a project's failing tests pass, and breaks no others."""
     rep.announce(context)
+    from kfc import launch
+    from kfc.project_inputs import ProjectFiles
+    from kfc_bench.defects4c.options import with_bug
     from kfc_schemas.errors import BadInput
-    from kfcctl import launch
-    from kfcctl.defects4c.options import with_bug
-    from kfcctl.project_inputs import ProjectFiles
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     params = with_bug(context.params)
     if not params["test_id"]:

@@ -34,7 +34,7 @@ def jobs(
     from kfc_schemas.errors import BadInput
     from kfc_schemas.values import Verdict
     from kfcctl import reading
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     if verdict is not None and verdict not in list(Verdict):
         raise BadInput(f"there is no verdict {verdict}; there are {', '.join(Verdict)}")
@@ -43,9 +43,9 @@ def jobs(
 
 def watch(job: opt.JobId, json: opt.Json = False) -> None:
     """Follow a job to its end, and exit as it does."""
-    from kfcctl import launch
+    from kfc import launch
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(launch.watch(job, Delivery(json=json)))
 
@@ -61,7 +61,7 @@ def show(
 ) -> None:
     """Print a job's patch, evidence and verdict."""
     from kfcctl import reading
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(reading.show_bytes(job, blob) if patch or blob else reading.show(job, json))
 
@@ -69,7 +69,7 @@ def show(
 def log(job: opt.JobId, json: opt.Json = False) -> None:
     """Print a job's events."""
     from kfcctl import reading
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     run(reading.print_log(job, json))
 
@@ -93,7 +93,7 @@ def replay(
     """Play a job back from its log. No model is called."""
     from kfc_schemas.errors import BadInput
     from kfcctl import replaying
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     if sum(map(bool, (request, save, rerun))) > 1:
         raise BadInput("give only one of --request, --save and --rerun")

@@ -10,8 +10,8 @@ import typer
 from kfc_schemas.errors import BadInput
 
 if TYPE_CHECKING:
+    from kfc.inputs import Inputs
     from kfc_schemas.spec import Repair
-    from kfcctl.inputs import Inputs
 
 
 class Driver(StrEnum):
@@ -95,7 +95,7 @@ _LIMITS = {
 def announce(context: typer.Context) -> None:
     """Makes `kfcctl tool last` wait for this command's job."""
     if context.params["driver"] == Driver.external:
-        from kfcctl import starting
+        from kfc import starting
 
         starting.begin()
         context.call_on_close(starting.end)
@@ -103,8 +103,8 @@ def announce(context: typer.Context) -> None:
 
 def repair_task(params: dict[str, Any], files: "Inputs") -> "Repair":
     """`params` are a command's arguments by name. An aid that the command has no switch for is off."""
+    from kfc.inputs import parse_price
     from kfc_schemas.spec import Aids, Limits, Repair
-    from kfcctl.inputs import parse_price
 
     driver = Driver(params["driver"])
     trajectory = params["trajectory"] and Path(params["trajectory"])

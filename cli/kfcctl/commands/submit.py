@@ -12,7 +12,7 @@ from kfcctl.commands import project
 from kfcctl.commands import repairing as rep
 
 if TYPE_CHECKING:
-    from kfcctl.inputs import KernelFiles
+    from kfc.inputs import KernelFiles
 
 _SHARED_OPTIONS = ("tree", "patch", "commit", "apply", "apply_flagged", "results_dir", "detach", "json")
 _PROJECT_OPTIONS = (
@@ -83,9 +83,9 @@ def fix(
 ) -> None:
     """Reproduce a crash, find a patch and prove it."""
     rep.announce(context)
-    from kfcctl import inputs, launch, syzbot_bug
+    from kfc import inputs, launch, syzbot_bug
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     extras = syzbot_bug.Extras()
     with syzbot_bug.filled_in(context.params, extras) as params:
@@ -141,11 +141,11 @@ def validate(
 
     A kernel takes --config and --repro. A project takes --test-id; without one, its failing tests are the targets.
     """
+    from kfc import launch
+    from kfc.project_inputs import ProjectFiles
     from kfc_schemas.spec import Validate
-    from kfcctl import launch
-    from kfcctl.project_inputs import ProjectFiles
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     files = _kernel_files(context.params) if _is_kernel_job(context) else ProjectFiles.from_options(context.params)
     if str(patch) == "-" == str(failure_output):
@@ -164,10 +164,10 @@ def check(
 
     Without --test-id, the tests that fail at HEAD are the targets. A kernel takes --config and --repro.
     """
+    from kfc.project_inputs import ProjectFiles
     from kfcctl import checking
-    from kfcctl.project_inputs import ProjectFiles
     from kfcctl.results import Delivery
-    from kfcctl.session import run
+    from kfcctl.running import run
 
     files = _kernel_files(context.params) if _is_kernel_job(context) else ProjectFiles.from_options(context.params)
     delivery = Delivery(json=options["json"], results=options["results_dir"])
@@ -200,8 +200,8 @@ def _is_kernel_job(context: typer.Context) -> bool:
 
 def _kernel_files(params: dict[str, Any]) -> "KernelFiles":
     """Read the options that `fix` and `validate` share."""
+    from kfc.inputs import KernelFiles, guest_image
     from kfc_schemas.spec import RunPolicy
-    from kfcctl.inputs import KernelFiles, guest_image
 
     policy = rep.given(**{name: params[name] for name in RunPolicy.__struct_fields__})
     names = ("config", "repro", "report", "regression", "vmcore", "vmlinux")

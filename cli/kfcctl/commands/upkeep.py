@@ -17,16 +17,16 @@ def register(app: typer.Typer) -> None:
 
 def backup(file: File, json: opt.Json = False) -> None:
     """Save the log, its objects and the history to one file. Jobs may go on meanwhile."""
-    from kfcctl import backups
-    from kfcctl.session import run
+    from kfc.upkeep import backups
+    from kfcctl.running import run
 
     run(backups.backup(file, json))
 
 
 def restore(file: File, json: opt.Json = False) -> None:
     """Load a backup into an empty KFC_HOME or server. Services must be stopped."""
-    from kfcctl import backups
-    from kfcctl.session import run
+    from kfc.upkeep import backups
+    from kfcctl.running import run
 
     run(backups.restore(file, json))
 
@@ -45,8 +45,8 @@ def gc(
     json: opt.Json = False,
 ) -> None:
     """Remove old builds, snapshots, workspaces, indexes and dumps that no job needs."""
-    from kfcctl.session import run
-    from kfcctl.upkeep import gc as collection
+    from kfc.upkeep import gc as collection
+    from kfcctl.running import run
 
     run(collection.gc(max_cache, max_dumps, unused_days, dry_run, json))
 

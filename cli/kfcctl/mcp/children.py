@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 
 from kfc_runtime.process import spawned
-from kfc_schemas.text import clip, readable
+from kfc_text.showing import clip, readable
 from kfcctl import exits
 from kfcctl.mcp.answers import Answer
 

@@ -8,18 +8,18 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+from kfc import seat
+from kfc.session import Session, open_session
+from kfc.tasks import alongside
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import JobFailed, JobFinished, ModelRequested
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip
-from kfcctl import seat
+from kfc_text.showing import clip
 from kfcctl.mcp.answers import Answer
 from kfcctl.mcp.children import MAX_ANSWER_CHARS, command, kfcctl
 from kfcctl.render import outcome
 from kfcctl.results import chosen_patch
-from kfcctl.session import Session, open_session
-from kfcctl.tasks import alongside
 
 T = TypeVar("T")
 

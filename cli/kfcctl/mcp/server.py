@@ -16,8 +16,8 @@ from pydantic import BaseModel
 from kfc_bus.tools import describe, parse_arguments
 from kfc_bus.worker import failure_of
 from kfc_schemas.errors import BadCall, BadInput
-from kfc_schemas.text import one_line
 from kfc_schemas.values import ToolSpec
+from kfc_text.showing import one_line
 from kfcctl import exits
 from kfcctl.mcp import tools
 from kfcctl.mcp.answers import Answer

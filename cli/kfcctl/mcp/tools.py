@@ -4,6 +4,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
+from kfc.mail import wire
+from kfc.mail.exporting import draft_of
 from kfc_agent import own_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
@@ -11,13 +13,11 @@ from kfc_sandbox.tools.edit import Edit
 from kfc_sandbox.tools.history import GitBlame, GitLog, GitShow
 from kfc_sandbox.tools.view import View
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import readable
 from kfc_schemas.values import ToolSpec
+from kfc_text.showing import readable
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
-from kfcctl.mail import wire
-from kfcctl.mail.exporting import draft_of
 from kfcctl.mcp.answers import Answer
 from kfcctl.mcp.children import command, kfcctl
 from kfcctl.mcp.jobs import Jobs

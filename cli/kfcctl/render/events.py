@@ -8,8 +8,8 @@ import msgspec
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
-from kfc_schemas.text import one_line
-from kfcctl.render.figures import cost, counted, iso_time
+from kfc_schemas.wording import cost, counted, iso_time
+from kfc_text.showing import one_line
 
 
 def as_json(record: Record) -> dict[str, Any]:

@@ -13,9 +13,9 @@ from kfc_bus.progress import Notice
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Queue, Record
 from kfc_schemas.job import Job
-from kfc_schemas.text import one_line
+from kfc_schemas.wording import cost, spending, stopwatch
+from kfc_text.showing import one_line
 from kfcctl.render.events import describe
-from kfcctl.render.figures import cost, spending, stopwatch
 from kfcctl.render.terminal import note, plain
 
 _NOTABLE = (

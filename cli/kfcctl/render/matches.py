@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 if TYPE_CHECKING:
     from kfc_history.search import Match

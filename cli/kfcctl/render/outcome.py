@@ -10,9 +10,9 @@ from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.job import Job, Submission
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence, ProjectTarget
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import readable
+from kfc_schemas.wording import counted, iso_time, spending
+from kfc_text.showing import readable
 from kfcctl.render.events import opinion
-from kfcctl.render.figures import counted, iso_time, spending
 
 REPLAY_NOTICE = "Only the model's replies are replayed from a recording. The tools, the build and the runs are real."
 

@@ -5,7 +5,7 @@ import os
 import sys
 from typing import Any, TextIO
 
-from kfc_schemas.text import plain as plain
+from kfc_text.showing import plain as plain
 
 
 def say(text: str = "") -> None:

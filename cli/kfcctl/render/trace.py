@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_trace.graph import Edge
 from kfc_trace.queries import Neighbourhood, Source
 from kfc_trace.text import file_name

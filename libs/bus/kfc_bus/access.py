@@ -14,7 +14,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _VIOLATION = "permissions violation for "
 _REMEMBERED_REFUSALS = 100

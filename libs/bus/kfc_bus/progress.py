@@ -9,7 +9,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 
 _ROOT = "kfc-progress"
 _INTERVAL_SECONDS = 0.1

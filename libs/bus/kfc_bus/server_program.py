@@ -15,7 +15,7 @@ from pathlib import Path
 
 from kfc_runtime.process import find_program, require_program
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _NAME = "nats-server"
 _FIRST_THAT_SYNCS = (2, 10)

@@ -13,8 +13,8 @@ from kfc_runtime.process import Capture
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall, ToolResult
 from kfc_schemas.sizes import MAX_OUTPUT_CHARS as MAX_OUTPUT_CHARS
-from kfc_schemas.text import clip
 from kfc_schemas.values import ToolSpec
+from kfc_text.showing import clip
 
 _MARK_CHARS = 50
 """For the words that say what was left out."""

@@ -16,7 +16,7 @@ from kfc_schemas.address import Entry, Record
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import Reply, Request, UnknownEvent, WorkFailed
 from kfc_schemas.job import Job
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _log = structlog.get_logger()
 

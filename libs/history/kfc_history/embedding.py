@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from kfc_history.cases import Case
 from kfc_history.signatures import title_of
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding

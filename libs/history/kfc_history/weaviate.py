@@ -20,7 +20,7 @@ from kfc_history.settings import NO_MODEL, HistorySettings
 from kfc_history.signatures import Signature, terms_of
 from kfc_history.store import FORMAT, Candidate, Store, check_format
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _GRPC_PORT = 50051
 _VECTOR = "gist"

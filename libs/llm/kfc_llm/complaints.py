@@ -9,7 +9,7 @@ from kfc_llm.settings import ModelSettings
 from kfc_llm.transport import Answer
 from kfc_runtime.proxies import route_to
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _FAILED_CHOICE = ("error", "insufficient_system_resource")
 _QUOTED_CHARS = 2000

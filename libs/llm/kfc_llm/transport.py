@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, urlsplit
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.bodies import ACCEPTED, BadBody
 from kfc_schemas.sizes import MAX_REPLY_BYTES
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI

@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import GIB, MIB
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _COMPLAINT = re.compile(r"[Nn]o space left on device|[Dd]isk quota exceeded|database or disk is full|Out of diskspace")
 # A compiler also quotes source lines, which may hold the same words.

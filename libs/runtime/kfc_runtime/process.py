@@ -14,7 +14,7 @@ from typing import Any
 from kfc_runtime.waking import waking_timeout
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import MAX_CAPTURE_BYTES
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 
 # Debian puts daemons and mkfs here, outside an ordinary user's PATH.
 _SYSTEM_PATH = "/usr/local/sbin:/usr/sbin:/sbin"

@@ -1,6 +1,6 @@
 """What the validator saw."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence
 from kfc_schemas.values import Blob, Value
@@ -84,6 +84,13 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     discarded: tuple[str, ...] = ()
     """The kernels that were tried before this one, and why each was given up."""
 
+    kind: ClassVar[Literal["kernel"]] = "kernel"
+    failure_output: ClassVar[None] = None
+
+    @property
+    def was_built(self) -> bool:
+        return bool(self.build_id)
+
     @property
     def crashes(self) -> int:
         return sum(run.crashed for run in self.runs)
@@ -108,6 +115,11 @@ class KernelEvidence(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     diff: Blob | None = None
     """The patch as it was applied, in git's form."""
     normalisations: tuple[str, ...] = ()
+
+    kind: ClassVar[Literal["kernel"]] = "kernel"
+    failure_output: ClassVar[None] = None
+    failure_change: ClassVar[None] = None
+    findings: ClassVar[None] = None
 
     @property
     def clean_runs(self) -> int:

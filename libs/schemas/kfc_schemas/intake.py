@@ -14,8 +14,8 @@ from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
 from kfc_schemas.project import VARIABLE_NAME, ProjectTarget
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, MAX_TREE_BYTES, in_units
 from kfc_schemas.spec import KernelTarget, Repair, Task
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Source, Value
+from kfc_text.showing import one_line
 
 ROOT = "kfc-intake"
 SUBMIT = f"{ROOT}.submit"

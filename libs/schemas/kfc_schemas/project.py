@@ -1,7 +1,7 @@
 """A project with failing tests, and what the validator saw of it."""
 
 import re
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import field
 
@@ -89,6 +89,14 @@ class ProjectTarget(Value, frozen=True, kw_only=True, tag="project", tag_field="
     variables: dict[str, str] = field(default_factory=dict)
     """Set for every command."""
 
+    kind: ClassVar[Literal["project"]] = "project"
+    fault: ClassVar = "failure"
+    repro: ClassVar[None] = None
+    report: ClassVar[None] = None
+    background: ClassVar[None] = None
+    image: ClassVar[None] = None
+    vmcore: ClassVar[None] = None
+
 
 class CommandRun(Value, frozen=True, kw_only=True):
     stage: Literal["setup", "build", "target", "regression"]
@@ -156,6 +164,13 @@ class ProjectBaseline(Value, frozen=True, kw_only=True, tag="project", tag_field
     commands: tuple[CommandRun, ...] = ()
     build_cached: bool = False
 
+    kind: ClassVar[Literal["project"]] = "project"
+    report: ClassVar[None] = None
+
+    @property
+    def was_built(self) -> bool:
+        return bool(self.commands)
+
 
 class ProjectEvidence(Value, frozen=True, kw_only=True, tag="project", tag_field="kind"):
     diff: Blob | None = None
@@ -175,3 +190,7 @@ class ProjectEvidence(Value, frozen=True, kw_only=True, tag="project", tag_field
     base_reused: bool = False
     failure_change: str | None = None
     """Set if a target still fails, but in another way, as in `a signal before, a plain failure now`."""
+
+    kind: ClassVar[Literal["project"]] = "project"
+    report: ClassVar[None] = None
+    p_value: ClassVar[None] = None

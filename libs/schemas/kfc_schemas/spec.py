@@ -1,8 +1,9 @@
 """What a job is asked to do."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from kfc_schemas.background import Background
+from kfc_schemas.drivers import DRIVERS, Driver, Traits
 from kfc_schemas.project import ProjectTarget
 from kfc_schemas.values import Blob, Value
 from kfc_schemas.wire import Effort, ModelProtocol
@@ -66,8 +67,14 @@ class KernelTarget(Value, frozen=True, kw_only=True, tag="kernel", tag_field="ki
     full_config: bool = False
     """Build all of a large config, without trying a cut one first."""
 
+    kind: ClassVar[Literal["kernel"]] = "kernel"
+    fault: ClassVar = "crash"
+    """What a person calls the thing that is to be fixed."""
+    failure_output: ClassVar[None] = None
+
 
 Target = KernelTarget | ProjectTarget
+"""Both answer the same questions. One that has no meaning for a kind is None there, and is not stored."""
 
 
 class Limits(Value, frozen=True, kw_only=True):
@@ -134,7 +141,7 @@ class Reporter(Value, frozen=True, kw_only=True):
 class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """Find a patch."""
 
-    driver: Literal["model", "external", "replay", "history", "codex"] = "model"
+    driver: Driver = "model"
     """`history` tries known fixes and nothing else."""
     model: str | None = None
     """None leaves it to the agent service's KFC_MODEL."""
@@ -157,11 +164,17 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     single_shot: bool = False
     """The model gets excerpts of the source and no tools, and its reply is the patch."""
 
+    @property
+    def traits(self) -> Traits:
+        return DRIVERS[self.driver]
+
 
 class Validate(Value, frozen=True, kw_only=True, tag="validate", tag_field="kind"):
     """Judge the given patch."""
 
     patch: Blob
+
+    traits: ClassVar = Traits()
 
 
 Task = Repair | Validate

@@ -1,4 +1,6 @@
-"""Figures that the terminal and the dashboard put in the same words."""
+"""Numbers as people read them."""
+
+from datetime import datetime
 
 from kfc_schemas.values import Usage
 
@@ -11,3 +13,20 @@ def cost(usage: Usage) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def spending(steps: int, usage: Usage) -> str:
+    return f"{counted(steps, 'step')}, {usage.tokens:,} tokens, cost {cost(usage)}"
+
+
+def stopwatch(seconds: float) -> str:
+    minutes, rest = divmod(int(seconds), 60)
+    return f"{minutes}:{rest:02}"
+
+
+def local_time(at: float) -> str:
+    return datetime.fromtimestamp(at).isoformat(" ", "seconds")
+
+
+def iso_time(at: float) -> str:
+    return datetime.fromtimestamp(at).astimezone().isoformat(timespec="milliseconds")

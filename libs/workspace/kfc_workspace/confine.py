@@ -15,7 +15,7 @@ from kfc_runtime.limits import DiskGuard, Limits, watched
 from kfc_runtime.process import Argv, Finished, Listener, require_program, run
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import GIB, in_units
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.footprint import exceeds
 from kfc_workspace.threads import in_thread
 

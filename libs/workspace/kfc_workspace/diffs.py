@@ -11,8 +11,8 @@ from unidiff.patch import PatchSet
 
 from kfc_schemas.errors import KfcError
 from kfc_schemas.sizes import MAX_UNPACKED_PATCH_BYTES
-from kfc_schemas.text import one_line
-from kfc_workspace.git import unquote
+from kfc_text.diffs import unquote
+from kfc_text.showing import one_line
 
 _NO_FILE = "/dev/null"
 _CRLF_HEADER = re.compile(rb"^(diff --git |@@ -\d|--- .*\n\+\+\+ .*\n@@).*\r$", re.MULTILINE)

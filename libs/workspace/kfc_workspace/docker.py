@@ -23,7 +23,7 @@ from kfc_runtime.limits import DiskGuard, Limits, watched
 from kfc_runtime.process import Capture, Finished, Listener
 from kfc_runtime.waking import waking_timeout
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.confine import ENVIRONMENT, Overlay, ReadOnly, Writable, hidden_paths, system_paths
 from kfc_workspace.threads import to_the_end
 from kfc_workspace.workspace import MOUNT_POINT

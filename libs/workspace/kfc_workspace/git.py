@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kfc_runtime.process import spawned
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 
 # Set when we are started from a hook or an alias. They would point git at another repository.
 _REPOSITORY_VARIABLES = {
@@ -88,9 +88,3 @@ def quote(path: str) -> bytes:
     """A path in git's C style."""
     escaped = (b"\\%03o" % byte if byte < 32 or byte in b'"\\' else bytes([byte]) for byte in os.fsencode(path))
     return b'"%s"' % b"".join(escaped)
-
-
-def unquote(name: str) -> str:
-    if not (name.startswith('"') and name.endswith('"')):
-        return name
-    return os.fsdecode(os.fsencode(name[1:-1]).decode("unicode_escape").encode("latin-1"))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 from kfc_workspace.confine import hidden_paths, system_paths
 
 SETTING = "KFC_LINKED_FOLDERS"

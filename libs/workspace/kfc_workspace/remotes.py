@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kfc_runtime.process import run
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_workspace.git import Answer, git, users_environment
 from kfc_workspace.repository import SHA256_DIGITS, Repository
 

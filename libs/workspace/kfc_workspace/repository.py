@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_schemas.errors import BadInput
-from kfc_workspace.git import READ_ONLY, Answer, create_git_dir, git, quote, unquote, users_environment
+from kfc_text.diffs import unquote
+from kfc_workspace.git import READ_ONLY, Answer, create_git_dir, git, quote, users_environment
 
 SHA256_DIGITS = 64
 

@@ -7,7 +7,7 @@ from kfc_runtime.disk import as_disk_full
 from kfc_runtime.home import Home
 from kfc_runtime.process import find_program
 from kfc_runtime.requirements import Requirement
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 from kfc_workspace.confine import Mount, Overlay, sandbox_options
 from kfc_workspace.files import scratch_folder
 

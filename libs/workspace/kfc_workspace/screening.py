@@ -11,8 +11,8 @@ from pathlib import Path
 from kfc_runtime.keys import own_mask
 from kfc_runtime.masking import MARK, Mask
 from kfc_schemas.sizes import MIB
+from kfc_text.diffs import unquote
 from kfc_workspace import credentials, kbuild
-from kfc_workspace.git import unquote
 from kfc_workspace.scan import Change
 
 # Anything larger is data.

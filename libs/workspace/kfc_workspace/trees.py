@@ -19,8 +19,8 @@ from kfc_runtime.keys import own_mask
 from kfc_runtime.locks import locked
 from kfc_runtime.masking import Mask
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.text import readable
 from kfc_schemas.values import Parcel, ParcelBase, Source
+from kfc_text.showing import readable
 from kfc_workspace import parcels, remotes
 from kfc_workspace.checkouts import take_checkout
 from kfc_workspace.files import File, can_enter, remove_tree, scratch_folder

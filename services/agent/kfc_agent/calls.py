@@ -12,8 +12,8 @@ from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall, ToolResult
 from kfc_schemas.job import Attempt, Job, Turn
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Call
+from kfc_text.showing import one_line
 
 REPEAT_WINDOW = 12
 REPEATS_RUN = 3

@@ -12,9 +12,9 @@ from kfc_llm.protocols import write_request
 from kfc_schemas.events import Compaction, ModelReplied, ModelRequested, ToolResult
 from kfc_schemas.job import Job, Refusal, Turn
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip
 from kfc_schemas.values import Call
 from kfc_schemas.wire import Wire
+from kfc_text.showing import clip
 
 ELIDED_CHARS = 300
 

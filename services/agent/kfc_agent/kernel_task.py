@@ -12,8 +12,8 @@ from kfc_schemas.background import Background, Message
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip, one_line, readable, visible
 from kfc_schemas.values import Blob
+from kfc_text.showing import clip, one_line, readable, visible
 
 SUSPECTS = 5
 CRASH_CHARS = 16_000

@@ -13,8 +13,8 @@ from kfc_schemas.events import PatchSubmitted, ToolCall
 from kfc_schemas.job import Job, Submission
 from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip, one_line
 from kfc_schemas.values import Verdict
+from kfc_text.showing import clip, one_line
 
 
 class SubmitArgs(BaseModel):

@@ -7,7 +7,7 @@ from kfc_bus.service import Blobs
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.job import Job
 from kfc_schemas.project import Step
-from kfc_schemas.text import clip, readable
+from kfc_text.showing import clip, readable
 
 REPORTED_CHARS = 3000
 MAX_PLACES = 5

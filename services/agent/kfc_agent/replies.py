@@ -10,8 +10,8 @@ from kfc_agent.conversation import call_id
 from kfc_agent.text_calls import read_calls
 from kfc_llm.replies import TRUNCATED, Completion
 from kfc_schemas.events import ModelReplied, ModelRequested
-from kfc_schemas.text import clip
 from kfc_schemas.values import Call
+from kfc_text.showing import clip
 
 # Sizes as JSON. With names and ids they leave a fifth of the server's 1 MiB free.
 TEXT_BYTES = 150_000

@@ -15,7 +15,7 @@ from kfc_llm.replies import Completion, objects_in
 from kfc_schemas.events import ReviewDone, ReviewRequested
 from kfc_schemas.job import Job, Submission
 from kfc_schemas.spec import KernelTarget
-from kfc_schemas.text import clip, one_line, readable
+from kfc_text.showing import clip, one_line, readable
 from kfc_workspace.diffs import PatchDoesNotApply, changes
 
 MAX_OBJECTIONS = 5

@@ -19,8 +19,8 @@ from kfc_llm.settings import ModelSettings
 from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Trajectory
+from kfc_text.showing import one_line
 
 REVIEW_PAUSE_SECONDS = 1.5
 """Allows two quick retries. A verdict does not wait out an outage for the sake of an opinion."""

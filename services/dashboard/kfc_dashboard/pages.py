@@ -7,9 +7,9 @@ import jinja2
 from markupsafe import Markup
 
 from kfc_dashboard.job_page import fields_of, type_of
-from kfc_schemas.text import clip, one_line, plain
 from kfc_schemas.values import Verdict
 from kfc_schemas.wording import cost, counted
+from kfc_text.showing import clip, one_line, plain
 
 _UNDECIDED = (Verdict.INCONCLUSIVE, Verdict.NOT_REPRODUCED, Verdict.NO_PATCH, Verdict.CLEANFIX, Verdict.DID_NOT_RUN)
 

@@ -10,8 +10,8 @@ from kfc_memory.tiers import succeeded
 from kfc_schemas.events import JobFinished, ToolResult
 from kfc_schemas.job import Attempt, Job, Submission
 from kfc_schemas.lessons import LessonKind
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Call, Verdict
+from kfc_text.showing import one_line
 
 Texts = dict[LessonKind, str]
 Diffs = Mapping[Blob, str]

@@ -16,8 +16,8 @@ from kfc_schemas.events import JobFinished
 from kfc_schemas.job import Job
 from kfc_schemas.lessons import LessonKind
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip, one_line
 from kfc_schemas.values import Usage
+from kfc_text.showing import clip, one_line
 
 REPLY_TOKENS = 500
 """Allowed for when the request is held against the job's caps."""

@@ -6,7 +6,7 @@ from posixpath import dirname
 from kfc_schemas.job import Job
 from kfc_schemas.lessons import Situation
 from kfc_schemas.spec import KernelTarget
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _SUSPECTS = 5
 _KEYWORDS = 24

@@ -18,7 +18,7 @@ from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput
 from kfc_schemas.lessons import Lesson, LessonKind, Situation
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 
 LESSON_CHARS = 500
 

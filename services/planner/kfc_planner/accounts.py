@@ -2,7 +2,7 @@
 
 from kfc_history.cases import Case, Fix
 from kfc_planner.suspects import fixed_files
-from kfc_schemas.text import clip, one_line
+from kfc_text.showing import clip, one_line
 
 _FIXES = 2
 _COMMENTS = 3

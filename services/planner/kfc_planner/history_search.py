@@ -9,7 +9,7 @@ from kfc_history.signatures import Query
 from kfc_history.store import Store
 from kfc_planner.accounts import account
 from kfc_schemas.spec import Cutoff
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _ACCOUNTS_CHARS = 9000
 _WEAKEST = 0.2

@@ -10,8 +10,8 @@ from kfc_planner.accounts import body_of, name_of
 from kfc_planner.backport import Ported, Present, Unusable, backport
 from kfc_schemas.events import KnownFixesFound
 from kfc_schemas.plans import KnownFix
-from kfc_schemas.text import clip, one_line
 from kfc_schemas.values import Blob
+from kfc_text.showing import clip, one_line
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.threads import entered_in_thread
 from kfc_workspace.trees import Tree

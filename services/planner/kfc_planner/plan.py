@@ -21,7 +21,7 @@ from kfc_schemas.errors import KfcError
 from kfc_schemas.events import PlanReady
 from kfc_schemas.plans import Lead, SimilarCase
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip, one_line
+from kfc_text.showing import clip, one_line
 
 MAX_CASES = 5
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from kfc_runtime.bodies import ACCEPTED, BadBody, read_body
 from kfc_runtime.proxies import proxy_for, route_to
 from kfc_schemas.errors import BadCall
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _SECONDS = 30
 _MAX_BYTES = 4 << 20

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 
 _MAX_LINE_CHARS = 2000
 

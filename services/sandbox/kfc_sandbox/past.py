@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kfc_runtime.process import Finished, run
 from kfc_schemas.errors import BadCall
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.git import clean_environment
 from kfc_workspace.repository import History
 

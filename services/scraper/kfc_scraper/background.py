@@ -12,7 +12,6 @@ from kfc_bus.service import blob_of
 from kfc_crash.injections import injected_fault
 from kfc_schemas.background import Background, Cause, Message
 from kfc_schemas.errors import KfcError
-from kfc_schemas.text import clip, one_line
 from kfc_schemas.values import Blob
 from kfc_scraper.links import lore_thread, mails_at, thread_link
 from kfc_scraper.mails import Mail
@@ -21,6 +20,7 @@ from kfc_scraper.syzbot import Bug
 from kfc_scraper.syzbot_mail import announcement_in, cause_in
 from kfc_scraper.texts import iso_date, split_diff
 from kfc_scraper.web import Web
+from kfc_text.showing import clip, one_line
 
 SECONDS = 60
 """For each document. A site that is slow or busy must not hold up the job."""

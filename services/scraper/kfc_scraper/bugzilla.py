@@ -11,12 +11,12 @@ from pydantic import BaseModel
 from kfc_crash.decoding import decode
 from kfc_history.cases import Case, Comment, Fix
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import clip
 from kfc_scraper.links import MAINLINE, patch_link
 from kfc_scraper.syncing import Found, Item
 from kfc_scraper.texts import crash_in, fix_of, iso_date, own_words, split_diff
 from kfc_scraper.threads import COMMENT_CHARS
 from kfc_scraper.web import MAX_BYTES, ChangedFormat, Web
+from kfc_text.showing import clip
 
 DEFAULT_QUERY = 'ALL "Call Trace"'
 PAGE_SIZE = 100

@@ -11,9 +11,9 @@ from pathlib import Path
 from kfc_history.cases import Case
 from kfc_runtime.process import require_program
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import readable
 from kfc_scraper.mails import OnProblem
 from kfc_scraper.texts import CRASH_HINT, crash_in, fix_of, iso_date, split_diff, syzbot_ids
+from kfc_text.showing import readable
 from kfc_workspace.git import READ_ONLY, Answer, users_environment
 
 COMMIT = re.compile(r"commit ([0-9a-f]{7,64})(?: |$)")

@@ -14,8 +14,8 @@ from kfc_crash.documents import unflowed
 from kfc_history.cases import Fix
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_MAIL_BYTES, in_units
-from kfc_schemas.text import readable
 from kfc_scraper.texts import fix_of, iso_date, own_words, split_diff, syzbot_ids
+from kfc_text.showing import readable
 
 OnProblem = Callable[[int, str], None]
 """Is told the line and the fault of a record that is left out."""

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from kfc_crash.decoding import decode
 from kfc_schemas.background import Cause
 from kfc_schemas.spec import Reporter
-from kfc_schemas.text import one_line
 from kfc_scraper.mails import Mail, read_mbox
 from kfc_scraper.texts import iso_date
+from kfc_text.showing import one_line
 
 _OPENING = re.compile(r"^syzbot (?:found the following (?:issue|crash)|has found a reproducer for|hit the)", re.M)
 _LABEL = re.compile(r"^([A-Za-z][\w +]{2,24}): +(\S.*?) *$", re.M)

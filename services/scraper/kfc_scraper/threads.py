@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from kfc_history.cases import Case, Comment, Fix, merge
-from kfc_schemas.text import clip
 from kfc_scraper.mails import Mail
 from kfc_scraper.syzbot_mail import announcement_in
 from kfc_scraper.texts import crash_in, syzbot_ids
+from kfc_text.showing import clip
 
 COMMENT_CHARS = 8000
 

@@ -16,11 +16,11 @@ from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.events import BudgetSpent, CrashSubmitted
 from kfc_schemas.sizes import MAX_FILE_BYTES, in_units
 from kfc_schemas.spec import Aids, KernelTarget, Limits, Repair
-from kfc_schemas.text import one_line
 from kfc_scraper import background, reproduction, syzbot
 from kfc_scraper.settings import ScraperSettings
 from kfc_scraper.syzbot_mail import reporter_at
 from kfc_scraper.web import Unreadable, Web
+from kfc_text.showing import one_line
 from kfc_workspace.shipping import shipped
 from kfc_workspace.trees import TreeStore
 

@@ -16,9 +16,9 @@ from kfc_llm.transport import retry_after
 from kfc_runtime.bodies import ACCEPTED, BadBody, read_body
 from kfc_runtime.proxies import Proxy, proxy_for, route_to
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.text import one_line, readable
 from kfc_scraper.records import first_problem
 from kfc_scraper.settings import GOOGLE_MIRROR, PUBLIC, ScraperSettings, Site
+from kfc_text.showing import one_line, readable
 from kfc_workspace.remotes import is_public_linux
 
 MAX_BYTES = 64 << 20

@@ -2,7 +2,8 @@
 
 import re
 
-from kfc_trace.preprocess import Lines, without_comments
+from kfc_text.c import without_comments
+from kfc_trace.preprocess import Lines
 from kfc_trace.units import Draft, How, Kind
 
 _START = re.compile(

@@ -17,7 +17,7 @@ import msgspec
 from kfc_runtime.locks import locked
 from kfc_runtime.process import require_program, spawned
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 from kfc_trace.folders import Sources, existing_folder, list_sources
 from kfc_trace.store import Store, index_file
 from kfc_trace.view import View

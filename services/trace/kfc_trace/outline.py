@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from kfc_text.c import SOFT_BREAK, without_comments
 from kfc_trace import conventions, preprocess
 from kfc_trace.preprocess import Lines
 from kfc_trace.units import NO_OWNER, Draft, How, Key, Kind
@@ -87,10 +88,10 @@ def outline(source: str, draft: Draft) -> Outline:
     """Writes the definitions to `draft`, and returns the code that may use other names."""
     found = Outline()
     draft.includes = preprocess.includes(source)
-    text = preprocess.without_comments(source)
+    text = without_comments(source)
     draft.file_under(Key.DEFINES_MACRO, preprocess.macro_names(text))
     for line, name, parameters, body in preprocess.active_macros(text):
-        start = line + (parameters or "").count(preprocess.SOFT_BREAK)
+        start = line + (parameters or "").count(SOFT_BREAK)
         owner = draft.define(name, Kind.MACRO, line, line, start + body.count("\n"), static=True)
         if parameters is None and body.strip().isidentifier():
             draft.use(body.strip(), How.CALL, line, owner)

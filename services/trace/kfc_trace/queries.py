@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from kfc_text.c import without_comments
 from kfc_trace import conventions, paths, preprocess
 from kfc_trace.graph import Edge, Graph, undefined
 from kfc_trace.units import Definition, Key, Kind
@@ -141,7 +142,7 @@ def _source(graph: Graph, definition: Definition) -> Source:
     text = data.decode(errors="backslashreplace")
     if definition.kind in (Kind.ENUMERATOR, Kind.TYPEDEF):
         # The index has only the first line of the declaration.
-        code = preprocess.without_comments(f"{text}\n")
+        code = without_comments(f"{text}\n")
         if mentions := list(re.finditer(rf"\b{definition.name}\b", code)):
             at = mentions[-1 if definition.kind == Kind.TYPEDEF else 0].start()
             definition = definition._replace(line=preprocess.Lines(code, definition.first, soft=True).at(at))

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_trace.graph import Edge, Link
 from kfc_trace.queries import Neighbourhood, Source
 from kfc_trace.units import Definition, Kind

@@ -10,7 +10,7 @@ from kfc_crash.dwarf import offline_program, platform_of
 from kfc_crash.elf import Elf
 from kfc_crash.vmlinux import BANNER, Vmlinux
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _TOP_PAGE_TABLES = ("init_top_pgt", "init_level4_pgt")
 _UPPER_HALF = 1 << 63

@@ -9,7 +9,7 @@ from kfc_crash.dumps.expressions import evaluate
 from kfc_crash.dumps.reading import Dump, as_text
 from kfc_crash.dumps.values import OPTIMIZED_OUT, Question, Task
 from kfc_schemas.errors import BadCall
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 _MAX_PRINTED_BYTES = 1 << 15
 _DMESG_LINES = 120

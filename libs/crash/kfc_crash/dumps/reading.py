@@ -22,7 +22,7 @@ from kfc_crash.dumps.values import OPTIMIZED_OUT, LiveFrame, Overview, Task
 from kfc_crash.dwarf import in_tree, tree_root
 from kfc_crash.vmlinux import Vmlinux
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 
 _MAX_FRAMES = 200
 _MAX_VALUE_CHARS = 200

@@ -8,7 +8,7 @@ from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.message import Message
 
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.mending.unified import HEADER
 

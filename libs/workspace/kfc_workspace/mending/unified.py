@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from kfc_text.diffs import unquote
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.files import Mode
-from kfc_workspace.git import unquote
 from kfc_workspace.mending.sections import Hunk, Section
 
 HEADER = re.compile(rb"^(?:diff --git |--- .*\n\+\+\+ )", re.MULTILINE)

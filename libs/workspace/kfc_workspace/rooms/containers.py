@@ -16,7 +16,7 @@ import aiodocker
 
 from kfc_runtime.process import Finished, Listener
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.confine import ReadOnly, Writable
 from kfc_workspace.docker import Docker, connect, engine_errors, read_to_end
 from kfc_workspace.files import remove_tree

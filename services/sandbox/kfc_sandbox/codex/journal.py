@@ -11,8 +11,8 @@ from kfc_bus.tools import MAX_OUTPUT_CHARS
 from kfc_runtime.keys import own_mask
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import CodexEvent, ModelRequested
-from kfc_schemas.text import clip, readable
 from kfc_schemas.values import Blob, Usage
+from kfc_text.showing import clip, readable
 
 _NO_USAGE = Usage()
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kfc_runtime.process import require_program
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.confine import Mount, ReadOnly, Writable, run_confined
 from kfc_workspace.workspace import MOUNT_POINT
 

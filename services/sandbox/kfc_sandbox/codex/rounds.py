@@ -27,8 +27,8 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import EndpointChecked, EndpointCheckRequested, ModelReplied, ModelRequested, Reply
 from kfc_schemas.project import Environment, ProjectTarget
 from kfc_schemas.spec import Repair
-from kfc_schemas.text import clip, one_line
 from kfc_schemas.values import Call
+from kfc_text.showing import clip, one_line
 from kfc_workspace.confine import Overlay, run_confined
 from kfc_workspace.rooms.confined import ConfinedRoom
 from kfc_workspace.trees import Tree

@@ -9,7 +9,7 @@ from kfc_bus.tools import MAX_OUTPUT_CHARS
 from kfc_sandbox.lines import numbered, split
 from kfc_sandbox.tools.files import TextFile, blaming
 from kfc_schemas.errors import BadCall
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_workspace.workspace import Workspace
 
 _DEFAULT_LINES = 200

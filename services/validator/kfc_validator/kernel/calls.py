@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from kfc_crash.parser import parse, starts_crash
 from kfc_crash.report import Report
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_validator.kernel.leaks import is_leak
 
 TRACES = 2

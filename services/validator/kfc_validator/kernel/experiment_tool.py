@@ -12,7 +12,7 @@ from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall
 from kfc_schemas.job import Attempt, Job
 from kfc_schemas.spec import KernelTarget, Limits, Repair
-from kfc_schemas.text import clip, readable
+from kfc_text.showing import clip, readable
 from kfc_validator.kernel import leaks, verdict
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.make import diagnostics

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 import structlog
 
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.build.make import PLAIN_PATH, SOURCE, diagnostics
 from kfc_validator.kernel.build.patched import Patched, unpatched
 from kfc_validator.storage import Storage

@@ -6,8 +6,8 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone, BaselineRequested, PatchSubmitted, Reply, Request, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.spec import KernelTarget, Validate
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Blob, Verdict
+from kfc_text.showing import one_line
 from kfc_validator.storage import Storage
 from kfc_workspace import kbuild, links
 from kfc_workspace.mending import apply_mended

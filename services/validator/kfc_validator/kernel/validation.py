@@ -13,8 +13,8 @@ from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone, PatchSubmitted, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Verdict
+from kfc_text.showing import one_line
 from kfc_validator.kernel import verdict
 from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
 from kfc_validator.kernel.bench import Bench

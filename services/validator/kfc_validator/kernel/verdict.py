@@ -9,8 +9,8 @@ from kfc_crash.kinship import same_bug
 from kfc_crash.report import Report
 from kfc_schemas.evidence import KernelBaseline, Run
 from kfc_schemas.spec import RunPolicy
-from kfc_schemas.text import clip, readable
 from kfc_schemas.values import Verdict
+from kfc_text.showing import clip, readable
 from kfc_validator.kernel import statistics
 from kfc_validator.kernel.leaks import is_leak
 from kfc_validator.kernel.observation import Boot, Observation

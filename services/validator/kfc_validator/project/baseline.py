@@ -14,8 +14,8 @@ from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.project import Environment, Findings, Plan, ProjectBaseline, Standing
-from kfc_schemas.text import clip, one_line, readable
 from kfc_schemas.values import Verdict
+from kfc_text.showing import clip, one_line, readable
 from kfc_validator.project import backtraces, planning, renames, steadiness, verdict
 from kfc_validator.project.builds import Builds, digest_of
 from kfc_validator.project.lacks import lack

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from kfc_schemas.sizes import MAX_CAPTURE_BYTES, MAX_RESULT_BYTES
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 
 _LINE_ENDS = 2000
 # Each line that a reader of output, or a check of it, could look for. unittest's summary has a blank one.

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_validator.project.builds import Builds
 from kfc_validator.project.review.paths import C_SOURCE
 from kfc_workspace.files import File, Mode

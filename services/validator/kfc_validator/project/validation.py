@@ -12,8 +12,8 @@ from kfc_runtime.home import Home
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import PatchSubmitted, ValidationDone
 from kfc_schemas.project import Findings, ProjectBaseline, ProjectEvidence, Standing, Tally
-from kfc_schemas.text import clip, one_line, readable
 from kfc_schemas.values import Verdict
+from kfc_text.showing import clip, one_line, readable
 from kfc_validator.project import environments, renames, steadiness, verdict
 from kfc_validator.project.baseline import DETAIL_CHARS, MAX_LISTED, describe, storage_of
 from kfc_validator.project.builds import Builds

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from kfc_schemas.project import Findings, Plan, Standing, Tally
-from kfc_schemas.text import one_line
 from kfc_schemas.values import Verdict
+from kfc_text.showing import one_line
 from kfc_validator.project.contract import selects
 from kfc_validator.project.reports import Wanted, select
 from kfc_validator.project.reports.ids import dotted

@@ -13,7 +13,7 @@ from kfc_bus.progress import Notice
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.build import forecast, options
 from kfc_validator.kernel.build.configure import Config, DoesNotBuild, digest
 from kfc_validator.kernel.build.exchange import Exchange

@@ -8,7 +8,7 @@ from pathlib import Path
 from kfc_runtime.process import find_program
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.evidence import Scope
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.build import options
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
 from kfc_validator.kernel.build.make import first_error, make

@@ -16,7 +16,7 @@ from pydantic import Field
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_runtime.settings import Settings
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_workspace.threads import in_thread
 
 # make compares times to the nanosecond, which only this format keeps. lz4 adds a checksum.

@@ -7,7 +7,7 @@ import aiodocker
 
 from kfc_runtime.locks import locked
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Overlay, Writable, system_paths
 from kfc_workspace.docker import Docker, connect, engine_errors

@@ -8,7 +8,7 @@ from kfc_runtime.capacity import capacity
 from kfc_runtime.disk import require_room
 from kfc_runtime.process import Finished
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.text import clip, one_line
+from kfc_text.showing import clip, one_line
 from kfc_validator.admission import COMPILER_MIB
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
 from kfc_validator.kernel.build.mendings import HOST_FLAGS, mended

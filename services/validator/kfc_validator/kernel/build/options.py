@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 
 Options = Mapping[str, str]
 """Values by name, without `CONFIG_`. An option that is not set has the value `n`."""

@@ -10,7 +10,7 @@ import msgspec
 import structlog
 
 from kfc_crash.report import Report
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.debugger.orders import Answer, Order, Symbolize, files_of
 from kfc_validator.storage import Storage

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kfc_runtime.process import require_program, run
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.build.reproducers import Program
 from kfc_workspace.confine import ENVIRONMENT, Writable, run_confined, system_paths
 

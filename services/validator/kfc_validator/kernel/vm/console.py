@@ -6,7 +6,7 @@ from typing import IO
 from kfc_crash.parser import parse, starts_crash
 from kfc_crash.report import Report
 from kfc_runtime.process import Capture
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 
 _KEPT_BYTES = 2 << 20
 _MAX_LINE = 1 << 16

@@ -10,7 +10,7 @@ import asyncssh
 from kfc_runtime.process import run
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import GuestImage
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.vm.ssh import Login
 
 _SECTOR = 512

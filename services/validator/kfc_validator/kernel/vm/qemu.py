@@ -15,7 +15,7 @@ from kfc_runtime.disk import DiskFull, require_room
 from kfc_runtime.process import spawned
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import MIB
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.kernel.vm.clock import GuestClock
 from kfc_validator.kernel.vm.console import Console
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import asyncssh
 
-from kfc_schemas.text import one_line, readable
+from kfc_text.showing import one_line, readable
 
 _KNOCKS_AT_ONCE = 3
 _KNOCK_SECONDS = 5

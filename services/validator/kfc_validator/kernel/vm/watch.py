@@ -8,7 +8,7 @@ from typing import Literal
 from kfc_crash.report import Report
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.evidence import RunOutcome
-from kfc_schemas.text import readable
+from kfc_text.showing import readable
 from kfc_validator.kernel.leaks import as_listed, leaks_in
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm.arguments import DELAYS

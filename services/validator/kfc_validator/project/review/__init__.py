@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_schemas.project import Plan
-from kfc_schemas.text import one_line
+from kfc_text.showing import one_line
 from kfc_validator.project.contract import CONTRACT_FILES
 from kfc_validator.project.leftovers import ELF_MAGIC
 from kfc_validator.project.review import buildfiles, code, paths

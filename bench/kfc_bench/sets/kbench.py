@@ -1,0 +1,212 @@
+"""kBench's records: a syzbot bug's page with its real fix, one JSON file each."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from kfc.inputs import KernelFiles, read_file
+from kfc_bench import machine
+from kfc_bench.sets.common import Listed, Listing, Supplies, fixed_files, require_out_of_sight
+from kfc_crash.decoding import decode
+from kfc_schemas.bench import BenchBug
+from kfc_schemas.errors import BadInput
+from kfc_schemas.spec import Cutoff, SyzPrograms
+from kfc_schemas.values import Source
+from kfc_scraper import reproduction, syzbot
+from kfc_scraper.links import repository_of
+from kfc_scraper.records import first_problem
+from kfc_scraper.syzbot_mail import is_x86
+from kfc_scraper.web import Unreadable, Web
+from kfc_workspace.git import clean_environment, git
+from kfc_workspace.trees import TreeStore
+
+_SUFFIX = re.compile(r"\.json(\.gz)?$", re.I)
+_COMMIT = re.compile(r"[0-9a-f]{7,40}")
+_VERSION = re.compile(r"^CONFIG_(GCC|CLANG)_VERSION=([1-9]\d*)\d{4}\s*$", re.M)
+_VERSION_TEXT = re.compile(r"^(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*?(gcc|clang)(?:.*\)| version) (\d+)\.", re.M)
+_DESCRIPTION = re.compile(r"\b(gcc|clang)(?: \([^)]*\)| version)? (\d+)\.")
+_KIND = re.compile(r"K[A-Z]*SAN: [\w-]+|UBSAN|KFENCE|WARNING|kernel BUG|.+?(?= (?:in|at|for|on) |$)")
+
+
+class _Crash(syzbot.Crash):
+    title: str = ""
+    syzkaller_commit: str = ""
+    compiler_description: str = ""
+
+
+class _Record(syzbot.Bug):
+    crashes: list[_Crash]  # type: ignore[assignment]
+    parent_of_fix_commit: str | None = Field(default=None, alias="parent_of_fix_commit")
+    patch: str
+
+
+@dataclass(frozen=True)
+class Options:
+    clone: str | None = None
+    build_image: str | None = None
+    syz_execprog: str | None = None
+    """A path, in which `{commit}` stands for the bug's syzkaller commit."""
+
+
+def listing(path: Path, web: Web, options: Options) -> Listing:
+    if not path.exists():
+        raise BadInput(f"cannot read the kBench records {path}: no such file or folder")
+    require_out_of_sight(path)
+    files = sorted(file for file in path.iterdir() if _SUFFIX.search(file.name)) if path.is_dir() else [path]
+    # macOS leaves a `._NAME` beside each file of an archive.
+    names = {_SUFFIX.sub("", file.name): file for file in files if not file.name.startswith(".")}
+    if not names:
+        raise BadInput(f"{path} holds no kBench records, which are named *.json")
+    return {
+        name: Listed(partial(_fetch, file, web, options), partial(_check, file, options))
+        for name, file in names.items()
+    }
+
+
+def compiler_of(config: str) -> str | None:
+    """Linux has noted it since 4.18."""
+    found = _VERSION.search(config) or _VERSION_TEXT.search(config)
+    return f"{found[1].lower()}-{found[2]}" if found else None
+
+
+def kind_of(title: str) -> str:
+    found = _KIND.match(re.sub(r" \(\d+\)$", "", title.strip()))
+    return found[0].replace("slab-use-after-free", "use-after-free") if found else "untitled"
+
+
+def _read(file: Path) -> _Record:
+    try:
+        return _Record.model_validate_json(decode(read_file(file, "record")))
+    except ValidationError as error:
+        raise BadInput(f"{file.name} is not a kBench record: {first_problem(error)}") from None
+
+
+def _check(file: Path, options: Options) -> str | None:
+    """A record has only links to its config and reproducer, but its title names the detector."""
+    record = _read(file)
+    fixed_files(record.patch.encode(errors="replace"))
+    crash = _runnable(record, options)[0]
+    _place_of(record, crash)
+    if not crash.c_reproducer:
+        _syz_paths(options.syz_execprog or "", crash)
+    named = _DESCRIPTION.search(crash.compiler_description)
+    compiler = f"{named[1]}-{named[2]}" if named else None
+    return machine.kernel_obstacle(
+        title=crash.title or record.title, build_image=options.build_image, compiler=compiler
+    )
+
+
+async def _fetch(file: Path, web: Web, options: Options, supplies: Supplies) -> BenchBug:
+    record = _read(file)
+    subject = "; ".join(commit.title for commit in record.fix_commits)
+    fix = await supplies.real_fix(record.patch.encode(errors="replace"), subject)
+    try:
+        crash, files = await _inputs(record, web, options, supplies)
+        source = await _tree(record, crash, web, options, supplies)
+    except Unreadable as error:
+        raise BadInput(str(error)) from None
+    hidden = (record.id, *(commit.hash for commit in record.fix_commits if commit.hash))
+    cutoff = Cutoff(before=await _day_of(source, supplies), excluded_fixes=hidden)
+    return await supplies.bug(source, files, cutoff, kind_of(record.title), fix)
+
+
+async def _inputs(record: _Record, web: Web, options: Options, supplies: Supplies) -> tuple[_Crash, KernelFiles]:
+    crashes = {_reproduction(crash): crash for crash in _runnable(record, options)}
+    chosen, config = await reproduction.first_for_x86(web, list(crashes))
+    crash = crashes[chosen]
+    syz = None if crash.c_reproducer else await _syz_programs(options.syz_execprog or "", crash, supplies)
+    program, said = await web.text(chosen.repro_link), await reproduction.report_of(web, chosen)
+    texts = {"config": config, "repro": program if syz else reproduction.marked(program, chosen, said), "report": said}
+    with tempfile.TemporaryDirectory(prefix="kfc-kbench-") as folder:
+        config_file, repro, report = paths = [Path(folder, name) for name in texts]
+        for path in paths:
+            path.write_text(texts[path.name], encoding="utf-8", errors="replace")
+        files = KernelFiles(
+            config_file,
+            repro,
+            report if texts["report"].strip() else None,
+            compiler=compiler_of(config),
+            build_image=options.build_image,
+            syz=syz,
+        )
+    files.title = files.title or record.title
+    return crash, files
+
+
+def _runnable(record: _Record, options: Options) -> list[_Crash]:
+    """Those with a C reproducer first."""
+    crashes = [crash for crash in record.crashes if crash.c_reproducer or crash.syz_reproducer]
+    if not crashes:
+        raise BadInput("it has no reproducer")
+    if not (on_x86 := [crash for crash in crashes if is_x86(crash.architecture)]):
+        raise reproduction.OtherArchitecture(*(crash.architecture for crash in crashes))
+    if not (whole := [crash for crash in on_x86 if crash.kernel_config]):
+        raise BadInput("it has no config")
+    if not (usable := [crash for crash in whole if crash.c_reproducer or options.syz_execprog]):
+        raise BadInput("it has only a syz reproducer, which needs --syz-execprog")
+    return sorted(usable, key=lambda crash: not crash.c_reproducer)
+
+
+def _reproduction(crash: _Crash) -> reproduction.Reproduction:
+    return reproduction.Reproduction(
+        repository=repository_of(crash.kernel_source_git),
+        commit=crash.kernel_source_commit,
+        config_link=crash.kernel_config,
+        repro_link=crash.c_reproducer or crash.syz_reproducer,
+        report_link=crash.crash_report_link,
+        architecture=crash.architecture,
+    )
+
+
+async def _syz_programs(pattern: str, crash: _Crash, supplies: Supplies) -> SyzPrograms:
+    execprog, executor = [await supplies.blobs.put(path.read_bytes()) for path in _syz_paths(pattern, crash)]
+    return SyzPrograms(execprog=execprog, executor=executor)
+
+
+def _syz_paths(pattern: str, crash: _Crash) -> tuple[Path, Path]:
+    if "{commit}" in pattern and not _COMMIT.fullmatch(crash.syzkaller_commit):
+        raise BadInput("it names no syzkaller commit to put in the path of --syz-execprog")
+    execprog = Path(pattern.replace("{commit}", crash.syzkaller_commit)).expanduser()
+    paths = execprog, execprog.parent / "syz-executor"
+    for path in paths:
+        try:
+            with path.open("rb") as file:
+                magic = file.read(4)
+        except OSError as error:
+            raise BadInput(f"cannot read {path}: {error.strerror}") from None
+        if magic != b"\x7fELF":
+            raise BadInput(f"{path} is not a compiled program")
+    return paths
+
+
+def _place_of(record: _Record, crash: _Crash) -> tuple[str, str]:
+    """The repository and the fix's parent, so that the real fix applies and no later commit is there."""
+    commit, repository = crash.kernel_source_commit, crash.kernel_source_git
+    if record.parent_of_fix_commit:
+        commit = record.parent_of_fix_commit
+        repository = next((fix.repo for fix in record.fix_commits if fix.repo), repository)
+    if not _COMMIT.fullmatch(commit):
+        raise BadInput(f"it names no commit, but {commit!r:.60}")
+    return repository, commit
+
+
+async def _tree(record: _Record, crash: _Crash, web: Web, options: Options, supplies: Supplies) -> Source:
+    repository, commit = _place_of(record, crash)
+    origin = options.clone or await reproduction.git_url(web, repository_of(repository))
+    return await TreeStore(supplies.home.cache).snapshot(origin, commit, supplies.progress)
+
+
+async def _day_of(source: Source, supplies: Supplies) -> str:
+    history = (await TreeStore(supplies.home.cache).open(source)).history
+    if history is None:
+        raise BadInput(f"cannot read the history of {source.origin}")
+    with tempfile.TemporaryDirectory(prefix="kfc-kbench-") as scratch:
+        folder = Path(scratch, "git")
+        history.lend_to(folder)
+        shown = await git("log", "--max-count=1", "--format=%ct", cwd=folder, env=clean_environment(folder))
+    return datetime.fromtimestamp(int(shown.checked().line), UTC).date().isoformat()

@@ -1,0 +1,31 @@
+"""From a coroutine to an exit status."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any, NoReturn
+
+import typer
+
+from kfc.progress import reporting_to
+from kfc_bus.progress import Notice
+from kfcctl import exits
+from kfcctl.render.terminal import note
+
+
+def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
+    """Run a command to its exit status. A signal cancels it once, so that it always gets to clean up."""
+
+    async def interruptible() -> int | None:
+        task = asyncio.ensure_future(command)
+        for sig in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # Under nohup, SIGHUP is ignored on purpose.
+            if sig != signal.SIGHUP or signal.getsignal(sig) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(sig, lambda: task.cancelling() or task.cancel())
+        try:
+            return await task
+        except asyncio.CancelledError:
+            return exits.INTERRUPTED
+
+    with reporting_to(lambda line: note(line) if isinstance(line, Notice) else None):
+        raise typer.Exit(asyncio.run(interruptible()) or exits.DONE)

@@ -1,0 +1,1 @@
+"""KFC as a library."""

@@ -1,0 +1,186 @@
+"""Reading the files that a job is given, before anything slow starts."""
+
+import io
+import math
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kfc.debug_info import DebugInfo, read_dump
+from kfc.headers import with_local_headers
+from kfc_bus.service import blob_of
+from kfc_crash.decoding import TooLarge, decode, unpacks_to_more
+from kfc_crash.dumps.formats import format_of
+from kfc_crash.injections import injected_fault
+from kfc_crash.parser import parse
+from kfc_runtime.keys import own_mask
+from kfc_schemas.errors import BadInput
+from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_UNPACKED_PATCH_BYTES
+from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, Target, Vmcore
+from kfc_schemas.values import Blob, Trajectory
+from kfc_workspace import mending
+from kfc_workspace.diffs import PatchDoesNotApply
+from kfcctl.render.terminal import note
+
+
+def read_file(path: Path, what: str) -> bytes:
+    try:
+        if str(path) == "-":
+            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
+        else:
+            with path.open("rb") as file:
+                data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"cannot read the {what} {path}: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise TooLarge(f"the {what} {path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
+    unpacked = MAX_UNPACKED_PATCH_BYTES if what == "patch" else MAX_FILE_BYTES
+    if unpacks_to_more(io.BytesIO(data), unpacked):
+        raise TooLarge(f"the {what} {path} unpacks to more than the limit of {unpacked >> 20} MiB")
+    if not data.strip():
+        raise BadInput(f"the {what} {path} is empty")
+    return data
+
+
+class Inputs:
+    """A job's target, with the contents that must reach the object store before the job is submitted."""
+
+    target: Target
+
+    def __init__(self) -> None:
+        self.contents: dict[Blob, bytes] = {}
+        self.title: str | None = None
+        self.cutoff = Cutoff()
+        self.reporter: Reporter | None = None
+        self.has_recorded_reviews = False
+
+    def add_patch(self, path: Path) -> Blob:
+        blob = self._add(path, "patch")
+        try:
+            if not mending.read(self.contents[blob], []):
+                raise BadInput(f"the patch {path} is empty")
+        except PatchDoesNotApply as damage:
+            raise BadInput(f"cannot read {path}: {damage}") from None
+        return blob
+
+    def add_trajectory(self, path: Path | None, *, wanted: bool) -> Blob | None:
+        if wanted != (path is not None):
+            raise BadInput("--driver replay and --trajectory go together")
+        if path is None:
+            return None
+        try:
+            trajectory = msgspec.json.decode(decode(read_file(path, "trajectory")), type=Trajectory)
+        except msgspec.DecodeError as error:
+            raise BadInput(f"{path} is not a trajectory from `kfcctl replay --save`: {error}") from None
+        self.has_recorded_reviews = bool(trajectory.reviews)
+        return self.keep(msgspec.json.encode(trajectory))
+
+    def _add(self, path: Path, what: str) -> Blob:
+        return self.keep(read_file(path, what))
+
+    def keep(self, data: bytes) -> Blob:
+        if len(data) > MAX_FILE_BYTES:
+            raise TooLarge(f"a file is larger than the limit of {MAX_FILE_BYTES >> 20} MiB once it is read as text")
+        data = own_mask()(data)
+        blob = blob_of(data)
+        self.contents[blob] = data
+        return blob
+
+
+class KernelFiles(Inputs):
+    def __init__(
+        self,
+        config: Path,
+        repro: Path | None,
+        report: Path | None = None,
+        regression: Path | None = None,
+        vmcore: Path | None = None,
+        vmlinux: Path | None = None,
+        **guest: Any,
+    ) -> None:
+        super().__init__()
+        if not (repro or report or vmcore):
+            raise BadInput("there is no crash to fix: give --repro, --report or --vmcore")
+        if vmlinux and not (report or vmcore):
+            raise BadInput("--vmlinux goes with --report or --vmcore")
+        self.target = KernelTarget(
+            config=self._add(config, "config"),
+            repro=self._add_program(repro, "reproducer") if repro else None,
+            regression=self._add_program(regression, "regression program") if regression else None,
+            report=self._add_crash(report, vmcore, DebugInfo(vmlinux) if vmlinux else None),
+            vmcore=Vmcore(path=str(vmcore.resolve()), vmlinux_path=str(vmlinux.resolve()))
+            if vmcore and vmlinux
+            else None,
+            **guest,
+        )
+        if (source := report or vmcore) and self.title is None:
+            if not repro:
+                raise BadInput(f"{source} holds no crash that KFC knows, and there is no --repro to cause one")
+            note(f"{source} holds no crash that KFC knows; going on with the crash that the reproducer causes")
+
+    def _add_program(self, path: Path, what: str) -> Blob:
+        return self.keep(with_local_headers(path, partial(read_file, what=what)))
+
+    def _add_crash(self, report: Path | None, vmcore: Path | None, debug_info: DebugInfo | None) -> Blob | None:
+        if report and format_of(report):
+            raise BadInput(f"the report {report} is a memory dump; give it as --vmcore")
+        data = read_file(report, "report") if report else None
+        with _naming(vmcore):
+            dmesg = read_dump(vmcore, debug_info).dmesg if vmcore else ""
+        with _naming(report or vmcore):
+            log = decode(data) if data else dmesg
+            # A dump's log may hold old warnings. The last crash is the one that ended the kernel.
+            crash = next(iter(parse(log) if data else parse(log)[-1:]), None)
+            if crash and debug_info:
+                # A report that has lost its start would take the stack before it for its own.
+                fault = "" if crash.corrupted else injected_fault(log, crash.titles)
+                data = "\n".join(filter(None, (fault, debug_info.symbolize(crash).text))).encode(errors="replace")
+        self.title = crash.title if crash else None
+        return self.keep(data) if data else None
+
+
+@contextmanager
+def _naming(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"cannot use {path}: {error}") from None
+
+
+def guest_image(image: Path | None, key: Path | None, user: str, root_device: str | None) -> GuestImage | None:
+    if image is None and key is None:
+        return None
+    if image is None or key is None:
+        raise BadInput("--image and --ssh-key go together")
+    image, key = Path(image), Path(key)
+    for path, what in ((image, "disk image"), (key, "SSH key")):
+        if not path.is_file():
+            raise BadInput(f"cannot read the {what} {path}: no such file")
+    return GuestImage(path=str(image.resolve()), key_path=str(key.resolve()), user=user, root_device=root_device)
+
+
+def parse_price(text: str) -> Price:
+    try:
+        rates = [float(part.strip().removeprefix("$")) for part in text.split(",")]
+    except ValueError:
+        rates = []
+    if not (2 <= len(rates) <= 4 and all(0 <= rate < math.inf for rate in rates)):
+        raise BadInput(
+            "--price takes dollars per million tokens of input, output, and optionally cached input and cache writes, "
+            f"such as 2.5,10 or 2.5,10,0.25, not {text}"
+        )
+    return Price(**dict(zip(("input", "output", "cached", "cache_write"), rates, strict=False)))
+
+
+def parse_cutoff(before: str | None, excluded: list[str] | None) -> Cutoff:
+    try:
+        day = None if before is None else date.fromisoformat(before.strip()).isoformat()
+    except ValueError:
+        raise BadInput(f"--before takes a date such as 2024-03-31, not {before}") from None
+    return Cutoff(before=day, excluded_fixes=tuple(filter(None, map(str.strip, excluded or ()))))

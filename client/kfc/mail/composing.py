@@ -1,0 +1,188 @@
+"""Putting a job's patch mail together."""
+
+import os
+import re
+from dataclasses import dataclass, replace
+from email.utils import parseaddr
+from pathlib import Path
+
+from kfc.mail import message, notes, recipients
+from kfc.mail.past import Past, Unverified
+from kfc.mail.prose import formatted, single_line
+from kfc.mail.recipients import Person, Recipients
+from kfc.mail.wire import Mail
+from kfc_bus.service import Blobs
+from kfc_crash.parser import parse
+from kfc_runtime.settings import Settings
+from kfc_schemas.errors import BadInput
+from kfc_schemas.job import Job, Submission
+from kfc_schemas.project import ProjectTarget
+from kfc_schemas.spec import KernelTarget, Reporter, Validate
+from kfc_schemas.values import Source
+from kfc_scraper.syzbot_mail import reporter_in
+from kfc_text.showing import readable
+from kfc_workspace import remotes
+from kfc_workspace.diffs import as_text
+from kfc_workspace.git import READ_ONLY, clean_environment, git, users_environment
+from kfc_workspace.mending import apply_mended
+from kfc_workspace.mending.mails import first_posted
+from kfc_workspace.scan import Change, render
+from kfc_workspace.trees import Tree
+from kfc_workspace.workspace import PatchDoesNotApply, Workspace
+
+NOBODY = ("KFC", "kfc@example.invalid")
+
+_ADDRESS = re.compile(r"[!-~]+@[!-~]+")
+_PUBLIC_URL = re.compile(r"(?:https?|git)://[!-~]+")
+_TESTS_NAMED = 10
+
+
+class MailSettings(Settings):
+    mail_from: str = ""
+    mail_assisted_by: bool = False
+
+
+@dataclass(frozen=True)
+class Draft:
+    mail: Mail
+    omissions: tuple[str, ...]
+    """What the sender should know was left out."""
+
+
+async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs: Blobs, scratch: Path) -> Draft:
+    settings, is_kernel = MailSettings.load(), isinstance(job.spec.target, KernelTarget)
+    past = Past(tree.history, scratch / "past") if tree.history else None
+    changes, is_on_commit = await _changes(tree, patch, past, scratch)
+    base = tree.history.commit if tree.history and is_on_commit else None
+    diff = await render(changes, scratch / "diff")
+    is_own = isinstance(job.spec.task, Validate)
+    written = (
+        message.of_patch_file(first_posted(as_text(await blobs.get(chosen.patch.diff))))
+        if is_own
+        else message.of_model(chosen.patch.subject, chosen.patch.explanation)
+    )
+    subject = written.subject or f"fix {single_line(job.title or 'a failure')}"
+    if is_kernel and not (is_own and written.subject):
+        path = changes[0].path
+        subject = message.prefixed(subject, await past.recent_subjects(path) if past else [], path)
+    reporter = job.spec.reporter or await _reporter_in_report(job, blobs)
+    fixes, omissions = await _fixes(written, past)
+    people = await _recipients(tree, changes, scratch)
+    if people.problem and is_kernel:
+        omissions.append(f"No recipients: {people.problem}.")
+    if past and not is_on_commit:
+        omissions.append("No base commit: the patch is on top of uncommitted changes to its files.")
+    if not written.body.strip():
+        omissions.append("No root cause: the patch came without an explanation.")
+
+    tags = [*fixes, *_reporter_tags(reporter, written.tags), *written.tags]
+    if settings.mail_assisted_by and not is_own:
+        tags.append(f"Assisted-by: {':'.join(filter(None, ['KFC', notes.model_of(job)]))}")
+    short = message.shortened(subject)
+    paragraphs = [
+        f"{subject}." if short != subject else "",
+        written.body,
+        "" if is_own and written.body.strip() else await _failure(job, written.body, blobs),
+    ]
+    below = [*notes.warnings(chosen), notes.disclosure(job, chosen), notes.testing(job, chosen), "\n".join(omissions)]
+    if is_kernel:
+        below.append(notes.syzbot_draft(reporter.repository or await _public_url(job.spec.source), base))
+    mail = Mail(
+        author=await _author(written.author, settings, job.spec.source),
+        date=job.updated_at,
+        to=people.to,
+        cc=(*people.cc, *([("", reporter.address)] if reporter.address else [])),
+        tag=notes.subject_tag(chosen),
+        subject=short,
+        message="\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(tags)])),
+        notes=formatted("\n\n".join(below)),
+        diffstat=await _diffstat(diff, scratch),
+        diff=diff,
+        base_commit=base,
+    )
+    return Draft(mail, tuple(omissions))
+
+
+async def _changes(tree: Tree, patch: bytes, past: Past | None, scratch: Path) -> tuple[list[Change], bool]:
+    """As the validator applied them, by their paths in the repository, and whether they fit its commit."""
+    workspace = Workspace(tree, scratch / "workspace")
+    try:
+        await apply_mended(workspace, patch)
+    except PatchDoesNotApply as refusal:
+        raise BadInput(f"the patch does not apply to the job's tree, so no mail can hold it: {refusal}") from None
+    prefix = tree.history.prefix if tree.history else ""
+    changes = [replace(change, path=prefix + change.path) for change in await workspace.changes()]
+    if not changes:
+        raise BadInput("the patch changes nothing, so no mail can hold it")
+    fitted = [fit for change in changes if past and (fit := await past.on_commit(change))]
+    return (fitted, True) if len(fitted) == len(changes) else (changes, False)
+
+
+async def _fixes(written: message.Message, past: Past | None) -> tuple[list[str], list[str]]:
+    """The tags that hold, and why each other is left out."""
+    if past is None:
+        return [], ["No Fixes tag: the tree has no git history in which to verify one."]
+    if not written.citations:
+        return [], ["No Fixes tag: the commit that brought the bug in was not identified."]
+    checked = [await past.fixes_tag(citation) for citation in written.citations]
+    omissions = [f"A Fixes tag was left out: {each.reason}." for each in checked if isinstance(each, Unverified)]
+    return list(dict.fromkeys(each for each in checked if isinstance(each, str))), omissions
+
+
+async def _recipients(tree: Tree, changes: list[Change], scratch: Path) -> Recipients:
+    prefix = tree.history.prefix if tree.history else ""
+    within_tree = [replace(change, path=change.path.removeprefix(prefix)) for change in changes]
+    (scratch / "patch.diff").write_bytes(await render(within_tree, scratch / "recipients"))
+    return await recipients.find(tree.path, scratch / "patch.diff")
+
+
+async def _failure(job: Job, explanation: str, blobs: Blobs) -> str:
+    target = job.spec.target
+    if isinstance(target, ProjectTarget):
+        failed = [name for name, standing in job.project_baseline.targets.items() if standing == "failed"]
+        names = "\n".join(f"  {single_line(name)}" for name in failed[:_TESTS_NAMED])
+        return f"These tests fail without the change:\n\n{names}" if names else ""
+    blob = job.kernel_baseline.report or target.report
+    report = next(iter(parse(await blobs.get(blob))), None) if blob else None
+    if "call trace:" in explanation.lower() or not (report or job.title):
+        return ""
+    return f"The crash, trimmed:\n\n{message.backtrace(report) if report else '  ' + single_line(job.title or '')}"
+
+
+async def _reporter_in_report(job: Job, blobs: Blobs) -> Reporter:
+    target = job.spec.target
+    report = target.report if isinstance(target, KernelTarget) else None
+    return reporter_in(await blobs.get(report)) if report else Reporter()
+
+
+def _reporter_tags(reporter: Reporter, own: tuple[str, ...]) -> list[str]:
+    named = {"Reported-by": reporter.address, "Closes": reporter.url}
+    return [f"{tag}: {single_line(value)}" for tag, value in named.items() if value and value not in "\n".join(own)]
+
+
+async def _author(of_patch: str, settings: MailSettings, source: Source) -> Person:
+    if settings.mail_from and not _ADDRESS.fullmatch(parseaddr(settings.mail_from)[1]):
+        raise BadInput("the setting KFC_MAIL_FROM is not valid: it should look like `Your Name <you@example.org>`")
+    name, address = [
+        os.environ.get(f"GIT_AUTHOR_{key.upper()}") or await _git_setting(source, f"user.{key}")
+        for key in ("name", "email")
+    ]
+    people = (parseaddr(of_patch), parseaddr(settings.mail_from), (name, address))
+    return next((person for person in people if _ADDRESS.fullmatch(person[1])), NOBODY)
+
+
+async def _public_url(source: Source) -> str:
+    url = source.origin if remotes.is_url(source.origin) else await _git_setting(source, "remote.origin.url")
+    return remotes.without_credentials(url) if _PUBLIC_URL.fullmatch(url) else ""
+
+
+async def _git_setting(source: Source, name: str) -> str:
+    folder = Path(source.origin) if Path(source.origin).is_dir() else Path("/")
+    answer = await git(*READ_ONLY, "config", "--get", name, cwd=folder, env=users_environment())
+    return single_line(readable(answer.output))
+
+
+async def _diffstat(diff: bytes, scratch: Path) -> str:
+    env = clean_environment(Path(os.devnull))
+    answer = await git("apply", "--stat", "--summary", cwd=scratch, env=env, stdin=diff)
+    return "".join(f" {line.strip()}\n" for line in readable(answer.checked().output).splitlines())

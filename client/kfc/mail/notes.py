@@ -1,0 +1,89 @@
+"""What stands below the `---` line, for the reader and not for the commit: who wrote the patch, and what was shown."""
+
+from collections.abc import Iterator
+
+from kfc.mail.prose import single_line
+from kfc_schemas.evidence import KernelBaseline, KernelEvidence
+from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job, Submission
+from kfc_schemas.project import ProjectEvidence
+from kfc_schemas.spec import Repair
+from kfc_schemas.wording import counted
+
+_LISTED = 10
+
+
+def subject_tag(chosen: Submission) -> str:
+    if not chosen.outcome.verdict.passed:
+        return "[RFC PATCH NOT PROVEN]"
+    return "[RFC PATCH]" if chosen.flags or chosen.objections else "[PATCH]"
+
+
+def warnings(chosen: Submission) -> Iterator[str]:
+    outcome = chosen.outcome
+    if not outcome.verdict.passed:
+        yield f"NOT PROVEN: this patch is not shown to fix the bug. Its verdict is {outcome.verdict}."
+    if chosen.flags:
+        yield _listing("FLAGGED: this patch may only hide the symptom.", chosen.flags)
+    if chosen.objections:
+        yield _listing("A model that reviewed this patch objects:", chosen.objections)
+    if chosen.remarks:
+        yield _listing("Left to tidy:", chosen.remarks)
+
+
+def model_of(job: Job) -> str | None:
+    task = job.spec.task
+    if not isinstance(task, Repair) or task.driver not in ("model", "codex"):
+        return None
+    name = task.model or (job.endpoint and job.endpoint.model)
+    return single_line(name) if name else None
+
+
+def disclosure(job: Job, chosen: Submission) -> str:
+    task, tool = job.spec.task, f"the tool KFC (job {job.id})"
+    if not isinstance(task, Repair):
+        return f"This patch was supplied to {tool}, which tested it and put this mail together."
+    if chosen.patch.attempt == KNOWN_FIX_ATTEMPT:
+        return f"This patch is an earlier fix that {tool} found and carried over to this tree."
+    writers = {"external": "an outside agent or a person", "replay": "a recorded model, replayed"}
+    writer = writers.get(task.driver) or " ".join(filter(None, ["a language model", model_of(job)]))
+    review = chosen.review and not chosen.review.problem and not chosen.objections
+    reviewed = " A model's review in a fresh context found no objection." if review else ""
+    return f"This patch and its description were generated with {tool}, by {writer}.{reviewed}"
+
+
+def testing(job: Job, chosen: Submission) -> str:
+    points = [f"Unpatched: {job.baseline.reason}"] if job.baseline else []
+    points.append(f"Patched: {chosen.validation.verdict}, {chosen.validation.reason}")
+    if again := chosen.confirmation:
+        points.append(f"Run again afresh: {again.verdict}, {again.reason}")
+    baseline, evidence = job.baseline and job.baseline.evidence, chosen.outcome.evidence
+    if isinstance(baseline, KernelBaseline):
+        points += _kernel_points(baseline, evidence if isinstance(evidence, KernelEvidence) else KernelEvidence())
+    elif isinstance(evidence, ProjectEvidence):
+        points.append(f"{counted(evidence.tests_passed, 'test')} of the project's suite passed")
+    return _listing("Testing:", tuple(points))
+
+
+def syzbot_draft(repository: str, commit: str | None) -> str:
+    """syzbot obeys a line that starts with its command, and it may be among this mail's recipients."""
+    tree = f": {repository or '<git URL>'} {commit}" if commit else ""
+    return (
+        "To have syzbot test it, reply to its report, and to syzbot alone, with this\n"
+        "patch and a line that starts with what follows the label:\n\n"
+        f"  Draft: #syz test{tree}"
+    )
+
+
+def _kernel_points(baseline: KernelBaseline, evidence: KernelEvidence) -> Iterator[str]:
+    if evidence.runs:
+        length = f" for {evidence.run_seconds:g} s" if evidence.run_seconds else ""
+        yield f"Each run was of the reproducer{length}, in a fresh x86-64 QEMU guest ({baseline.accelerator})"
+    if evidence.regression:
+        yield f"The regression program {'passed' if evidence.regression.passed else 'failed'}"
+    untested = ["other configs", "other architectures", "real hardware"]
+    yield f"Not tested: {', '.join(untested if evidence.regression else ['valid uses of the changed code', *untested])}"
+
+
+def _listing(heading: str, points: tuple[str, ...]) -> str:
+    more = [f"and {len(points) - _LISTED} more"] if len(points) > _LISTED else []
+    return "\n".join([heading, *(f"- {single_line(point)}" for point in (*points[:_LISTED], *more))])

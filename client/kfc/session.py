@@ -1,0 +1,83 @@
+"""A command's connection to the log: the configured server, or the private one."""
+
+import contextlib
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from kfc.progress import note
+from kfc_bus.catalog import Catalog, JobFilter, open_catalog
+from kfc_bus.connection import Bus, BusSettings, connect, public_address
+from kfc_bus.private_server import private_server
+from kfc_runtime.home import Home
+from kfc_runtime.locks import try_lock
+from kfc_schemas.errors import BadInput
+from kfc_schemas.job import Job
+from kfc_schemas.summary import JobSummary
+
+_JOB_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Session:
+    home: Home
+    bus: Bus
+    server: str | None
+    """The configured server's address; None when embedded."""
+
+    @property
+    def embedded(self) -> bool:
+        return self.server is None
+
+    def catalog(self) -> contextlib.AbstractContextManager[Catalog]:
+        return open_catalog(self.bus, self.home, self.server)
+
+    async def summaries(self) -> list[JobSummary]:
+        with self.catalog() as catalog:
+            return [summary async for summary in catalog.each()]
+
+    async def find(self, text: str) -> Job:
+        """By id, by the start of an id, or `last`."""
+        if _JOB_ID.fullmatch(text) and (job := await self.bus.log.job(text)):
+            return job
+        wanted, limit = (JobFilter(), 1) if text == "last" else (JobFilter(id_prefix=text), 5)
+        with self.catalog() as catalog:
+            matches = [summary.job async for summary in catalog.each(wanted, newest=limit)] if text else []
+        if not matches:
+            raise BadInput(f"there is no job {text}; `kfcctl jobs` lists them")
+        if len(matches) > 1:
+            raise BadInput(f"{text} could be any of the jobs {', '.join(matches)}")
+        return await self.current(matches[0])
+
+    async def current(self, job_id: str) -> Job:
+        job = await self.bus.log.job(job_id)
+        assert job
+        return job
+
+    def owner_lock(self, job_id: str) -> Path:
+        """Held by the one embedded process that works on the job."""
+        return self.home.state / "owners" / f"{job_id}.lock"
+
+    def status(self, job: str, logged: str) -> str:
+        """The log cannot tell a running job from one whose process was stopped; the lock can."""
+        if logged == "running" and self.embedded and (lock := try_lock(self.owner_lock(job), shared=True)):
+            lock.close()
+            return "interrupted"
+        return logged
+
+
+def is_embedded() -> bool:
+    return BusSettings.load().nats_url is None
+
+
+@contextlib.asynccontextmanager
+async def open_session() -> AsyncIterator[Session]:
+    home, settings = Home.from_settings(), BusSettings.load()
+    if settings.nats_url:
+        url = settings.nats_url.get_secret_value()
+        async with connect(url, settings.nats_replicas, settings.access) as bus:
+            yield Session(home, bus, public_address(url))
+    else:
+        async with private_server(home.state, note) as url, connect(url) as bus:
+            yield Session(home, bus, None)

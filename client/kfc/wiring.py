@@ -1,0 +1,64 @@
+"""The one place that knows every service."""
+
+import asyncio
+import contextlib
+import importlib
+from collections.abc import AsyncIterator, Sequence
+from typing import TYPE_CHECKING
+
+from kfc_runtime.disk import open_for_logging
+from kfc_runtime.home import Home
+from kfc_runtime.locks import locked
+from kfc_schemas.errors import BadInput
+
+if TYPE_CHECKING:
+    from kfc.session import Session
+    from kfc_bus.service import Service
+
+SERVICES = ("agent", "sandbox", "validator", "trace", "memory", "planner")
+ON_REQUEST = ("scraper",)
+"""These start jobs and spend money, so they run only when `serve` names them."""
+
+_USE_TREES = ("sandbox", "validator", "trace", "planner")
+_OWNER_WAIT_SECONDS = 1
+
+
+def create_services(home: Home, names: Sequence[str] = SERVICES) -> list["Service"]:
+    from kfc.upkeep.pins import pinning
+
+    services = (importlib.import_module(f"kfc_{name}.service").create(home) for name in names)
+    return [pinning(service, home.cache) if service.name in _USE_TREES else service for service in services]
+
+
+@contextlib.asynccontextmanager
+async def owning(session: "Session", job_id: str) -> AsyncIterator[None]:
+    """Be the one process that works on an embedded job. With a server, its workers share jobs instead."""
+    async with contextlib.AsyncExitStack() as stack:
+        if session.embedded:
+            try:
+                # Listings take the lock for a moment, to see whether it is free.
+                async with asyncio.timeout(_OWNER_WAIT_SECONDS):
+                    await stack.enter_async_context(locked(session.owner_lock(job_id)))
+            except TimeoutError:
+                raise BadInput(
+                    f"another kfcctl is working on job {job_id}; `kfcctl watch {job_id}` follows it"
+                ) from None
+        yield
+
+
+async def work_on(session: "Session", job_id: str) -> None:
+    """Run all services for one owned job, until cancelled."""
+    from kfc.upkeep import reserves
+    from kfc_bus.host import hosting
+    from kfc_runtime import telemetry
+
+    log_file = session.home.state / "service-logs" / f"{job_id}.jsonl"
+    log_file.parent.mkdir(exist_ok=True)
+    # It stays open until the process ends, as loggers keep writing to it.
+    telemetry.configure("kfcctl", open_for_logging(log_file))
+    job = await session.current(job_id)
+    async with (
+        reserves.keeping(session.home, job_id, job.spec.source),
+        hosting(session.bus, create_services(session.home), job=job) as host,
+    ):
+        await host.until_broken()

@@ -1,0 +1,1 @@
+"""Reading text that others wrote: encodings, diffs and C."""

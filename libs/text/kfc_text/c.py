@@ -1,0 +1,50 @@
+"""C without its comments, literals and dead branches. Every line keeps its number."""
+
+import re
+
+# Stands for a line break that does not end a directive: one after a backslash, or in a comment.
+SOFT_BREAK = "\r"
+
+_COMMENT_OR_LITERAL = re.compile(
+    r"""(/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|//[^\n]*|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]|\\.){1,8}')"""
+)
+_CONDITIONAL = re.compile(r"#[ \t]*(if|el|endif)([^\n]*)")
+_NEVER = re.compile(r"\s+0\s*")
+
+
+def without_comments(source: str) -> str:
+    """Literals and dead branches go too. The result has soft breaks."""
+    parts = _COMMENT_OR_LITERAL.split(source.replace("\\\n", SOFT_BREAK))
+    parts[1::2] = [SOFT_BREAK * breaks(part) if "\n" in part or SOFT_BREAK in part else " " for part in parts[1::2]]
+    return _without_dead_branches("".join(parts))
+
+
+def breaks(text: str) -> int:
+    return text.count("\n") + text.count(SOFT_BREAK)
+
+
+def _without_dead_branches(text: str) -> str:
+    """All branches of a conditional are kept, except `#if 0` and a second one that would upset the braces."""
+    dead: list[tuple[int, int]] = []
+    # For each open conditional: where its branch began, whether that is `#if 0`, and whether one was kept before.
+    branches: list[tuple[int, bool, bool]] = []
+    for match in _CONDITIONAL.finditer(text):
+        if match[1] == "if":
+            branches.append((match.end(), bool(_NEVER.fullmatch(match[2])), False))
+        elif branches:
+            start, never, follows_kept = branches.pop()
+            if never or (follows_kept and _unbalanced(text, start, match.start())):
+                while dead and dead[-1][0] >= start:
+                    dead.pop()
+                dead.append((start, match.start()))
+            if match[1] == "el":
+                branches.append((match.end(), False, follows_kept or not never))
+    parts, done = [], 0
+    for start, end in dead:
+        parts += [text[done:start], "\n" * breaks(text[start:end])]
+        done = end
+    return "".join([*parts, text[done:]]) if dead else text
+
+
+def _unbalanced(text: str, start: int, end: int) -> bool:
+    return any(text.count(left, start, end) != text.count(right, start, end) for left, right in ("{}", "()"))
