@@ -16,8 +16,7 @@ from kfc_crash.parser import parse
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.project import ProjectTarget
-from kfc_schemas.spec import KernelTarget, Reporter, Validate
+from kfc_schemas.spec import Reporter, Validate
 from kfc_schemas.values import Source
 from kfc_scraper.syzbot_mail import reporter_in
 from kfc_text.showing import readable
@@ -30,8 +29,7 @@ from kfc_workspace.scan import Change, render
 from kfc_workspace.trees import Tree
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
 
-NOBODY = ("KFC", "kfc@example.invalid")
-
+_NOBODY = ("KFC", "kfc@example.invalid")
 _ADDRESS = re.compile(r"[!-~]+@[!-~]+")
 _PUBLIC_URL = re.compile(r"(?:https?|git)://[!-~]+")
 _TESTS_NAMED = 10
@@ -45,12 +43,12 @@ class MailSettings(Settings):
 @dataclass(frozen=True)
 class Draft:
     mail: Mail
-    omissions: tuple[str, ...]
-    """What the sender should know was left out."""
+    cautions: tuple[str, ...]
+    """For the sender: doubts about the patch, and what was left out."""
 
 
 async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs: Blobs, scratch: Path) -> Draft:
-    settings, is_kernel = MailSettings.load(), isinstance(job.spec.target, KernelTarget)
+    settings, is_kernel = MailSettings.load(), job.spec.target.kind == "kernel"
     past = Past(tree.history, scratch / "past") if tree.history else None
     changes, is_on_commit = await _changes(tree, patch, past, scratch)
     base = tree.history.commit if tree.history and is_on_commit else None
@@ -65,7 +63,8 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     if is_kernel and not (is_own and written.subject):
         path = changes[0].path
         subject = message.prefixed(subject, await past.recent_subjects(path) if past else [], path)
-    reporter = job.spec.reporter or await _reporter_in_report(job, blobs)
+    report = job.spec.target.report
+    reporter = job.spec.reporter or (reporter_in(await blobs.get(report)) if report else Reporter())
     fixes, omissions = await _fixes(written, past)
     people = await _recipients(tree, changes, scratch)
     if people.problem and is_kernel:
@@ -100,7 +99,9 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
         diff=diff,
         base_commit=base,
     )
-    return Draft(mail, tuple(omissions))
+    if mail.author == _NOBODY:
+        omissions.append("No author: set git's user.name and user.email, or KFC_MAIL_FROM.")
+    return Draft(mail, (*notes.warnings(chosen), *omissions))
 
 
 async def _changes(tree: Tree, patch: bytes, past: Past | None, scratch: Path) -> tuple[list[Change], bool]:
@@ -137,22 +138,15 @@ async def _recipients(tree: Tree, changes: list[Change], scratch: Path) -> Recip
 
 
 async def _failure(job: Job, explanation: str, blobs: Blobs) -> str:
-    target = job.spec.target
-    if isinstance(target, ProjectTarget):
+    if job.spec.target.kind == "project":
         failed = [name for name, standing in job.project_baseline.targets.items() if standing == "failed"]
         names = "\n".join(f"  {single_line(name)}" for name in failed[:_TESTS_NAMED])
         return f"These tests fail without the change:\n\n{names}" if names else ""
-    blob = job.kernel_baseline.report or target.report
+    blob = job.kernel_baseline.report or job.spec.target.report
     report = next(iter(parse(await blobs.get(blob))), None) if blob else None
     if "call trace:" in explanation.lower() or not (report or job.title):
         return ""
     return f"The crash, trimmed:\n\n{message.backtrace(report) if report else '  ' + single_line(job.title or '')}"
-
-
-async def _reporter_in_report(job: Job, blobs: Blobs) -> Reporter:
-    target = job.spec.target
-    report = target.report if isinstance(target, KernelTarget) else None
-    return reporter_in(await blobs.get(report)) if report else Reporter()
 
 
 def _reporter_tags(reporter: Reporter, own: tuple[str, ...]) -> list[str]:
@@ -168,7 +162,7 @@ async def _author(of_patch: str, settings: MailSettings, source: Source) -> Pers
         for key in ("name", "email")
     ]
     people = (parseaddr(of_patch), parseaddr(settings.mail_from), (name, address))
-    return next((person for person in people if _ADDRESS.fullmatch(person[1])), NOBODY)
+    return next((person for person in people if _ADDRESS.fullmatch(person[1])), _NOBODY)
 
 
 async def _public_url(source: Source) -> str:

@@ -32,7 +32,7 @@ def warnings(chosen: Submission) -> Iterator[str]:
 
 def model_of(job: Job) -> str | None:
     task = job.spec.task
-    if not isinstance(task, Repair) or task.driver not in ("model", "codex"):
+    if not isinstance(task, Repair) or not task.traits.uses_model:
         return None
     name = task.model or (job.endpoint and job.endpoint.model)
     return single_line(name) if name else None
@@ -44,8 +44,10 @@ def disclosure(job: Job, chosen: Submission) -> str:
         return f"This patch was supplied to {tool}, which tested it and put this mail together."
     if chosen.patch.attempt == KNOWN_FIX_ATTEMPT:
         return f"This patch is an earlier fix that {tool} found and carried over to this tree."
-    writers = {"external": "an outside agent or a person", "replay": "a recorded model, replayed"}
-    writer = writers.get(task.driver) or " ".join(filter(None, ["a language model", model_of(job)]))
+    if task.traits.uses_model:
+        writer = " ".join(filter(None, ["a language model", model_of(job)]))
+    else:
+        writer = "a recorded model, replayed" if task.traits.is_recorded else "an outside agent or a person"
     review = chosen.review and not chosen.review.problem and not chosen.objections
     reviewed = " A model's review in a fresh context found no objection." if review else ""
     return f"This patch and its description were generated with {tool}, by {writer}.{reviewed}"

@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 
-from kfcctl.render.terminal import plain
+from kfc_text.showing import plain
 
 WIDTH = 75
 
