@@ -2,8 +2,8 @@
 
 import hashlib
 
+from kfc_memory.service import LESSON_CHARS
 from kfc_memory.situation import situation_of
-from kfc_memory.worker import LESSON_CHARS
 from kfc_schemas.bench import RealFix
 from kfc_schemas.events import LessonLearned, PatchGraded
 from kfc_schemas.job import Job

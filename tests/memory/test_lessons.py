@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from kfc_memory.reflection import read_reply
 from kfc_memory.secrecy import may_know_the_answer, too_late
+from kfc_memory.service import handle
 from kfc_memory.situation import situation_of
-from kfc_memory.worker import MemoryWorker
 from kfc_runtime.home import Home
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Record
@@ -24,7 +24,7 @@ HASH = "0123abcd4567" + "e" * 28
 
 
 async def learn(world):
-    return await MemoryWorker(Home.from_settings()).handle(ev.LessonRequested(), world.settle().log.work())
+    return await handle(Home.from_settings(), ev.LessonRequested(), world.settle().log.work())
 
 
 def texts(learned):
@@ -41,6 +41,13 @@ async def test_without_a_model_the_log_gives_the_fix_the_mistake_and_the_calls()
         "tools": "These calls led to the fix: bash(grep) > bash(write) > submit",
     }
     assert (learned.notes, learned.lessons[0].situation.topic) == ((), "KASAN: use-after-free")
+
+
+async def test_a_lesson_names_a_deleted_file_and_no_line_that_looks_like_a_name():
+    deletion = "--- a/fs/old.c\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"
+    look_alike = DIFF.replace("+b\n", "+++ b/fs/text.c\n")
+    learned = await learn(World(trying(f"fixed{look_alike}{deletion}"), driver="external"))
+    assert texts(learned)["experience"] == 'The fix was "foo: mend it" in fs/foo.c, fs/old.c. It was broken.'
 
 
 @pytest.mark.parametrize(

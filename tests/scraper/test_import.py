@@ -103,6 +103,13 @@ def test_patches_of_a_series_that_quote_their_own_crashes_stay_apart():
     assert found == {title("one"): ["one"], title("two"): ["two"]}
 
 
+def test_a_patch_that_a_mail_program_has_changed_keeps_its_lines_and_its_files():
+    diff = "--- a/old.c    2024-03-01\n+++ /dev/null\n@@ -1 +0,0 @@\n--- x\n"
+    diff += "--- a/b.c\n+++ b/b.c\n@@ -1,2 +1,2 @@\n-a\n+b\n"
+    (case,) = cases(samples.mail("1@x", "[PATCH] one", f"{report()}\n---\n{diff}\n-- \n2.43.0\n"))
+    assert (case.fixes[0].diff, case.fixes[0].files) == (f"{diff} \n", ("old.c", "b.c"))
+
+
 def test_encoded_mail():
     body = base64.encodebytes(f"Voilà\n\n{report()}".encode("latin-1")).decode()
     head = "From: =?utf-8?q?Ren=C3=A9?= <r@example.org>\nContent-Type: text/plain; charset=iso-8859-1\n"

@@ -12,8 +12,8 @@ from kfc_bus.connection import connect
 from kfc_bus.service import Outlet
 from kfc_schemas.address import SUBMISSION
 from kfc_schemas.errors import BadInput
+from kfc_scraper.service import Watcher
 from kfc_scraper.settings import ScraperSettings
-from kfc_scraper.watching import Watcher
 from kfc_scraper.web import SourceError, Web
 from tests.crash.logs import injection
 from tests.scraper import samples

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -116,7 +116,10 @@ async def _fetch(file: Path, web: Web, options: Options, supplies: Supplies) -> 
 
 
 async def _inputs(record: _Record, web: Web, options: Options, supplies: Supplies) -> tuple[_Crash, KernelFiles]:
-    crashes = {_reproduction(crash): crash for crash in _runnable(record, options)}
+    crashes = {
+        replace(reproduction.listed(crash), repro_link=crash.c_reproducer or crash.syz_reproducer): crash
+        for crash in _runnable(record, options)
+    }
     chosen, config = await reproduction.first_for_x86(web, list(crashes))
     crash = crashes[chosen]
     syz = None if crash.c_reproducer else await _syz_programs(options.syz_execprog or "", crash, supplies)
@@ -150,17 +153,6 @@ def _runnable(record: _Record, options: Options) -> list[_Crash]:
     if not (usable := [crash for crash in whole if crash.c_reproducer or options.syz_execprog]):
         raise BadInput("it has only a syz reproducer, which needs --syz-execprog")
     return sorted(usable, key=lambda crash: not crash.c_reproducer)
-
-
-def _reproduction(crash: _Crash) -> reproduction.Reproduction:
-    return reproduction.Reproduction(
-        repository=repository_of(crash.kernel_source_git),
-        commit=crash.kernel_source_commit,
-        config_link=crash.kernel_config,
-        repro_link=crash.c_reproducer or crash.syz_reproducer,
-        report_link=crash.crash_report_link,
-        architecture=crash.architecture,
-    )
 
 
 async def _syz_programs(pattern: str, crash: _Crash, supplies: Supplies) -> SyzPrograms:

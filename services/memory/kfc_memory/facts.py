@@ -11,12 +11,12 @@ from kfc_schemas.events import JobFinished, ToolResult
 from kfc_schemas.job import Attempt, Job, Submission
 from kfc_schemas.lessons import LessonKind
 from kfc_schemas.values import Blob, Call, Verdict
+from kfc_text.diffs import changed_files
 from kfc_text.showing import one_line
 
 Texts = dict[LessonKind, str]
 Diffs = Mapping[Blob, str]
 
-_FILE = re.compile(r"^\+\+\+ \"?b/([^\t\n\"]+)", re.M)
 _FUNCTION = re.compile(r"^@@ [^@\n]+ @@ [^(\n]*?(\w+)\s*\(", re.M)
 _PROGRAM = re.compile(r"\s*(?:cd \S+\s*(?:&&|;)\s*)?((?:git )?[\w.-]{1,24})(?:\s|$)")
 _SHOWN = 3
@@ -54,7 +54,7 @@ def _experience(job: Job, end: JobFinished, fix: Submission | None, diffs: Diffs
 
 
 def _patch(submission: Submission, diffs: Diffs) -> str:
-    files = ", ".join(_FILE.findall(diffs[submission.patch.diff])[:_SHOWN])
+    files = ", ".join(changed_files(diffs[submission.patch.diff])[:_SHOWN])
     subject = f'"{one_line(submission.patch.subject, 80)}"' if submission.patch.subject else "a patch"
     return f"{subject} in {files}" if files else subject
 

@@ -6,16 +6,11 @@ from datetime import UTC, datetime
 import msgspec
 
 from kfc_memory.situation import blamed_function
-from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.job import Job
-from kfc_schemas.spec import Cutoff, KernelTarget
+from kfc_schemas.spec import Cutoff
 
 _SHORTEST_HASH = 7
 _HASH = re.compile(rf"[0-9a-f]{{{_SHORTEST_HASH},}}")
-
-
-def has_cutoff(job: Job) -> bool:
-    return job.spec.cutoff != Cutoff()
 
 
 def too_late(learned_at: float, cutoff: Cutoff) -> bool:
@@ -37,15 +32,13 @@ def may_know_the_answer(teacher: Job, job: Job) -> bool:
 
 def _marks_of_bug(job: Job) -> set[object]:
     """One bug goes by several titles, which mostly blame one function."""
-    titles = {job.title, job.spec.title}
-    if job.baseline and isinstance(evidence := job.baseline.evidence, KernelBaseline):
-        titles |= {evidence.reported_title, *evidence.alt_titles}
-    marks: set[object] = {blamed_function(title) or title for title in titles if title}
-    target = job.spec.target
-    if isinstance(target, KernelTarget):
-        marks |= {target.repro, target.report}
-    else:
+    target, titles = job.spec.target, {job.title, job.spec.title}
+    marks: set[object] = {target.repro, target.report}
+    if target.kind == "project":
         marks |= {job.spec.source.tree_id or job.spec.source, *target.test_ids}
+    elif job.baseline:
+        titles |= {job.kernel_baseline.reported_title, *job.kernel_baseline.alt_titles}
+    marks |= {blamed_function(title) or title for title in titles if title}
     return marks - {None}
 
 

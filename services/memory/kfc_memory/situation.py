@@ -5,7 +5,6 @@ from posixpath import dirname
 
 from kfc_schemas.job import Job
 from kfc_schemas.lessons import Situation
-from kfc_schemas.spec import KernelTarget
 from kfc_text.showing import one_line
 
 _SUSPECTS = 5
@@ -19,7 +18,7 @@ _ERROR = re.compile(
 def situation_of(job: Job) -> Situation:
     title = one_line(job.title or "", 160)
     detail = job.baseline.detail if job.baseline else ""
-    if isinstance(job.spec.target, KernelTarget):
+    if job.spec.target.kind == "kernel":
         # Since Linux 6.3, KASAN says `slab-use-after-free` for what it called `use-after-free`.
         topic = _PLACE.sub("", title).replace("slab-use-after-free", "use-after-free") or "crash"
         return Situation(target="kernel", topic=topic, title=title or topic, keywords=_kept(_places(title, detail)))

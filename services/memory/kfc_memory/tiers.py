@@ -14,7 +14,7 @@ from kfc_runtime.home import Home
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.lessons import Lesson
-from kfc_schemas.spec import KernelTarget, Repair
+from kfc_schemas.spec import Repair
 from kfc_schemas.values import Verdict
 
 RULES_VERSION = 1
@@ -127,8 +127,8 @@ def apply(memory: Memory, record: Record) -> None:
     memory.now = max(memory.now, record.at)
     match event := record.event:
         # Recorded replies are the same whatever the prompt says, so a replay tests no lesson.
-        case ev.CrashSubmitted(task=Repair() as task) if task.aids.memory and task.driver != "replay":
-            memory.trials[record.job] = Trial("kernel" if isinstance(event.target, KernelTarget) else "project")
+        case ev.CrashSubmitted(task=Repair() as task) if task.aids.memory and not task.traits.is_recorded:
+            memory.trials[record.job] = Trial(event.target.kind)
             if len(memory.trials) > OPEN_TRIALS:
                 del memory.trials[next(iter(memory.trials))]
         case ev.MemoryRecalled() if trial := memory.trials.get(record.job):

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from kfc_history.cases import Fix
 from kfc_planner.hunks import Misfit, patched
+from kfc_text.diffs import NO_FILE
 from kfc_workspace.diffs import PatchDoesNotApply, changes
 from kfc_workspace.git import Answer, clean_environment, git
 from kfc_workspace.threads import in_thread
@@ -17,26 +17,13 @@ from kfc_workspace.workspace import DiffTooLarge, Workspace
 _HASH = re.compile(r"[0-9a-fA-F]{7,64}")
 _NOT_BUILT = ("Documentation/", "tools/", "MAINTAINERS")
 """These parts of a fix do nothing for the crash, and are the likeliest not to fit."""
-_NO_FILE = "/dev/null"
 
 
-@dataclass(frozen=True)
-class Ported:
-    diff: bytes
+async def backport(series: Sequence[Fix], tree: Tree, scratch: Path) -> bytes:
+    """The diff, which is empty if the tree has the fix. Raises `Misfit` for a fix that cannot be carried over.
 
-
-@dataclass(frozen=True)
-class Present:
-    """The tree has the fix."""
-
-
-@dataclass(frozen=True)
-class Unusable:
-    reason: str
-
-
-async def backport(series: Sequence[Fix], tree: Tree, scratch: Path) -> Ported | Present | Unusable:
-    """The files decide whether the tree has a fix, as a commit may have been reverted. Git decides if they cannot."""
+    The files decide whether the tree has a fix, as a commit may have been reverted. Git decides if they cannot.
+    """
     workspace = Workspace(tree, scratch / "workspace")
     for fix in series:
         try:
@@ -44,12 +31,11 @@ async def backport(series: Sequence[Fix], tree: Tree, scratch: Path) -> Ported |
         except (Misfit, PatchDoesNotApply) as refusal:
             merged = await _ask_git(fix, tree, scratch, "merge-base", "--is-ancestor", fix.commit, "HEAD")
             if not (merged and merged.ok):
-                return Unusable(str(refusal))
+                raise Misfit(str(refusal)) from None
     try:
-        ported = await workspace.diff()
+        return await workspace.diff()
     except DiffTooLarge as excess:
-        return Unusable(str(excess))
-    return Ported(ported) if ported else Present()
+        raise Misfit(str(excess)) from None
 
 
 async def _diff_of(fix: Fix, tree: Tree, scratch: Path) -> bytes:
@@ -82,12 +68,12 @@ def _fitted(diff: bytes, workspace: Workspace) -> dict[str, str] | None:
     files = [file for file in changes(diff) if not file.path.startswith(_NOT_BUILT)]
     if not files:
         raise Misfit("its diff changes no kernel source")
-    if any(not file or file.target_file == _NO_FILE or file.is_rename for file in files):
+    if any(not file or file.target_file == NO_FILE or file.is_rename for file in files):
         return None
     texts: dict[str, str] = {}
     for file in files:
         old = texts.get(file.path) or _read(workspace, file.path)
-        if old is None and file.source_file != _NO_FILE:
+        if old is None and file.source_file != NO_FILE:
             raise Misfit(f"this tree has no {file.path}")
         try:
             texts[file.path] = patched(old or "", file)

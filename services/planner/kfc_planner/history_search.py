@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from pydantic import BaseModel, Field
 
-from kfc_history.search import Found, Match, search
+from kfc_history.search import Match, search
 from kfc_history.signatures import Query
 from kfc_history.store import Store
 from kfc_planner.accounts import account
@@ -29,13 +29,10 @@ class HistorySearch:
         limit: int = Field(default=4, ge=1, le=10, description="The fewer the cases, the more is shown of each.")
 
     async def __call__(self, args: Args) -> str:
-        found = await asyncio.to_thread(self._search, args)
+        found = await asyncio.to_thread(lambda: search(self.store, Query.of_text(args.query), args.limit, self.cutoff))
         matches = [match for match in found.matches if match.score >= _WEAKEST]
         shown = [_shown(match, _ACCOUNTS_CHARS // len(matches)) for match in matches]
         return "\n\n".join([*(shown or ["No past case matches."]), *(f"[{note}]" for note in found.notes)])
-
-    def _search(self, args: Args) -> Found:
-        return search(self.store, Query.of_text(args.query), args.limit, self.cutoff)
 
 
 def _shown(match: Match, chars: int) -> str:

@@ -7,7 +7,8 @@ from kfc_bus.service import Blobs
 from kfc_history.cases import Case, Fix
 from kfc_history.search import Match
 from kfc_planner.accounts import body_of, name_of
-from kfc_planner.backport import Ported, Present, Unusable, backport
+from kfc_planner.backport import backport
+from kfc_planner.hunks import Misfit
 from kfc_schemas.events import KnownFixesFound
 from kfc_schemas.plans import KnownFix
 from kfc_schemas.values import Blob
@@ -30,17 +31,18 @@ async def find(leads: Sequence[Match], tree: Tree, scratch: Path, blobs: Blobs) 
     for case, series in ((match.case, series) for match in leads for series in list(_ways(match.case))[:_MAX_PER_CASE]):
         if len(fixes) == MAX_FIXES:
             break
-        async with entered_in_thread(scratch_folder(scratch)) as folder:
-            outcome = await backport(series, tree, folder)
         named = f"{' and '.join(map(name_of, series))}, the fix of the similar case {case.id}"
-        match outcome:
-            case Ported(diff):
-                blob = await blobs.put(diff)
-                fixes.setdefault(blob, _known_fix(case, series, blob))
-            case Present():
-                present.append(f"this tree already has {named}")
-            case Unusable(reason):
-                unusable.append(f"cannot try {named}: {reason}")
+        try:
+            async with entered_in_thread(scratch_folder(scratch)) as folder:
+                diff = await backport(series, tree, folder)
+        except Misfit as misfit:
+            unusable.append(f"cannot try {named}: {misfit}")
+            continue
+        if diff:
+            blob = await blobs.put(diff)
+            fixes.setdefault(blob, _known_fix(case, series, blob))
+        else:
+            present.append(f"this tree already has {named}")
     notes = tuple(map(one_line, [*present, *unusable][:_MAX_NOTES]))
     return KnownFixesFound(fixes=tuple(fixes.values()), notes=notes)
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,7 +12,7 @@ from kfc_crash.report import Suspect
 from kfc_history.search import Match
 from kfc_llm.client import ModelClient
 from kfc_llm.prompts import Prompt, question
-from kfc_llm.replies import Refused
+from kfc_llm.replies import Refused, objects_in
 from kfc_llm.settings import ModelSettings
 from kfc_planner import suspects
 from kfc_planner.accounts import account
@@ -26,6 +25,7 @@ from kfc_text.showing import clip, one_line
 MAX_CASES = 5
 
 _PROMPT = Path(__file__).with_name("plan.md")
+_PARTS = ("hypotheses", "strategy", "steps")
 _MAX_SUSPECTS = 5
 _MAX_LEADS = 6
 _LEAD_CHARS = 600
@@ -60,7 +60,7 @@ def outline(own: Sequence[Suspect], leads: Sequence[Match]) -> PlanReady:
 async def written(plan: PlanReady, crash: str, task: Repair, work: Work) -> PlanReady:
     """Whatever goes wrong with the model, the outline stands."""
     settings = await asyncio.to_thread(ModelSettings.of, task)
-    if not (plan.cases and task.driver == "model" and settings.model):
+    if not (plan.cases and task.traits.asks_model and settings.model):
         return plan
     try:
         client = ModelClient(settings)
@@ -79,8 +79,9 @@ async def written(plan: PlanReady, crash: str, task: Repair, work: Work) -> Plan
 
 
 def with_reply(plan: PlanReady, text: str) -> PlanReady:
-    fields = _object_in(text)
-    hypotheses, strategies, steps = (_leads(fields.get(name), plan) for name in ("hypotheses", "strategy", "steps"))
+    answers = objects_in(text.rpartition("</think>")[2])
+    fields = next((found for found in answers if found.keys() & _PARTS), {})
+    hypotheses, strategies, steps = (_leads(fields.get(name), plan) for name in _PARTS)
     if hypotheses or strategies or steps:
         return replace(plan, hypotheses=hypotheses, strategy=next(iter(strategies), None), steps=steps)
     if fields.get("hypotheses") == []:
@@ -99,20 +100,6 @@ def _request(plan: PlanReady, crash: str) -> Prompt:
         ],
     }
     return question(_PROMPT.read_text(encoding="utf-8").strip(), json.dumps(evidence, indent=1))
-
-
-def _object_in(text: str) -> dict[str, Any]:
-    """Models put prose, reasoning or a fence around what they were asked for."""
-    text = text.rpartition("</think>")[2]
-    starts = [at for at, letter in enumerate(text) if letter == "{"]
-    for start in starts[:100]:
-        try:
-            found: dict[str, Any] = json.JSONDecoder(strict=False).raw_decode(text, start)[0]
-        except (ValueError, RecursionError):
-            continue
-        if found.keys() & {"hypotheses", "strategy", "steps"}:
-            return found
-    return {}
 
 
 def _leads(value: object, plan: PlanReady) -> tuple[Lead, ...]:

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 
+from pydantic import AnyHttpUrl
+
 from kfc_bus.service import Service, Work, Worker
 from kfc_bus.tools import Tool, run_tool, specs_of
 from kfc_crash.decoding import decode
@@ -14,9 +16,9 @@ from kfc_history.signatures import Query
 from kfc_history.store import Store, existing_store
 from kfc_planner import known_fixes, plan
 from kfc_planner.history_search import HistorySearch
-from kfc_planner.settings import PlannerSettings
 from kfc_planner.web_search import WebSearch
 from kfc_runtime.home import Home
+from kfc_runtime.settings import Settings
 from kfc_schemas import events as ev
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import InfrastructureError
@@ -27,6 +29,11 @@ _CONCURRENCY = 4
 _MAX_LEADS = 10
 _LOOKUP_SECONDS = 30
 """For finding the files of frames that name none. The plan can do without them."""
+
+
+class PlannerSettings(Settings):
+    searxng_url: AnyHttpUrl | None = None
+    """A SearXNG server. Without one there is no `web_search`."""
 
 
 def create(home: Home) -> Service:
@@ -83,7 +90,7 @@ class Planner:
     async def _plan(self, store: Store, task: Repair, work: Work) -> ev.PlanReady:
         crash = await _crash_of(work)
         reports, found = await _similar(store, crash, work)
-        if found and reports and task.driver != "history":
+        if found and reports and task.traits.makes_attempts:
             tree = await self._trees.open(work.job.spec.source, work.blobs)
             with contextlib.suppress(TimeoutError):
                 lookup = asyncio.to_thread(SourceFolder(tree.path).resolve, reports)

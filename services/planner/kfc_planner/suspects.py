@@ -1,12 +1,12 @@
 """Where to look: the report's own suspects, joined by the files that the fixes of similar crashes changed."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kfc_crash.report import Suspect
 from kfc_history.cases import Case
 from kfc_history.search import Match
+from kfc_text.diffs import changed_files
 
 _HISTORY_WEIGHT = 1.0
 """A perfect match whose fix changed one file counts as much as all of the report's suspects."""
@@ -27,21 +27,14 @@ def rank(own: Iterable[Suspect], leads: Iterable[Match]) -> list[Suspicion]:
         place = suspect.file or suspect.function
         reason = ", ".join(filter(None, (suspect.file and suspect.function, suspect.reason)))
         found.setdefault(place, Suspicion(place, suspect.score, reason))
-    votes = defaultdict(list)
     for match in leads:
         files = fixed_files(match.case)
         for file in files:
-            votes[file].append((match.score**2 / len(files), match.case.id))
-    for file, cast in votes.items():
-        suspicion = found.setdefault(file, Suspicion(file, reason="not among the report's suspects"))
-        suspicion.score += _HISTORY_WEIGHT * sum(weight for weight, _ in cast)
-        suspicion.cases = [case for _, case in cast]
+            suspicion = found.setdefault(file, Suspicion(file, reason="not among the report's suspects"))
+            suspicion.score += _HISTORY_WEIGHT * match.score**2 / len(files)
+            suspicion.cases.append(match.case.id)
     return sorted(found.values(), key=lambda suspicion: -suspicion.score)
 
 
 def fixed_files(case: Case) -> list[str]:
-    return list(dict.fromkeys(file for fix in case.fixes for file in fix.files or _files_in(fix.diff)))
-
-
-def _files_in(diff: str) -> list[str]:
-    return [line[6:].partition("\t")[0].strip() for line in diff.split("\n") if line.startswith("+++ b/")]
+    return list(dict.fromkeys(file for fix in case.fixes for file in fix.files or changed_files(fix.diff)))

@@ -3,8 +3,7 @@
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Iterator
 from itertools import takewhile
 from pathlib import Path
 
@@ -54,8 +53,7 @@ def read_log(lines: Iterable[str], on_problem: OnProblem) -> Iterator[Case | Non
             )
 
 
-@contextmanager
-def log_of(repository: Path) -> Iterator[Iterator[str]]:
+def log_of(repository: Path) -> Generator[str, None, None]:
     """Git picks the likely commits, so that it need not make a diff of each of a million others."""
     choice = ("--no-merges", "--min-parents=1", "--extended-regexp", f"--grep={CRASH_HINT}")
     argv = [require_program("git"), *READ_ONLY, "log", *_LAYOUT, *choice, "HEAD", "--"]
@@ -65,16 +63,12 @@ def log_of(repository: Path) -> Iterator[Iterator[str]]:
         tempfile.TemporaryFile() as errors,
         subprocess.Popen(argv, cwd=repository, env=env, stdout=subprocess.PIPE, stderr=errors) as git,
     ):
-
-        def lines() -> Iterator[str]:
-            assert git.stdout
+        assert git.stdout
+        try:
             yield from (readable(line).removesuffix("\n") for line in git.stdout)
             if git.wait():
                 errors.seek(0)
                 raise BadInput(Answer(False, b"", readable(errors.read())).reason)
-
-        try:
-            yield lines()
         finally:
             git.kill()
 

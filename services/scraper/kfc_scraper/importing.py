@@ -5,7 +5,7 @@ import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import IO
@@ -28,7 +28,7 @@ def read_cases(path: Path, on_problem: OnProblem) -> Iterator[Case | None]:
     """None stands for a commit or mailbox that holds no crash. `-` is standard input."""
     try:
         if str(path) != "-" and path.is_dir():
-            with gitlog.log_of(path) as lines:
+            with closing(gitlog.log_of(path)) as lines:
                 yield from gitlog.read_log(lines, on_problem)
         else:
             with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:

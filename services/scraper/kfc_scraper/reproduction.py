@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from kfc_schemas.errors import BadInput
 from kfc_scraper.links import MAINLINE, repository_of
 from kfc_scraper.settings import PUBLIC
-from kfc_scraper.syzbot import Bug
+from kfc_scraper.syzbot import Bug, Crash
 from kfc_scraper.syzbot_mail import Announcement, is_x86
 from kfc_scraper.web import GIT_REFS, ChangedFormat, Web
 
@@ -45,21 +45,22 @@ class Reproduction:
     console_link: str = ""
 
 
+def listed(crash: Crash, title: str = "") -> Reproduction:
+    return Reproduction(
+        title=title,
+        repository=repository_of(crash.kernel_source_git),
+        commit=crash.kernel_source_commit,
+        config_link=crash.kernel_config,
+        repro_link=crash.c_reproducer,
+        report_link=crash.crash_report_link,
+        architecture=crash.architecture,
+    )
+
+
 def reproductions(bug: Bug) -> list[Reproduction]:
     """Those with a C reproducer first."""
-    return [
-        Reproduction(
-            title=bug.title,
-            repository=repository_of(crash.kernel_source_git),
-            commit=crash.kernel_source_commit,
-            config_link=crash.kernel_config,
-            repro_link=crash.c_reproducer,
-            report_link=crash.crash_report_link,
-            architecture=crash.architecture,
-        )
-        for crash in sorted(bug.crashes, key=lambda crash: not crash.c_reproducer)
-        if crash.kernel_config and crash.kernel_source_commit
-    ]
+    crashes = sorted(bug.crashes, key=lambda crash: not crash.c_reproducer)
+    return [listed(crash, bug.title) for crash in crashes if crash.kernel_config and crash.kernel_source_commit]
 
 
 def announced(mail: Announcement) -> Reproduction:

@@ -5,7 +5,7 @@ import html
 import re
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -16,11 +16,10 @@ from kfc_scraper.texts import iso_date
 from kfc_scraper.web import ChangedFormat, Web
 
 _Link = Annotated[str, AfterValidator(html.unescape)]
+_T = TypeVar("_T")
+_Slice = Annotated[list[_T], BeforeValidator(lambda value: [] if value is None else value)]
+"""Go writes an empty one as null."""
 _BUG_KEY = re.compile(r"/bug\?(?:[^#]*&)?((?:extid|id)=[\w-]+)")
-
-
-def _go_slice(value: Any) -> Any:
-    return [] if value is None else value
 
 
 class _Json(BaseModel):
@@ -53,21 +52,21 @@ class Bug(_Json):
     title: str
     first_crash: str | None = None
     fix_time: str | None = None
-    fix_commits: Annotated[list[Commit], BeforeValidator(_go_slice)] = []
+    fix_commits: _Slice[Commit] = []
     cause_commit: Commit | None = None
-    discussions: Annotated[list[_Link], BeforeValidator(_go_slice)] = []
-    crashes: Annotated[list[Crash], BeforeValidator(_go_slice)] = []
+    discussions: _Slice[_Link] = []
+    crashes: _Slice[Crash] = []
 
 
 class Listed(_Json):
     title: str
     link: _Link
-    fix_commits: Annotated[list[Commit], BeforeValidator(_go_slice)] = []
+    fix_commits: _Slice[Commit] = []
 
 
 class _List(_Json):
     version: Literal[1]
-    bugs: Annotated[list[Listed], BeforeValidator(_go_slice)] = Field(alias="Bugs")
+    bugs: _Slice[Listed] = Field(alias="Bugs")
 
 
 def bug_key(link: str) -> str | None:

@@ -52,15 +52,15 @@ class Announcement:
 
 def best_announcement(file: bytes) -> Announcement | None:
     """Of a mail, a thread or a pasted text: the last with a reproducer, else the last; one on x86 if possible."""
-    found = filter(None, map(announcement_in, reversed(_bodies(file))))
+    found = filter(None, (announcement_in(mail.body) for mail in reversed(mails_in(file))))
     return max(found, key=lambda each: (bool(each.link("c reproducer")), is_x86(each.architecture)), default=None)
 
 
 def reporter_in(file: bytes) -> Reporter:
     """The address identifies the bug, so it is kept exactly."""
-    for body in _bodies(file):
-        if address := _ADDRESS.search(body):
-            link = _DASHBOARD.search(body)
+    for mail in mails_in(file):
+        if address := _ADDRESS.search(mail.body):
+            link = _DASHBOARD.search(mail.body)
             return Reporter(address=address[1], url=link[1] if link else "")
     return Reporter()
 
@@ -76,10 +76,6 @@ def mails_in(file: bytes) -> list[Mail]:
     text = decode(file)
     pasted = Mail(id="", ancestors=(), author="", date="", subject="", body=text)
     return list(read_mbox(text.split("\n"), lambda line, problem: None)) or [pasted]
-
-
-def _bodies(file: bytes) -> list[str]:
-    return [mail.body for mail in mails_in(file)]
 
 
 def cause_in(body: str) -> Cause | None:

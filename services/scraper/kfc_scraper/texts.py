@@ -6,6 +6,7 @@ from email.utils import parsedate_to_datetime
 
 from kfc_crash.parser import parse
 from kfc_history.cases import Fix
+from kfc_text.diffs import changed_files, lines_of
 
 CRASH_HINT = (
     r"\+0x[0-9a-f]+/0x|Call [Tt]race|BUG:|BUG at|WARNING:|INFO:|UBSAN:|Oops|Kernel panic|unreferenced object"
@@ -17,8 +18,6 @@ _HINT = re.compile(CRASH_HINT)
 _EXTID = re.compile(r"syzbot\+([0-9a-f]{20})\b")
 _DIFF_START = re.compile(r"^(?:diff --git \S.*|--- \S.*\n\+\+\+ \S.*\n@@ -\d.*)$", re.M)
 _DIFF_HEADER = re.compile(r"diff |Index: |={20}|index |--- \S|\+\+\+ \S|\\|(?:old|new|deleted|similarity|rename|copy) ")
-_HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@")
-_FILES = re.compile(r"^--- (?:[^/\s]+/)?(\S+).*\n\+\+\+ (?:[^/\s]+/)?(\S+)", re.M)
 _SIGNATURE = re.compile(r"^(?:-- ?|_{20,}|-{3,} ?Original Message ?-{3,})$", re.M | re.I)
 _ATTRIBUTION = re.compile(r"^(?:On .{0,200}\n)?.{0,200}\b(?:wrote|writes|said)(?: on .{0,60})?: *\n+(?=>)", re.M)
 _QUOTE = re.compile(r"^ {0,2}>.*\n?", re.M)
@@ -39,26 +38,19 @@ def split_diff(text: str) -> tuple[str, str]:
     start = _DIFF_START.search(text)
     if start is None:
         return text, ""
-    kept: list[str] = []
-    old = new = 0
-    for line in text[start.start() :].split("\n"):
-        if (old > 0 or new > 0) and line[:1] in ("", " ", "+", "-", "\\"):
-            old -= line[:1] not in ("+", "\\")
-            new -= line[:1] not in ("-", "\\")
+    kept = []
+    for line in lines_of(text[start.start() :] + "\n"):
+        if (line.old, line.new) != (None, None) or line.kind == "hunk" or _DIFF_HEADER.match(line.text):
             # Mail programs and editors drop the one space of an empty context line.
-            line = line or " "
-        elif hunk := _HUNK.match(line):
-            old, new = (int(count or 1) for count in hunk.groups())
-        elif not line:
-            continue
-        elif not _DIFF_HEADER.match(line):
+            kept.append(line.text or " ")
+        elif line.text:
             break
-        kept.append(line)
     return text[: start.start()], "\n".join(kept) + "\n"
 
 
 def fix_of(diff: str, *, commit: str = "", subject: str = "", message: str = "", merged: bool | None = None) -> Fix:
-    files = dict.fromkeys(old if new == "/dev/null" else new for old, new in _FILES.findall(diff))
+    # A mail program may have made spaces of the tab before a file's date.
+    files = dict.fromkeys(name.partition(" ")[0] for name in changed_files(diff))
     return Fix(commit=commit, subject=subject, message=message.strip(), diff=diff, files=tuple(files), merged=merged)
 
 

@@ -5,10 +5,11 @@ import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self, TypeVar, cast
 from urllib.parse import urljoin
 
 import httpx
+import tenacity
 from pydantic import BaseModel, ValidationError
 
 from kfc_crash.decoding import decode
@@ -18,6 +19,7 @@ from kfc_runtime.proxies import Proxy, proxy_for, route_to
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_scraper.records import first_problem
 from kfc_scraper.settings import GOOGLE_MIRROR, PUBLIC, ScraperSettings, Site
+from kfc_text import decoding
 from kfc_text.showing import one_line, readable
 from kfc_workspace.remotes import is_public_linux
 
@@ -59,6 +61,12 @@ class Unreadable(InfrastructureError):
 class ForeignLink(BadInput):
     def __init__(self, url: str) -> None:
         super().__init__(f"{one_line(url, 200)} is not on a configured host; KFC_SCRAPER_HOSTS can add one")
+
+
+class _Setback(Exception):
+    def __init__(self, problem: str, pause: float) -> None:
+        super().__init__(problem)
+        self.pause = pause
 
 
 @dataclass(frozen=True)
@@ -127,7 +135,7 @@ class Web:
     async def json(self, link: str, model: type[Model]) -> Model:
         page = await self.page(link)
         try:
-            return model.model_validate_json(page.body.decode("utf-8-sig", errors="replace"))
+            return model.model_validate_json(decoding.decode(page.body, "replace"))
         except ValidationError as error:
             raise ChangedFormat(page.url, first_problem(error)) from None
 
@@ -142,40 +150,47 @@ class Web:
         return url
 
     async def _patiently(self, url: str, headers: dict[str, str] | None) -> tuple[httpx.Response, bytes]:
-        pace, tries = self._pace(url), 0
-        while True:
-            tries += 1
-            await asyncio.sleep(max(pace.next_at - time.monotonic(), 0))
-            pause = FIRST_PAUSE * 2 ** (tries - 1)
-            try:
-                response, body = await self._once(url, headers)
-            except (httpx.HTTPError, TimeoutError) as error:
-                problem = (one_line(str(error)) or "no answer in time") + route_to(url)
-                if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) and tries > 1:
-                    raise SourceError(f"cannot reach {url}: {problem}") from None
-            else:
-                if (response.status_code != 429 and not response.is_server_error) or _is_challenge(body):
-                    return response, body
-                problem = f"HTTP {response.status_code}{route_to(url)}"
-                if response.status_code == 429:
-                    problem += " (rate limit)"
-                    pace.interval = min(pace.interval * 1.5, max(pace.interval, 60))
-                window = _RATE_WINDOW.search(body)
-                pause = retry_after(response.headers) or max(pause, float(window[1]) if window else 0)
-            finally:
-                pace.next_at = time.monotonic() + pace.interval
-            if tries == TRIES or pause > LONGEST_PAUSE:
-                raise SourceError(f"{url} failed: {problem}; try again in {pause:.0f} s or later")
-            self._progress(f"{url}: {problem}; trying again in {pause:.0f} s")
-            await asyncio.sleep(pause)
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type(_Setback),
+            wait=lambda state: _setback(state).pause,
+            stop=lambda state: state.attempt_number == TRIES or state.upcoming_sleep > LONGEST_PAUSE,
+            before_sleep=lambda state: self._progress(
+                f"{url}: {_setback(state)}; trying again in {state.upcoming_sleep:.0f} s"
+            ),
+            reraise=True,
+        )
 
-    async def _once(self, url: str, headers: dict[str, str] | None) -> tuple[httpx.Response, bytes]:
-        async with asyncio.timeout(REQUEST_SECONDS), self._client(url).stream("GET", url, headers=headers) as response:
-            encoding = response.headers.get("content-encoding", "")
-            try:
-                return response, await read_body(response.aiter_raw(), encoding, MAX_BYTES, url)
-            except BadBody as error:
-                raise Unreadable(str(error)) from None
+        async def attempt() -> tuple[httpx.Response, bytes]:
+            return await self._once(url, headers, retrying.statistics["attempt_number"])
+
+        try:
+            return await retrying(attempt)
+        except _Setback as last:
+            raise SourceError(f"{url} failed: {last}; try again in {last.pause:.0f} s or later") from None
+
+    async def _once(self, url: str, headers: dict[str, str] | None, tries: int) -> tuple[httpx.Response, bytes]:
+        pace, pause = self._pace(url), FIRST_PAUSE * 2 ** (tries - 1)
+        await asyncio.sleep(max(pace.next_at - time.monotonic(), 0))
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS), self._client(url).stream("GET", url, headers=headers) as reply:
+                body = await read_body(reply.aiter_raw(), reply.headers.get("content-encoding", ""), MAX_BYTES, url)
+            if (reply.status_code != 429 and not reply.is_server_error) or _is_challenge(body):
+                return reply, body
+            problem = f"HTTP {reply.status_code}{route_to(url)}"
+            if reply.status_code == 429:
+                problem += " (rate limit)"
+                pace.interval = min(pace.interval * 1.5, max(pace.interval, 60))
+            window = _RATE_WINDOW.search(body)
+            raise _Setback(problem, retry_after(reply.headers) or max(pause, float(window[1]) if window else 0))
+        except BadBody as error:
+            raise Unreadable(str(error)) from None
+        except (httpx.HTTPError, TimeoutError) as error:
+            problem = (one_line(str(error)) or "no answer in time") + route_to(url)
+            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) and tries > 1:
+                raise SourceError(f"cannot reach {url}: {problem}") from None
+            raise _Setback(problem, pause) from None
+        finally:
+            pace.next_at = time.monotonic() + pace.interval
 
     def _client(self, url: str) -> httpx.AsyncClient:
         if (proxy := proxy_for(url)) not in self._clients:
@@ -191,6 +206,10 @@ class Web:
         if interval is None:
             interval = SYZBOT_INTERVAL if url.startswith(self.sites.get("syzbot", PUBLIC["syzbot"])) else OTHER_INTERVAL
         return self._paces.setdefault(httpx.URL(url).netloc, _Pace(interval))
+
+
+def _setback(state: tenacity.RetryCallState) -> _Setback:
+    return cast(_Setback, state.outcome and state.outcome.exception())
 
 
 def _is_challenge(body: bytes) -> bool:
