@@ -36,6 +36,13 @@ class Run(Value, frozen=True, kw_only=True):
         return self.outcome == "clean" and self.exit_status == 0
 
 
+class Measure(Value, frozen=True, kw_only=True):
+    """What a check noted of the unpatched kernel, in a form of its own."""
+
+    check: str
+    data: Blob
+
+
 class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="kind"):
     runs: tuple[Run, ...]
     run_seconds: float
@@ -83,6 +90,7 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     """Zero for a build from the cache."""
     discarded: tuple[str, ...] = ()
     """The kernels that were tried before this one, and why each was given up."""
+    measures: tuple[Measure, ...] = ()
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
     failure_output: ClassVar[None] = None
