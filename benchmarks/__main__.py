@@ -13,22 +13,16 @@ from pathlib import Path
 
 import benchmarks
 from benchmarks import kernels
-from benchmarks.figures import Figure, Unavailable
+from benchmarks.figures import Figure, Unavailable, row
 from benchmarks.kernels.cases import CASES
 
 
-def available() -> dict[str, Callable[[], Iterable[Figure | str]]]:
-    names = (module.name for module in pkgutil.iter_modules(benchmarks.__path__) if not module.name.startswith("_"))
-    modules = {name: importlib.import_module(f"benchmarks.{name}") for name in names}
-    return {name: module.run for name, module in modules.items() if hasattr(module, "run")}
-
-
-def row(figure: Figure | str) -> str:
-    if isinstance(figure, str):
-        return f"  {figure}"
-    value = f"{figure.value:,.0f}" if abs(figure.value) >= 1000 else f"{figure.value:.3g}"
-    target = f"{'met' if figure.meets_target else 'MISSED'}: {figure.target}" if figure.target else ""
-    return f"  {figure.name:<76} {value:>9} {figure.unit:<7} {target}".rstrip()
+def available(asked: list[str]) -> dict[str, Callable[[], Iterable[Figure | str]]]:
+    """Importing every benchmark is slow, so only those that are asked for are, if all of them exist."""
+    names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if not module.name.startswith("_")]
+    modules = {name: importlib.import_module(f"benchmarks.{name}") for name in names if not asked or name in asked}
+    runs = {name: module.run for name, module in modules.items() if hasattr(module, "run")}
+    return runs if runs.keys() >= set(asked) else available([])
 
 
 def parser() -> argparse.ArgumentParser:
@@ -43,7 +37,7 @@ def main(argv: list[str]) -> int:
     """Exits 1 if a benchmark breaks. A missed target is a result, and is printed as one."""
     options = parser().parse_args(argv)
     asked = options.names
-    runs = available() | {"kernels": partial(kernels.run, options.configs, options.cases)}
+    runs = available(asked) | {"kernels": partial(kernels.run, options.configs, options.cases)}
     if unknown := [name for name in asked if name not in runs]:
         print(f"There is no benchmark {unknown[0]}; there are {', '.join(runs)}.", file=sys.stderr)
         return 2

@@ -15,8 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.__main__ import row
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, row
 from tests.faults.storm import weather
 
 JOBS = 200

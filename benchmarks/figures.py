@@ -27,3 +27,11 @@ class Figure:
 
 class Unavailable(Exception):
     """The benchmark needs data that this machine lacks. The message says how to supply it."""
+
+
+def row(figure: Figure | str) -> str:
+    if isinstance(figure, str):
+        return f"  {figure}"
+    value = f"{figure.value:,.0f}" if abs(figure.value) >= 1000 else f"{figure.value:.3g}"
+    target = f"{'met' if figure.meets_target else 'MISSED'}: {figure.target}" if figure.target else ""
+    return f"  {figure.name:<76} {value:>9} {figure.unit:<7} {target}".rstrip()

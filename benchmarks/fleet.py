@@ -10,8 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from benchmarks import fleet_burst, fleet_listing, fleet_scaling
-from benchmarks.__main__ import row
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, row
 
 PARTS = {"scaling": fleet_scaling.measure, "burst": fleet_burst.measure, "listing": fleet_listing.measure}
 

@@ -1,5 +1,6 @@
-"""Having a model compare a job's patch with the real fix."""
+"""Holding a job against the real fix: a model's grade for its patch, and a lesson for the run's later jobs."""
 
+import hashlib
 import json
 import re
 from importlib.resources import files
@@ -9,17 +10,20 @@ from kfc_bus.service import Blobs
 from kfc_llm.client import ModelClient
 from kfc_llm.prompts import Prompt, question
 from kfc_llm.protocols import write_request
-from kfc_llm.replies import Refused
+from kfc_llm.replies import Refused, objects_in
+from kfc_memory.service import LESSON_CHARS
+from kfc_memory.situation import situation_of
 from kfc_runtime import exporters, job_traces
 from kfc_schemas.bench import Grade, RealFix
-from kfc_schemas.events import JobFinished, PatchGraded
+from kfc_schemas.events import JobFinished, LessonLearned, PatchGraded
 from kfc_schemas.job import Job
+from kfc_schemas.lessons import Lesson
 from kfc_schemas.spec import Price
+from kfc_text.diffs import lines_of
 from kfc_text.showing import clip, one_line, readable
 
 _FAILURE_CHARS = 8000
 _DIFF_CHARS = 30_000
-_REPLY_CHARS = 20_000
 _GRADES: dict[str, Grade] = {grade: grade for grade in get_args(Grade)} | {"fully-solved": "solved"}
 
 
@@ -37,13 +41,7 @@ async def grade(client: ModelClient, price: Price | None, job: Job, fix: RealFix
 
 
 def read_grade(text: str) -> tuple[Grade | None, str]:
-    """From the last object that holds one: models think aloud first, and put JSON in fences."""
-    text = text[-_REPLY_CHARS:]
-    for brace in reversed(list(re.finditer(r"\{", text))):
-        try:
-            found, _ = json.JSONDecoder(strict=False).raw_decode(text, brace.start())
-        except (ValueError, RecursionError):
-            continue
+    for found in objects_in(text):
         if given := _GRADES.get(re.sub(r"[\s_]+", "-", str(found.get("grade")).strip().lower())):
             return given, one_line(str(found.get("reason", "")))
     return None, f"the reply held no grade: {one_line(text, 200)}"
@@ -61,3 +59,19 @@ async def _request(job: Job, fix: RealFix, blobs: Blobs) -> Prompt:
     }
     system = files("kfc_bench").joinpath("grade.md").read_text()
     return question(system, json.dumps(record))
+
+
+def lesson_from(job: Job, fix: RealFix, diff: bytes, graded: PatchGraded | None) -> LessonLearned:
+    """It goes among the job's events, so memory keeps it from other jobs on the same bug."""
+    lines = (line.text for line in lines_of(readable(diff)) if (line.old is None) != (line.new is None))
+    changed = " ".join(line[0] + line[1:].strip() for line in lines)
+    parts = [
+        f"The real fix was in {', '.join(fix.files[:3])}.",
+        fix.subject and f'"{one_line(fix.subject, 120)}"',
+        f"It changed: {one_line(changed, 200)}",
+        graded and graded.grade and f"Our patch was graded {graded.grade}: {graded.reason}",
+    ]
+    text = one_line(" ".join(part for part in parts if part), LESSON_CHARS)
+    identity = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+    lesson = Lesson(id=identity, text=text, situation=situation_of(job), outcome="from the real fix")
+    return LessonLearned(lessons=(lesson,), notes=("from the real fix",))

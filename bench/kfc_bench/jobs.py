@@ -12,7 +12,7 @@ from kfc.session import Session
 from kfc.tasks import alongside
 from kfc.upkeep import gc, pins
 from kfc.wiring import owning, work_on
-from kfc_bench import arms, grading, teaching
+from kfc_bench import arms, grading
 from kfc_bench.ledger import GRADE, LESSON, Ledger, Slot
 from kfc_llm.client import ModelClient
 from kfc_schemas import events as ev
@@ -111,7 +111,7 @@ class Runner:
         bus, fix = self.session.bus, self.ledger.fetched[slot.bug].fix
         wanted = self.settings.learn_from_fix and arms.task_for(slot, self.settings.task).aids.memory
         if wanted and not await bus.log.at(job.id, LESSON):
-            lesson = teaching.lesson_from(job, fix, await bus.blobs.get(fix.diff), graded)
+            lesson = grading.lesson_from(job, fix, await bus.blobs.get(fix.diff), graded)
             await bus.log.append(job.id, Entry(LESSON, lesson))
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from dataclasses import dataclass, field
-from itertools import count
+from typing import TypeVar
 
 from kfc_bus.service import Log
 from kfc_schemas import events as ev
@@ -19,6 +19,7 @@ GRADE = Address(_QUEUE, "grade", "e0")
 LESSON = Address(_QUEUE, "teach", "e0")
 """This and `GRADE` are among a job's own events."""
 
+_Event = TypeVar("_Event", bound=ev.Event)
 _NAME = re.compile(r"\w[\w-]{0,49}", re.ASCII)
 
 
@@ -45,8 +46,7 @@ class Ledger:
     started: ev.BenchStarted | None = None
     fetched: dict[str, BenchBug] = field(default_factory=dict)
     refusals: dict[str, list[ev.BenchBugUnavailable]] = field(default_factory=dict)
-    skips: dict[str, list[str]] = field(default_factory=dict)
-    """Why a bug that was fetched could not be run."""
+    """Why a bug could not be fetched or, if it is fetched, why it could not be run."""
 
     @property
     def order(self) -> list[str]:
@@ -61,67 +61,50 @@ class Ledger:
         return [Slot(self.name, bug, arm, sample) for bug in self.order for sample in samples for arm in arms]
 
     async def note(self, event: ev.BenchBugFetched | ev.BenchBugUnavailable) -> None:
-        tries = len(self.refusals.get(event.id, ()))
-        await self.log.append(_pseudo_job(self.name), Entry(self._address("fetch", event.id, tries), event))
-        await self._read_fetches(event.id)
-
-    async def skip(self, bug: str, reason: str) -> None:
-        earlier = self.skips.setdefault(bug, [])
-        if earlier[-1:] != [reason]:
-            event = ev.BenchBugUnavailable(id=bug, kind="input", message=reason)
-            await self.log.append(_pseudo_job(self.name), Entry(self._address("skip", bug, len(earlier)), event))
-            earlier.append(reason)
+        if self.refusals[event.id][-1:] != [event]:
+            await self.log.append(_pseudo_job(self.name), Entry(self._next_address(event.id), event))
+            await self.catch_up(event.id)
 
     async def start(self, wanted: ev.BenchStarted) -> ev.BenchStarted:
         """Returns the settings that the run has, which are those that it was first given."""
         await self.log.append(_pseudo_job(self.name), Entry(_STARTED, wanted))
-        await self._read_start()
+        self.started = await event_at(self.log, _pseudo_job(self.name), _STARTED, ev.BenchStarted)
         assert self.started
         return self.started
 
-    async def read(self) -> None:
-        await self._read_start()
-        for bug in self.opened.bugs:
-            await self._read_fetches(bug)
-        for bug in self.fetched:
-            await self._read_skips(bug)
+    async def catch_up(self, bug: str) -> None:
+        refusals = self.refusals.setdefault(bug, [])
+        while True:
+            record = await self.log.at(_pseudo_job(self.name), self._next_address(bug))
+            match record and record.event:
+                case ev.BenchBugUnavailable() as refusal:
+                    refusals.append(refusal)
+                case ev.BenchBugFetched() as fetched:
+                    self.fetched[bug] = fetched.bug
+                    refusals.clear()
+                case _:
+                    return
 
-    async def _read_start(self) -> None:
-        record = await self.log.at(_pseudo_job(self.name), _STARTED)
-        self.started = record.event if record and isinstance(record.event, ev.BenchStarted) else None
-
-    async def _read_fetches(self, bug: str) -> None:
-        self.refusals[bug] = []
-        for tries in count():
-            record = await self.log.at(_pseudo_job(self.name), self._address("fetch", bug, tries))
-            if record and isinstance(record.event, ev.BenchBugFetched):
-                self.fetched[bug] = record.event.bug
-            if not (record and isinstance(record.event, ev.BenchBugUnavailable)):
-                return
-            self.refusals[bug].append(record.event)
-
-    async def _read_skips(self, bug: str) -> None:
-        self.skips[bug] = []
-        for tries in count():
-            record = await self.log.at(_pseudo_job(self.name), self._address("skip", bug, tries))
-            if not (record and isinstance(record.event, ev.BenchBugUnavailable)):
-                return
-            self.skips[bug].append(record.event.message)
-
-    def _address(self, stage: str, bug: str, tries: int) -> Address:
-        return Address(_QUEUE, stage, f"b{self.opened.bugs.index(bug)}-t{tries}")
+    def _next_address(self, bug: str) -> Address:
+        stage = "skip" if bug in self.fetched else "fetch"
+        return Address(_QUEUE, stage, f"b{self.opened.bugs.index(bug)}-t{len(self.refusals[bug])}")
 
 
 async def open_ledger(log: Log, name: str, wanted: ev.BenchOpened | None = None) -> Ledger:
     """With `wanted`, a run that does not exist is made. One that does stays as it is."""
     if wanted:
         await log.append(_pseudo_job(name), Entry(_OPENED, wanted))
-    record = await log.at(_pseudo_job(name), _OPENED)
-    if not (record and isinstance(record.event, ev.BenchOpened)):
+    if not (opened := await event_at(log, _pseudo_job(name), _OPENED, ev.BenchOpened)):
         raise BadInput(f"there is no benchmark run {name}; `kfcctl bench run` starts one")
-    ledger = Ledger(log, name, record.event)
-    await ledger.read()
+    ledger = Ledger(log, name, opened, await event_at(log, _pseudo_job(name), _STARTED, ev.BenchStarted))
+    for bug in opened.bugs:
+        await ledger.catch_up(bug)
     return ledger
+
+
+async def event_at(log: Log, job: str, address: Address, kind: type[_Event]) -> _Event | None:
+    record = await log.at(job, address)
+    return record.event if record and isinstance(record.event, kind) else None
 
 
 def _pseudo_job(name: str) -> str:

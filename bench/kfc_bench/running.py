@@ -145,7 +145,7 @@ async def _fit_to_run(ledger: Ledger, supplies: Supplies) -> set[str]:
     for bug, fetched in ledger.fetched.items():
         if reason := await machine.obstacle_to(fetched, supplies.blobs, supplies.home.cache):
             note(f"{bug} is set apart: {reason}")
-            await ledger.skip(bug, one_line(reason))
+            await ledger.note(ev.BenchBugUnavailable(id=bug, kind="input", message=one_line(reason)))
         else:
             fit.add(bug)
     return fit

@@ -78,7 +78,7 @@ class Report:
 def report(run: str, data_set: str, settings: BenchStarted, jobs: list[Outcome]) -> Report:
     by_arm = {arm: [job for job in jobs if job.arm == arm] for arm in settings.arms}
     figures = {arm: _arm(arm, own, by_arm["full"], settings) for arm, own in by_arm.items()}
-    is_real = settings.real_model and settings.task.driver == "model" and not any(job.replayed for job in jobs)
+    is_real = settings.real_model and settings.task.traits.asks_model and not any(job.replayed for job in jobs)
     ungraded = settings.judge is not None and any(job.has_patch and job.grade is None for job in jobs)
     return Report(
         run=run,

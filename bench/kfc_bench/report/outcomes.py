@@ -3,15 +3,14 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from kfc_bench.ledger import GRADE, Ledger, Slot
-from kfc_bench.rewards import was_built
+from kfc_bench.ledger import GRADE, Ledger, Slot, event_at
 from kfc_bench.sets.common import files_of
 from kfc_bus.service import Blobs
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Queue
 from kfc_schemas.bench import Arm, Grade, RealFix
 from kfc_schemas.job import Job
-from kfc_schemas.values import Usage
+from kfc_schemas.values import Usage, Verdict
 
 State = Literal["scored", "not-reproduced", "infrastructure", "bad-input", "unavailable", "cancelled", "unfinished"]
 
@@ -45,19 +44,14 @@ class Outcome:
 
 
 async def outcome_of(ledger: Ledger, slot: Slot, blobs: Blobs) -> Outcome:
-    outcome = Outcome(bug=slot.bug, arm=slot.arm, sample=slot.sample, state="unfinished", reason="not started")
     bug = ledger.fetched.get(slot.bug)
-    if bug is None:
-        if not (refusals := ledger.refusals.get(slot.bug)):
-            return outcome
+    outcome = Outcome(bug=slot.bug, arm=slot.arm, sample=slot.sample, state="unfinished", kind=bug.kind if bug else "")
+    if not (bug and (job := await ledger.log.job(slot.job))):
+        if not (refusals := ledger.refusals[slot.bug]):
+            return replace(outcome, reason="not started")
         state: State = "unavailable" if refusals[-1].kind == "input" else "infrastructure"
         return replace(outcome, state=state, reason=refusals[-1].message)
-    job = await ledger.log.job(slot.job)
-    if job is None and (skips := ledger.skips.get(slot.bug)):
-        return replace(outcome, kind=bug.kind, state="unavailable", reason=skips[-1])
-    if job is None:
-        return replace(outcome, kind=bug.kind)
-    outcome = replace(outcome, kind=bug.kind, job=job.id, steps=job.steps, usage=job.usage)
+    outcome = replace(outcome, job=job.id, steps=job.steps, usage=job.usage)
     match end := job.end:
         case None:
             return replace(outcome, reason="not finished")
@@ -69,12 +63,9 @@ async def outcome_of(ledger: Ledger, slot: Slot, blobs: Blobs) -> Outcome:
     if job.baseline is None or job.baseline.verdict:
         return replace(outcome, state="not-reproduced")
     outcome = _scored(outcome, job, end, bug.fix, await blobs.get(end.patch) if end.patch else b"")
-    record = await ledger.log.at(job.id, GRADE)
-    if record and isinstance(graded := record.event, ev.PatchGraded):
-        return replace(
-            outcome, grade=graded.grade or "unusable", grade_reason=graded.reason, grading_usage=graded.usage
-        )
-    return outcome
+    if not (graded := await event_at(ledger.log, job.id, GRADE, ev.PatchGraded)):
+        return outcome
+    return replace(outcome, grade=graded.grade or "unusable", grade_reason=graded.reason, grading_usage=graded.usage)
 
 
 def _scored(outcome: Outcome, job: Job, end: ev.JobFinished, fix: RealFix, patch: bytes) -> Outcome:
@@ -91,7 +82,7 @@ def _scored(outcome: Outcome, job: Job, end: ev.JobFinished, fix: RealFix, patch
         outcome,
         state="scored",
         has_patch=end.patch is not None,
-        built=chosen is not None and was_built(chosen.outcome),
+        built=chosen is not None and _was_built(chosen.outcome),
         passed_at=min(passes) if end.verdict.passed else None,
         files_hit=len(set(fix.files).intersection(files_of(patch))),
         files_to_hit=len(fix.files),
@@ -99,3 +90,9 @@ def _scored(outcome: Outcome, job: Job, end: ev.JobFinished, fix: RealFix, patch
         aid_failed=any(asked.address.queue in AID_QUEUES for asked, _ in job.failures),
         replayed=any(reply.model in ("replay", "external") for reply in replies),
     )
+
+
+def _was_built(outcome: ev.ValidationDone) -> bool:
+    if outcome.verdict is Verdict.INVALID:
+        return outcome.evidence is not None and outcome.evidence.findings is not None
+    return outcome.verdict not in (Verdict.DOES_NOT_APPLY, Verdict.BUILD_FAILED)

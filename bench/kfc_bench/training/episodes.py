@@ -10,12 +10,26 @@ from msgspec.structs import replace
 from kfc_agent.conversation import prompt_for
 from kfc_agent.own_tools import SUBMIT
 from kfc_agent.patches import judged
-from kfc_bench.rewards import FULL_REWARD, reward
 from kfc_llm.protocols import write_request
 from kfc_schemas.events import ModelRequested, ToolResult
 from kfc_schemas.job import Attempt, Job, Submission, Turn
-from kfc_schemas.spec import Repair
+from kfc_schemas.values import Verdict
 from kfc_schemas.wire import Wire
+
+FULL_REWARD = 1.0
+_REWARDS = {
+    Verdict.FIXED: FULL_REWARD,
+    Verdict.PLAUSIBLE: FULL_REWARD,
+    Verdict.CLEANFIX: 0.5,
+    Verdict.SAME_CRASH: 0.1,
+    Verdict.DIFFERENT_CRASH: 0.1,
+    Verdict.NONEFIX: 0.1,
+}
+
+
+def reward(submission: Submission) -> float:
+    """Hiding the symptom must earn less than an honest miss, or training would teach it."""
+    return 0.0 if submission.flags else _REWARDS.get(submission.outcome.verdict, 0.0)
 
 
 @dataclass(frozen=True)
@@ -42,12 +56,11 @@ class Episode:
 
 def episodes(job: Job) -> Iterator[Episode | str]:
     """A string says why a job or an attempt cannot be used."""
-    task = job.spec.task
     if job.status != "finished":
         yield f"the job is {job.status}"
-    elif not isinstance(task, Repair) or not job.steps:
+    elif not job.steps:
         yield "no model replied"
-    elif task.driver == "codex":
+    elif job.spec.task.traits.has_own_loop:
         yield "Codex held the conversation"
     else:
         yield from (_episode(job, attempt) for _, attempt in sorted(job.attempts.items()) if attempt.turns)

@@ -11,11 +11,9 @@ import pyarrow.parquet as pq
 
 from kfc.session import Session, open_session
 from kfc_bench.ledger import open_ledger
-from kfc_bench.rewards import FULL_REWARD, reward
-from kfc_bench.training.episodes import Episode, episodes
+from kfc_bench.training.episodes import FULL_REWARD, Episode, episodes, reward
 from kfc_schemas.errors import BadInput
 from kfc_schemas.job import Job
-from kfc_schemas.spec import KernelTarget
 from kfc_schemas.wording import counted
 from kfc_text.showing import readable
 from kfcctl.render.terminal import note, say, say_json
@@ -97,15 +95,13 @@ async def _rows(session: Session, format: str, ids: list[str], left_out: Counter
 
 def _problem(job: Job) -> object:
     target = job.spec.target
-    return job.spec.source.tree_id, (target.repro, target.report) if isinstance(
-        target, KernelTarget
-    ) else target.test_ids
+    return job.spec.source.tree_id, (target.repro, target.report) if target.kind == "kernel" else target.test_ids
 
 
 def _row(episode: Episode, problem: int, format: str) -> dict[str, Any]:
     job, best = episode.job, episode.best
     return {
-        "data_source": f"kfc/{job.spec.target.__struct_config__.tag}",
+        "data_source": f"kfc/{job.spec.target.kind}",
         "messages": episode.messages(episode.best_step if format == "sft" else None),
         "reward": episode.reward,
         "extra_info": {
@@ -121,8 +117,7 @@ def _row(episode: Episode, problem: int, format: str) -> dict[str, Any]:
 
 
 async def _for_rl(session: Session, job: Job, row: dict[str, Any]) -> dict[str, Any]:
-    proven = (each for each in job.submissions if reward(each) == FULL_REWARD)
-    patch = next(proven, None)
+    patch = next((each for each in job.submissions if reward(each) == FULL_REWARD), None)
     truth = readable(await session.bus.blobs.get(patch.patch.diff)) if patch else ""
     return {
         "prompt": row["messages"][:2],
