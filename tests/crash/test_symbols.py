@@ -148,7 +148,7 @@ def test_a_dump_alone_says_which_vmlinux_it_needs(triage):
 
 
 def test_drgn_is_loaded_only_when_it_is_used():
-    check = "import sys, kfcctl.triaging, kfcctl.inputs, kfc_validator.service; sys.exit('drgn' in sys.modules)"
+    check = "import sys, kfcctl.render.triage, kfc.inputs, kfc_validator.service; sys.exit('drgn' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)
 
 

@@ -76,7 +76,8 @@ def test_triage_without_a_history_loads_none_of_its_libraries(crash, tmp_path, m
     monkeypatch.setenv("KFC_HOME", str(tmp_path / "none"))
     command = [sys.executable, "-X", "importtime", "-m", "kfcctl", "triage", crash]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert "kfc_crash" in imported and "sqlite3" not in imported and "kfc_history.settings" not in imported
+    assert "kfc_crash" in imported
+    assert not [name for name in ("sqlite3", "kfc_history.settings", "kfc_bus", "elftools") if name in imported]
 
 
 @pytest.mark.parametrize("variable", ["KFC_HOME", "XDG_STATE_HOME", "HOME"])

@@ -5,8 +5,12 @@ from typing import Annotated
 
 import typer
 
+from kfc_schemas.errors import BadInput
+from kfcctl import exits
 from kfcctl.commands import collect
 from kfcctl.commands import options as opt
+from kfcctl.render import matches
+from kfcctl.render.terminal import note, say, say_json
 
 history = typer.Typer(help="Collect and search past bugs and their fixes.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -29,7 +33,25 @@ def search(
     files: Files, count: Count = 5, before: Before = None, exclude_fix: ExcludeFix = None, json: opt.Json = False
 ) -> None:
     """List the past bugs that are most like a crash."""
+    from kfc.history import searches
     from kfc.inputs import parse_cutoff
-    from kfcctl import searching
+    from kfc_crash.sources import sources
 
-    raise typer.Exit(searching.run(files, count, parse_cutoff(before, exclude_fix), as_json=json))
+    status = exits.DONE
+    notes: list[str] = []
+    logs = (log for path in files for log in sources(path))
+    for path, found in searches(logs, count, parse_cutoff(before, exclude_fix)):
+        if isinstance(found, BadInput):
+            note(f"kfcctl: {path}: {found}")
+            status = exits.BAD_INPUT
+            if json:
+                say_json({"file": str(path), "matches": [], "error": str(found)})
+            continue
+        notes += found.notes
+        if json:
+            say_json({"file": str(path), "matches": list(map(matches.as_json, found.matches))})
+        else:
+            say("\n".join([str(path), *(list(matches.lines(found.matches)) or ["  No match."])]))
+    for text in dict.fromkeys(notes):
+        note(text)
+    raise typer.Exit(status)

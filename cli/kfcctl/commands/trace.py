@@ -1,11 +1,21 @@
-"""The commands that query a source tree's call graph."""
+"""The commands that query a source tree's call graph. Finding nothing is an answer, with a reason and the status 0."""
 
+import contextlib
+import gc
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kfc_schemas.errors import BadInput
 from kfcctl.commands import options as opt
+from kfcctl.render.terminal import note
+
+if TYPE_CHECKING:
+    from kfc_trace.indexing import Indexed
+    from kfc_trace.queries import Direction
+    from kfcctl.render.trace import Form
 
 Tree = Annotated[Path, typer.Option("--tree", metavar="TREE", help="A folder of C source.")]
 Symbol = Annotated[str, typer.Argument(metavar="SYMBOL", help="A name, or FILE:NAME for one of several.")]
@@ -18,58 +28,89 @@ Dot = Annotated[bool, typer.Option("--dot", help="Print the graph for Graphviz."
 
 def register(app: typer.Typer) -> None:
     group = typer.Typer(help="Query the call graph of a source tree.", no_args_is_help=True, rich_markup_mode=None)
-    for command in (index, callers, callees, path):
-        group.command()(command)
+    group.command()(index)
+    group.command("callers", help="List what calls a function.")(_neighbours("callers"))
+    group.command("callees", help="List what a function calls.")(_neighbours("callees"))
+    group.command()(path)
     group.command("def")(definition)
     app.add_typer(group, name="trace")
 
 
 def index(tree: Tree = Path(), json: opt.Json = False) -> None:
     """Index the tree now. The other commands do so when they need to."""
-    from kfcctl import tracing
+    from kfcctl.render.trace import print_index
 
-    tracing.index(tree, as_json=json)
-
-
-def callers(
-    symbol: Symbol,
-    tree: Tree = Path(),
-    depth: Depth = 1,
-    direct: Direct = False,
-    dot: Dot = False,
-    json: opt.Json = False,
-) -> None:
-    """List what calls a function."""
-    from kfcctl import tracing
-
-    tracing.neighbours(tree, "callers", symbol, depth, tracing.form(json, dot), possible=not direct)
+    with _indexed(tree) as indexed:
+        print_index(indexed, as_json=json)
 
 
-def callees(
-    symbol: Symbol,
-    tree: Tree = Path(),
-    depth: Depth = 1,
-    direct: Direct = False,
-    dot: Dot = False,
-    json: opt.Json = False,
-) -> None:
-    """List what a function calls."""
-    from kfcctl import tracing
+def _neighbours(direction: "Direction") -> Callable[..., None]:
+    def command(
+        symbol: Symbol,
+        tree: Tree = Path(),
+        depth: Depth = 1,
+        direct: Direct = False,
+        dot: Dot = False,
+        json: opt.Json = False,
+    ) -> None:
+        from kfc_trace import queries
+        from kfcctl.render.trace import print_neighbours
 
-    tracing.neighbours(tree, "callees", symbol, depth, tracing.form(json, dot), possible=not direct)
+        form = _form(json, dot)
+        with _indexed(tree) as indexed:
+            found = queries.neighbourhood(indexed.graph, direction, symbol, depth, possible=not direct)
+        print_neighbours(found, symbol, depth, form)
+
+    return command
 
 
 def path(
     start: Start, end: End, tree: Tree = Path(), direct: Direct = False, dot: Dot = False, json: opt.Json = False
 ) -> None:
     """Find a short chain of calls from A to B."""
-    from kfcctl import tracing
+    from kfc_trace import paths, queries
+    from kfcctl.render.trace import print_path
 
-    tracing.path(tree, start, end, tracing.form(json, dot), possible=not direct)
+    form, found = _form(json, dot), None
+    with _indexed(tree) as indexed:
+        try:
+            if not (found := queries.path(indexed.graph, start, end, possible=not direct)):
+                note(f"No chain of calls from {start} to {end}.")
+        except queries.UnknownFunction as symbol:
+            note(f"The tree has no function {symbol}.")
+        except paths.GaveUp:
+            note(f"The search met {paths.MAX_EDGES} calls without finding a chain; try closer functions.")
+    print_path(found, form)
 
 
 def definition(symbol: Symbol, tree: Tree = Path(), json: opt.Json = False) -> None:
     """Show the source of a function, struct, enum, typedef or macro."""
-    from kfcctl import tracing
+    from kfc_trace import queries
+    from kfcctl.render.trace import print_definitions
 
-    tracing.definitions(tree, symbol, as_json=json)
+    with _indexed(tree) as indexed:
+        print_definitions(queries.definitions(indexed.graph, symbol), symbol, as_json=json)
+
+
+def _form(json: bool, dot: bool) -> "Form":
+    if json and dot:
+        raise BadInput("give --json or --dot, not both")
+    return "json" if json else "dot" if dot else "text"
+
+
+@contextlib.contextmanager
+def _indexed(tree: Path) -> Iterator["Indexed"]:
+    import asyncio
+
+    from kfc_runtime.home import Home
+    from kfc_trace.indexing import index_folder, naming_damage
+    from kfcctl.render.trace import note_omissions
+
+    # The command is short and makes no cycles, but a great many tuples.
+    gc.disable()
+    cache = Home.from_settings().cache
+    with naming_damage(cache):
+        indexed = asyncio.run(index_folder(tree, cache, note))
+        with contextlib.closing(indexed.view.store):
+            note_omissions(indexed, tree)
+            yield indexed

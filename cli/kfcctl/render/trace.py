@@ -1,48 +1,92 @@
-"""Call graph answers as JSON and DOT."""
+"""What the `kfcctl trace` commands print: text, JSON or DOT."""
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from kfc_text.showing import readable
 from kfc_trace.graph import Edge
+from kfc_trace.indexing import Indexed
+from kfc_trace.paths import MAX_EDGES
 from kfc_trace.queries import Neighbourhood, Source
-from kfc_trace.text import file_name
+from kfc_trace.text import file_name, path_lines, source_lines, tree_lines
 from kfc_trace.units import Definition, Kind
+from kfcctl.render.terminal import note, say, say_json
 
+Form = Literal["text", "json", "dot"]
 Result = dict[str, Any]
 
+_SKIPPED_SHOWN = 5
 
-def neighbour_results(found: Neighbourhood) -> list[Result]:
+
+def note_omissions(indexed: Indexed, tree: Path) -> None:
+    for file, reason in list(indexed.skipped.items())[:_SKIPPED_SHOWN]:
+        note(f"Left out {file_name(file)}: {reason}")
+    if len(indexed.skipped) > _SKIPPED_SHOWN:
+        note(f"Left out {len(indexed.skipped)} in all; `kfcctl trace index --json` lists them.")
+    if not indexed.files:
+        note(f"{tree} holds no C source.")
+
+
+def print_index(indexed: Indexed, *, as_json: bool) -> None:
+    if as_json:
+        skipped = [{"file": file_name(file), "reason": why} for file, why in indexed.skipped.items()]
+        say_json({"results": [], "files": indexed.files, "parsed": indexed.parsed, "skipped": skipped})
+    else:
+        say(f"Indexed {indexed.files} files, of which {indexed.parsed} had to be parsed.")
+
+
+def print_neighbours(found: Neighbourhood, symbol: str, depth: int, form: Form) -> None:
+    edges = [edge for edges in found.edges.values() for edge in edges]
+    if not found.roots:
+        note(f"The tree has no function {symbol}.")
+    elif not edges:
+        note(f"No {found.direction} of {symbol} were found.")
+    elif depth > 1 and len(edges) > MAX_EDGES:
+        note(f"The last level is incomplete: the search stops after {MAX_EDGES} calls.")
+    if form == "json":
+        say_json({"results": [_neighbour(found, near, edge) for near in found.edges for edge in found.edges[near]]})
+    elif form == "dot":
+        say(_dot(found.roots, edges))
+    elif found.roots:
+        say("\n".join(tree_lines(found)))
+
+
+def print_path(found: tuple[Definition, list[Edge]] | None, form: Form) -> None:
+    if form == "json":
+        say_json({"results": _steps(*found) if found else []})
+    elif form == "dot":
+        say(_dot([found[0]], found[1]) if found else _dot([], []))
+    elif found:
+        say("\n".join(path_lines(*found)))
+
+
+def print_definitions(sources: list[Source], symbol: str, *, as_json: bool) -> None:
+    if not sources:
+        note(f"The tree has no definition of {symbol}.")
+    if as_json:
+        say_json({"results": [_defined(*source) for source in sources]})
+    elif sources:
+        say("\n\n".join("\n".join(source_lines(source)) for source in sources))
+
+
+def _neighbour(found: Neighbourhood, near: Definition, edge: Edge) -> Result:
     """A caller is placed at its call, a callee at its definition."""
-    return [
-        {
-            **_reached(found.far_end(edge), edge, at_call=found.direction == "callers"),
-            "depth": found.depths[near],
-            "of": None if near.kind == Kind.UNDEFINED else _place(near),
-        }
-        for near, edges in found.edges.items()
-        for edge in edges
-    ]
+    reached = _reached(found.far_end(edge), edge, at_call=found.direction == "callers")
+    return reached | {"depth": found.depths[near], "of": None if near.kind == Kind.UNDEFINED else _place(near)}
 
 
-def path_results(start: Definition, edges: Sequence[Edge]) -> list[Result]:
+def _steps(start: Definition, edges: Sequence[Edge]) -> list[Result]:
     first = {**_place(start), "kind": start.kind, "possible": False, "edge": None, "via": None, "call": None}
     return [first, *(_reached(edge.callee, edge, at_call=False) for edge in edges)]
 
 
-def definition_result(source: Source) -> Result:
-    found = source.definition
-    return {
-        **_place(found),
-        "kind": found.kind,
-        "first_line": found.first,
-        "last_line": found.last,
-        "source": source.text,
-    }
+def _defined(node: Definition, text: str) -> Result:
+    return _place(node) | {"kind": node.kind, "first_line": node.first, "last_line": node.last, "source": text}
 
 
-def dot(roots: Sequence[Definition], edges: Sequence[Edge]) -> str:
+def _dot(roots: Sequence[Definition], edges: Sequence[Edge]) -> str:
     nodes = dict.fromkeys([*roots, *(node for edge in edges for node in (edge.caller, edge.callee))])
     numbers = {node: number for number, node in enumerate(nodes)}
     lines = []

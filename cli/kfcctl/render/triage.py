@@ -1,10 +1,20 @@
-"""What `kfcctl triage` prints for a person."""
+"""What `kfcctl triage` prints."""
 
-from collections.abc import Iterator
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
 
+from kfc.triage import Finding, Precedents
 from kfc_crash.blame import is_helper, trusted
+from kfc_crash.dumps.values import Overview
 from kfc_crash.grouping import Bug, Bugs
 from kfc_crash.report import Frame, Report, Stack, Suspect
+from kfc_schemas.errors import BadInput
+from kfcctl.render import matches
+from kfcctl.render.dump import dump_summary
+from kfcctl.render.terminal import say
 
 _DETAILED_BUGS = 3
 _SUSPECTS = 5
@@ -55,12 +65,52 @@ _TAINTS = {
 }
 
 
-def summary(bugs: Bugs, files: list[str], *, full: bool, searched: bool) -> Iterator[str]:
-    """`files` are those that were read to their end, and `searched` says whether a tree was given."""
+def print_json(findings: Iterable[Finding], precedents: Precedents) -> None:
+    """Each line is written piece by piece, as a log may hold more reports than fit in memory."""
+    started = False
+    for path, finding in findings:
+        if not started:
+            sys.stdout.write(f'{{"file": {json.dumps(str(path))}, "reports": [')
+        if isinstance(finding, Report):
+            sys.stdout.write((", " if started else "") + json.dumps(_as_json(finding, precedents)))
+        elif isinstance(finding, Overview):
+            print(f'], "dump": {json.dumps(asdict(finding))}}}', flush=True)
+        else:
+            print(f'], "error": {json.dumps(str(finding))}}}' if finding else "]}", flush=True)
+        started = isinstance(finding, Report)
+
+
+def _as_json(report: Report, precedents: Precedents) -> dict[str, Any]:
+    fields = {"title": report.title, "key": report.key, "corrupted": report.corrupted} | asdict(report)
+    del fields["text"]
+    leads = precedents.leads(report)
+    return fields if leads is None else fields | {"matches": list(map(matches.as_json, leads))}
+
+
+def print_summary(findings: Iterable[Finding], precedents: Precedents, *, full: bool, searched: bool) -> None:
+    """`searched` says whether a tree or a vmlinux was given."""
+    bugs, read, dumps = Bugs(), [], []
+    for path, finding in findings:
+        if isinstance(finding, Report):
+            bugs.add(str(path), finding)
+        elif not isinstance(finding, BadInput):
+            read.append(str(path))
+            if finding:
+                dumps.append("\n".join(dump_summary(str(path), finding, full=full)))
+    if read or bugs.found:
+        say("\n".join(_summary(bugs, read, full=full, searched=searched)))
+    for bug in bugs.commonest_first()[: None if full else _DETAILED_BUGS]:
+        if leads := precedents.leads(bug.example):
+            say("\n".join([f"Past bugs like {bug.example.title}", *matches.lines(leads)]))
+    if dumps:
+        say("\n\n".join(dumps))
+
+
+def _summary(bugs: Bugs, files: list[str], *, full: bool, searched: bool) -> Iterator[str]:
+    """`files` are those that were read to their end."""
     crashed = {file for bug in bugs.found for file in bug.files}
     quiet = [file for file in files if file not in crashed]
-    # Within one log the first crash matters most, as it often causes the rest.
-    found = sorted(bugs.found, key=lambda bug: -len(bug.files))
+    found = bugs.commonest_first()
     if len(found) > 1:
         total = sum(bug.count for bug in found)
         yield f"{len(found)} bugs in {total} reports from {_count(len(crashed), 'file')}"

@@ -32,6 +32,10 @@ class Bugs:
         self.left_out = 0
         self._by_title: dict[str, Bug] = {}
 
+    def commonest_first(self) -> list[Bug]:
+        """By files and not by reports: within one log the first crash matters most, as it often causes the rest."""
+        return sorted(self.found, key=lambda bug: -len(bug.files))
+
     def add(self, file: str, report: Report) -> None:
         bug = next((self._by_title[title] for title in report.titles if title in self._by_title), None)
         if bug is None:

@@ -73,6 +73,11 @@ class Report:
         return self.damage is not None
 
     @property
+    def frames(self) -> list[Frame]:
+        """Those of all its stacks."""
+        return [frame for stack in self.stacks for frame in stack.frames]
+
+    @property
     def titles(self) -> tuple[str, ...]:
         return (self.title, *self.alt_titles)
 

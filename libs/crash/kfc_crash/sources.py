@@ -1,13 +1,18 @@
 """Reading what a user points at: a file, standard input, a pstore folder or a folder of logs."""
 
+import io
+import os
 import sys
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from kfc_crash.decoding import MAX_BYTES, decode, read_lines, too_large
 from kfc_crash.documents import MAX_DOCUMENT
+from kfc_crash.dumps.formats import format_of
 from kfc_crash.parser import parse_lines
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
@@ -21,23 +26,27 @@ class Source:
     path: Path
     pieces: tuple[Path, ...] = ()
     """The files of a pstore folder, which together are one log."""
+    stream: IO[bytes] | None = None
+    """Read in place of the path, which is then only a name."""
+
+    @property
+    def is_dump(self) -> bool:
+        return not self.stream and format_of(self.path) is not None
 
     def reports(self) -> Iterator[Report]:
         """Raises `BadInput`, perhaps after yielding some reports. Its message does not repeat the path."""
         others: set[str] = set()
         found = False
-        try:
+        with naming_read_errors():
             for report in parse_lines(_watched(self._lines(), others)):
                 found = True
                 yield report
-        except OSError as error:
-            raise BadInput(f"it cannot be read ({error.strerror or error})") from None
         if others and not found:
             raise BadInput(f"it holds a {min(others)} panic, and only Linux is supported")
 
     def _lines(self) -> Iterator[str]:
-        if self.path == STANDARD_INPUT:
-            yield from read_lines(sys.stdin.buffer)
+        if self.stream:
+            yield from read_lines(self.stream)
         elif self.pieces:
             for piece in self.pieces:
                 yield from _inflated(piece) if piece.name.endswith(".enc.z") else _file_lines(piece)
@@ -47,8 +56,28 @@ class Source:
             yield from _file_lines(self.path)
 
 
+@contextmanager
+def naming_read_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"it cannot be read ({error.strerror or error})") from None
+
+
+def only_source(log: Path | bytes) -> Source:
+    if isinstance(log, bytes):
+        return Source(Path("the log"), stream=io.BytesIO(log))
+    first, *others = sources(Path(log))
+    if others:
+        raise BadInput(f"{log} is a folder of {1 + len(others)} logs; pass one at a time")
+    return first
+
+
 def sources(path: Path) -> list[Source]:
-    if path == STANDARD_INPUT or not path.is_dir():
+    if path == STANDARD_INPUT:
+        return [Source(path, stream=sys.stdin.buffer)]
+    # Unlike `Path.is_dir`, this leaves a path that cannot be looked at for its reader to name.
+    if not os.path.isdir(path):  # noqa: PTH112
         return [Source(path)]
     found = []
     files = sorted(each for each in path.rglob("*") if each.is_file() and not _is_hidden(each.relative_to(path)))

@@ -8,7 +8,7 @@ import sqlite3
 import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from kfc_runtime.process import require_program, spawned
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line, readable
 from kfc_trace.folders import Sources, existing_folder, list_sources
+from kfc_trace.graph import Graph
 from kfc_trace.store import Store, index_file
 from kfc_trace.view import View
 from kfc_trace.worker import Outcome, Task, add_contents, read_files
@@ -39,8 +40,12 @@ class Indexed:
     files: int
     parsed: int
     """How many had a content that was new to the index."""
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str]
     """With the reasons."""
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.view)
 
 
 async def open_store(cache: Path) -> Store:

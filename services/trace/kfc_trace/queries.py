@@ -16,6 +16,10 @@ Direction = Literal["callers", "callees"]
 _TAG = re.compile(r"(struct|union|enum)\s+(.*)")
 
 
+class UnknownFunction(Exception):
+    """Its message is the symbol."""
+
+
 @dataclass
 class Neighbourhood:
     direction: Direction
@@ -89,8 +93,10 @@ def neighbourhood(graph: Graph, direction: Direction, symbol: str, depth: int, *
 
 
 def path(graph: Graph, start: str, end: str, *, possible: bool) -> tuple[Definition, list[Edge]] | None:
-    """The first function, and the calls from it. Raises `GaveUp`."""
+    """The first function, and the calls from it. Raises `UnknownFunction` and `GaveUp`."""
     starts, ends = functions(graph, start), functions(graph, end)
+    if not (starts and ends):
+        raise UnknownFunction(end if starts else start)
     edges = paths.best_path(graph, starts, ends, possible=possible)
     if edges is None:
         return None

@@ -75,11 +75,10 @@ def _definitions(graph: Graph, symbol: str) -> str:
 
 
 def _path(graph: Graph, start: str, end: str, possible: bool) -> str:
-    for symbol in (start, end):
-        if not queries.functions(graph, symbol):
-            raise _unknown("function", symbol)
     try:
         found = queries.path(graph, start, end, possible=possible)
+    except queries.UnknownFunction as symbol:
+        raise _unknown("function", str(symbol)) from None
     except GaveUp:
         return "The search grew too large before it found a chain. Try two functions that are closer."
     return "\n".join(text.path_lines(*found)) if found else f"No chain of calls from {start} to {end} was found."
