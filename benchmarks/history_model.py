@@ -12,10 +12,12 @@ from scipy import sparse
 from benchmarks.suspect_model import records
 from kfc_history.cases import Case, Fix
 from kfc_history.likeness import MODEL_FILE, Model
-from kfc_history.signatures import PLACES, PROSE, Signature, signature_of
+from kfc_history.signatures import INLINED, PROSE, Signature, signature_of
 
 _MIN_FIXES = 8
 """A term that the bugs of fewer fixes have counts as rare, and is left out of the table."""
+_PLACES = frozenset({"file", "folder", "line", "suspect", INLINED})
+"""The groups that a report lacks unless it is symbolized. The others are the same either way."""
 _SHORTLIST = 40
 _FIRST_WEIGHT = 0.5
 _STEPS = (1.8, 1.4, 1.4)
@@ -45,7 +47,7 @@ def fit(training: list[Example]) -> Model:
     groups = sorted({group for example in training for group in example.signature} - {PROSE})
     model = _counted(training, groups)
     parts = _matrices(training, groups, model)
-    bare = {group: part for group, part in parts.items() if group not in PLACES}
+    bare = {group: part for group, part in parts.items() if group not in _PLACES}
     return replace(model, weights=_climb(_Ranking(training, parts)), bare_weights=_climb(_Ranking(training, bare)))
 
 

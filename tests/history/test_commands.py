@@ -7,13 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from kfc_history.base import Added
 from kfc_history.cases import Case, Fix
 from kfc_history.embedding import Embedder
 from kfc_history.presence import FILE_NAME, may_exist
 from kfc_history.search import search
 from kfc_history.signatures import Query
 from kfc_history.sqlite import SqliteStore
-from kfc_history.store import Added, open_store
+from kfc_history.store import open_store
 from kfc_runtime.home import Home
 from tests.history import model
 from tests.history.bugs import case, crowd, report

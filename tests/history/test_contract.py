@@ -7,13 +7,13 @@ import uuid
 import pytest
 from msgspec.structs import replace
 
-from kfc_history import sqlite, weaviate
-from kfc_history import store as stores
+from kfc_history import base, sqlite, weaviate
+from kfc_history.base import Added
 from kfc_history.cases import Case, Comment, Fix
 from kfc_history.embedding import NoEmbeddings
 from kfc_history.search import find_leads, search
 from kfc_history.signatures import Query
-from kfc_history.store import Added, existing_store, open_store
+from kfc_history.store import existing_store, open_store
 from kfc_runtime.home import Home
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.spec import Cutoff
@@ -167,7 +167,7 @@ def test_vectors_come_when_the_model_does_and_find_other_words(store):
 
 def test_a_later_format_is_refused(home, monkeypatch):
     with monkeypatch.context() as patch:
-        for module in (sqlite, weaviate, stores):
+        for module in (sqlite, weaviate, base):
             patch.setattr(module, "FORMAT", 99)
         open_store(home).close()
     with pytest.raises(InfrastructureError, match="format 99, which needs a newer KFC"):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from operator import mul
 
+from kfc_history.base import Candidate, Store
 from kfc_history.cases import Case, same_fix
 from kfc_history.cutoff import Screen, day_of
 from kfc_history.embedding import NoEmbeddings, Vector
 from kfc_history.likeness import Model, Scorer, fitted_model
 from kfc_history.signatures import Query, title_of
-from kfc_history.store import Candidate, Store
 from kfc_schemas.spec import Cutoff
 
 LEAD = 0.35

@@ -1,6 +1,6 @@
 """A report reduced to the terms that tell one bug from another. Addresses, offsets and log prefixes are gone.
 
-Stores keep these, so a change here needs a new `store.FORMAT`.
+Stores keep these, so a change here needs a new `base.FORMAT`.
 """
 
 import re
@@ -23,8 +23,6 @@ Signature = dict[str, dict[str, float]]
 """By group, each term's strength from 0 to 1. Terms are lower-case letters, digits and underscores."""
 
 INLINED = "inlined"
-PLACES = frozenset({"file", "folder", "line", "suspect", INLINED})
-"""The groups that a report lacks unless it is symbolized. The others are the same either way."""
 PROSE = "prose"
 """The group of what people wrote about a case. Only a query in words is compared with it."""
 MAX_REPORTS = 3
@@ -122,7 +120,7 @@ def _crash_terms(report: Report) -> Iterator[tuple[str, str, float]]:
     yield from _title_terms(report.title)
     if report.function and not report.corrupted:
         yield from (("title", _term(f"title {title}"), 0.5) for title in report.alt_titles)
-    for suspect in report.suspects if any(frame.file for stack in report.stacks for frame in stack.frames) else ():
+    for suspect in report.suspects if any(frame.file for frame in report.frames) else ():
         if suspect.file:
             yield "suspect", _term(f"file {suspect.file}"), suspect.score**0.5
             yield "suspect", _term(f"folder {dirname(suspect.file)}"), suspect.score**0.5 / 2

@@ -12,11 +12,11 @@ from typing import Any
 
 import msgspec
 
+from kfc_history.base import FORMAT, Candidate, Store, check_format
 from kfc_history.cases import Case
 from kfc_history.cutoff import UNDATED, known_since
 from kfc_history.embedding import Embedder, Vector
 from kfc_history.signatures import Signature, terms_of
-from kfc_history.store import FORMAT, Candidate, Store, check_format
 from kfc_schemas.errors import InfrastructureError
 
 _WAIT_SECONDS = 120

@@ -13,12 +13,12 @@ from weaviate.classes.init import Auth
 from weaviate.classes.query import Filter
 from weaviate.exceptions import WeaviateBaseError
 
+from kfc_history.base import FORMAT, Candidate, Store, check_format
 from kfc_history.cases import Case
 from kfc_history.cutoff import known_since
 from kfc_history.embedding import Embedder, Vector
 from kfc_history.settings import NO_MODEL, HistorySettings
 from kfc_history.signatures import Signature, terms_of
-from kfc_history.store import FORMAT, Candidate, Store, check_format
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line
 
