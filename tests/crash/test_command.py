@@ -77,9 +77,3 @@ def test_a_tree_gives_files_to_bare_frames(triage):
     ((report,),) = (line["reports"] for line in lines(triage("log", "--tree", "src", "--json", files=files)))
     assert report["guilty_file"] == "drivers/foo/read.c"
     assert [suspect["file"] for suspect in report["suspects"][:2]] == ["drivers/foo/read.c", "drivers/foo/open.c"]
-
-
-def test_a_guessed_file_that_the_tree_lacks_is_no_suspect(triage):
-    files = {"log": KASAN, "src/fs/foo.c": "static int foo_read(void)\n{\n}\n", "src/fs/io_uring.c": ""}
-    ((report,),) = (line["reports"] for line in lines(triage("log", "--tree", "src", "--json", files=files)))
-    assert {suspect["file"] for suspect in report["suspects"]} == {"fs/foo.c", "fs/io_uring.c"}

@@ -7,6 +7,7 @@ from email.message import EmailMessage
 
 import pytest
 
+from kfc_crash.decoding import decode
 from kfc_crash.parser import parse
 from tests.crash.logs import KASAN, KASAN_TITLE, SYMBOLIZED, WARNING, stamped
 
@@ -101,6 +102,9 @@ FORMS = {
     "BOM": lambda log: log.encode("utf-8-sig"),
     "UTF-16": lambda log: log.encode("utf-16"),
     "UTF-16 without a mark": lambda log: log.encode("utf-16-be"),
+    "UTF-16 without a mark, CRLF": lambda log: log.replace("\n", "\r\n").encode("utf-16-le"),
+    "UTF-32": lambda log: log.replace("\n", "\r\n").encode("utf-32"),
+    "UTF-32, big-endian": lambda log: ("\ufeff" + log).encode("utf-32-be"),
     "gzip": lambda log: gzip.compress(log.encode()),
 }
 
@@ -111,6 +115,13 @@ def test_every_form_gives_the_same_report(form, log):
     (clean,), (report,) = parse(log), parse(form(log))
     assert (report.title, report.key, report.damage) == (clean.title, clean.key, None)
     assert [stack.frames for stack in report.stacks] == [stack.frames for stack in clean.stacks]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_a_wide_log_keeps_its_lines_across_chunks(encoding, mark):
+    log = "\x1b[32mquiet\x1b[0m\r\n" * 20_000
+    assert decode((mark + log).encode(encoding)).split("\n") == ["quiet"] * 20_000 + [""]
 
 
 def test_a_mailer_may_wrap_file_names_away_from_their_frames():

@@ -42,9 +42,10 @@ def test_a_log_is_a_path_or_bytes(tmp_path):
     assert triage_log(BOOT.encode()).crashes == triage_log(b"").crashes == []
 
 
-def test_a_tree_gives_files(tmp_path):
-    tree = write_tree(tmp_path / "tree", {"fs/foo.c": "int foo_read(void)\n{\n}\n"})
-    assert triage_log(KASAN.encode(), tree=tree).crashes[0].report.guilty_file == "fs/foo.c"
+def test_a_guessed_file_that_the_tree_lacks_is_no_suspect(tmp_path):
+    tree = write_tree(tmp_path / "tree", {"fs/foo.c": "static int foo_read(void)\n{\n}\n", "fs/io_uring.c": ""})
+    (crash,) = triage_log(KASAN.encode(), tree=tree).crashes
+    assert {suspect.file for suspect in crash.report.suspects} == {"fs/foo.c", "fs/io_uring.c"}
 
 
 @pytest.mark.parametrize("read", [triage_log, search_history])

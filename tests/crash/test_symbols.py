@@ -4,10 +4,12 @@ import sys
 
 import pytest
 
+from kfc.triage import triage_log
 from kfc_crash.excerpt import excerpt
 from kfc_crash.parser import parse
 from kfc_crash.symbols import Symbolizer
 from kfc_crash.vmlinux import Vmlinux
+from kfc_schemas.errors import BadInput
 from tests.crash.binaries import SOURCES, build, elf_core, flattened, return_address, warning
 from tests.support.kfcctl import Kfcctl
 
@@ -104,25 +106,38 @@ def stripped(vmlinux):
     return vmlinux.with_suffix(".bare").read_bytes()
 
 
+def far_away(elf, at):
+    """With the largest value for the offset that is kept at `at`."""
+    return elf[:at] + b"\xff" * 8 + elf[at + 8 :]
+
+
 BAD_KERNELS = {
     "has no debug info": stripped,
     "is not an ELF file": lambda vmlinux: b"text\n",
     "gunzip": lambda vmlinux: gzip.compress(vmlinux.read_bytes()),
     "a boot image": lambda vmlinux: bytes(0x202) + b"HdrS",
     "is truncated": lambda vmlinux: vmlinux.read_bytes()[:5000],
+    "or damaged": lambda vmlinux: far_away(vmlinux.read_bytes(), 40),
     "is a memory dump": lambda vmlinux: elf_core("OSRELEASE=6.1.2\n"),
 }
 
 
-def assert_refused(result, *causes):
-    assert (result.status, result.out, len(result.err.splitlines())) == (2, "", 1), result.err
-    assert all(cause in result.err for cause in causes), result.err
+@pytest.fixture
+def refusal(tmp_path):
+    def read(content, vmlinux):
+        (tmp_path / "input").write_bytes(content)
+        with pytest.raises(BadInput) as refused:
+            triage_log(tmp_path / "input", vmlinux=vmlinux)
+        (line,) = str(refused.value).replace(str(tmp_path), "").splitlines()
+        return line
+
+    return read
 
 
 @pytest.mark.parametrize("cause", BAD_KERNELS)
-def test_a_bad_vmlinux_is_refused(vmlinux, triage, tmp_path, cause):
+def test_a_bad_vmlinux_is_refused(vmlinux, refusal, tmp_path, cause):
     (tmp_path / "bad").write_bytes(BAD_KERNELS[cause](vmlinux))
-    assert_refused(triage(warning("a+0x1/0x2", "b+0x1/0x2"), "--vmlinux", tmp_path / "bad"), cause)
+    assert cause in refusal(warning("a+0x1/0x2", "b+0x1/0x2").encode(), tmp_path / "bad")
 
 
 BAD_DUMPS = {
@@ -133,18 +148,25 @@ BAD_DUMPS = {
     "another build": (elf_core(f"OSRELEASE=6.1.2\nBUILD-ID={'ab' * 20}\n"), ["ab" * 20, "6.1.2 with build id"]),
     "cut in its memory": (elf_core("OSRELEASE=6.1.2\n", promised=4096), ["truncated"]),
     "cut in its headers": (elf_core("OSRELEASE=6.1.2\n")[:100], ["truncated"]),
+    "headers far past its end": (far_away(elf_core("OSRELEASE=6.1.2\n"), 32), ["truncated"]),
     "cut kdump": (b"KDUMP   \6\0\0\0", ["truncated"]),
     "no kernel in it": (elf_core(""), ["no VMCOREINFO"]),
 }
 
 
 @pytest.mark.parametrize(("content", "causes"), BAD_DUMPS.values(), ids=list(BAD_DUMPS))
-def test_a_bad_dump_is_refused(vmlinux, triage, content, causes):
-    assert_refused(triage(content, "--vmlinux", vmlinux), *causes)
+def test_a_bad_dump_is_refused(vmlinux, refusal, content, causes):
+    line = refusal(content, vmlinux)
+    assert all(cause in line for cause in causes), line
 
 
-def test_a_dump_alone_says_which_vmlinux_it_needs(triage):
-    assert_refused(triage(elf_core("OSRELEASE=6.1.1\n")), "--vmlinux", "Linux 6.1.1")
+@pytest.mark.parametrize(
+    ("options", "causes"), [((), ["--vmlinux", "Linux 6.1.1"]), (("--vmlinux", "gone"), ["cannot read the vmlinux"])]
+)
+def test_the_command_refuses_a_dump_without_its_vmlinux_in_one_line(triage, options, causes):
+    result = triage(elf_core("OSRELEASE=6.1.1\n"), *options)
+    assert (result.status, result.out, len(result.err.splitlines())) == (2, "", 1), result.err
+    assert all(cause in result.err for cause in causes), result.err
 
 
 def test_drgn_is_loaded_only_when_it_is_used():

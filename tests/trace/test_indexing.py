@@ -47,6 +47,7 @@ FORMS = {
     "bom": SOURCE.encode("utf-8-sig"),
     "utf-16": SOURCE.encode("utf-16"),
     "utf-16 without a mark": SOURCE.encode("utf-16-be"),
+    "utf-16, cut short": SOURCE.encode("utf-16") + b"/",
     "no final newline": SOURCE.rstrip().encode(),
 }
 

@@ -1,6 +1,5 @@
 """From a file's bytes to text: compression, encodings, line ends and terminal colours."""
 
-import codecs
 import io
 import re
 import zlib
@@ -10,6 +9,7 @@ from typing import IO
 
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_LOG_BYTES
+from kfc_text.decoding import iter_decode
 
 MAX_BYTES = MAX_LOG_BYTES
 """The most that one input may hold, after decompression."""
@@ -26,13 +26,6 @@ _OTHER_FORMATS = {
     b"\x7fELF": "an ELF file, not a log",
     b"LPKSHHRH": "a binary journal; print it with `journalctl -k --file`",
 }
-# The UTF-32 marks come first, because one of them starts with a UTF-16 mark.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\)|[()][0-B]|[78=>c])")
 # A serial line turns \n into \r\n, and a terminal on top of it into \r\r\n.
 _LINE_END = re.compile(r"\r{1,8}\n|\n\r(?![\r\n])|\r")
@@ -84,11 +77,12 @@ def too_large(limit: int = MAX_BYTES) -> BadInput:
 
 def tidy(text: str) -> str:
     """Unify line ends, and drop colours, byte order marks and the NULs that a power cut leaves in a log."""
+    text = text.replace("\0", "").replace("\ufeff", "")
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
     if "\r" in text:
         text = _LINE_END.sub("\n", text)
-    return text.replace("\x00", "").replace("\ufeff", "")
+    return text
 
 
 def _chunks(file: IO[bytes], limit: int) -> Iterator[bytes]:
@@ -121,11 +115,11 @@ def _gunzip(chunks: Iterable[bytes]) -> Iterator[bytes]:
 
 def _blocks(chunks: Iterator[bytes]) -> Iterator[str]:
     """Yield tidy text in pieces that end at a line end."""
-    head = next(chunks, b"")
-    decoder = codecs.getincrementaldecoder(_encoding(head))(errors="backslashreplace")
+    # Logs are ASCII, so without its NULs UTF-32 reads as UTF-16, and unmarked UTF-16 as UTF-8.
+    head = next(chunks, b"").removeprefix(b"\0\0")
     rest = ""
-    for chunk in chain([head], chunks):
-        text = rest + decoder.decode(chunk)
+    for chunk in iter_decode(chain([head], chunks)):
+        text = rest + chunk.replace("\0", "")
         # The last line end may be the first half of a pair, so it waits for the next chunk.
         body = text.rstrip("\r\n")
         end = max(body.rfind("\n"), body.rfind("\r")) + 1
@@ -134,17 +128,5 @@ def _blocks(chunks: Iterator[bytes]) -> Iterator[str]:
         rest = text[end:]
         if end:
             yield tidy(text[:end])
-    if rest := tidy(rest + decoder.decode(b"", final=True)):
+    if rest := tidy(rest):
         yield rest
-
-
-def _encoding(head: bytes) -> str:
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    # Without a mark, UTF-16 shows as a NUL in every other byte: logs are nearly all ASCII.
-    sample = head[:4096]
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) > len(sample) * 0.4 and min(even, odd) < len(sample) * 0.05:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8"

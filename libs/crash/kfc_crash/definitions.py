@@ -36,7 +36,7 @@ class Tree:
         self._files: dict[str, list[str]] = {}
 
     def resolve(self, reports: list[Report]) -> list[Report]:
-        frames = (frame for report in reports for stack in report.stacks for frame in stack.frames)
+        frames = (frame for report in reports for frame in report.frames)
         self._look_up({_defined_as(frame) for frame in frames if not frame.file} - self._files.keys())
         return [self._resolved(report) for report in reports]
 
@@ -68,8 +68,7 @@ class Tree:
         architecture = next((name for name, mark in _ARCHITECTURES.items() if re.search(mark, report.text)), "x86")
         choices = {
             frame: [frame.file] if frame.file else _possible(self._files[_defined_as(frame)], architecture)
-            for stack in report.stacks
-            for frame in stack.frames
+            for frame in report.frames
         }
         sure = {files[0] for files in choices.values() if len(files) == 1}
         stacks = tuple(

@@ -89,7 +89,7 @@ def _unquoted(text: str) -> str:
     quotes: str | None = None
     for line in text.split("\n"):
         if quotes is None:
-            quotes = line[: _quote_width(line)]
+            quotes = found[0] if (found := _QUOTES.match(line)) else ""
         else:
             line = line.removeprefix(quotes)
         if line.endswith("=") and not line.endswith("=="):
@@ -98,11 +98,6 @@ def _unquoted(text: str) -> str:
             pieces.append(line + "\n")
             quotes = None
     return _ESCAPE.sub(lambda escape: chr(code) if (code := int(escape[1], 16)) < 128 else "?", "".join(pieces))
-
-
-def _quote_width(line: str) -> int:
-    quotes = _QUOTES.match(line)
-    return quotes.end() if quotes else 0
 
 
 def _in_order(text: str) -> str:

@@ -10,22 +10,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import drgn
+from elftools.elf.constants import SH_FLAGS
+from elftools.elf.elffile import ELFFile
 
-from kfc_crash.elf import Elf
 from kfc_crash.frames import source_path
 
 _START = 1 << 20
 _MAX_PADDING = 128
-_ARCHITECTURES = {
-    (3, False): drgn.Architecture.I386,
-    (21, True): drgn.Architecture.PPC64,
-    (22, True): drgn.Architecture.S390X,
-    (40, False): drgn.Architecture.ARM,
-    (62, True): drgn.Architecture.X86_64,
-    (183, True): drgn.Architecture.AARCH64,
-    (243, True): drgn.Architecture.RISCV64,
-}
-"""By `e_machine`, and whether the file is 64-bit."""
 
 
 class Place(NamedTuple):
@@ -34,8 +25,11 @@ class Place(NamedTuple):
     line: int
 
 
-def offline_program(platform: drgn.Platform, vmcoreinfo: bytes | None = None) -> drgn.Program:
-    """It uses only the files that it is given, and so never asks a debuginfod server."""
+def offline_program(platform: drgn.Platform | None = None, vmcoreinfo: bytes | None = None) -> drgn.Program:
+    """It uses only the files that it is given, and so never asks a debuginfod server.
+
+    Without a platform, it takes that of its first file.
+    """
     logging.getLogger("drgn").setLevel(logging.ERROR)
     program = drgn.Program(platform, vmcoreinfo=vmcoreinfo)
     program.set_enabled_debug_info_finders([])
@@ -59,9 +53,9 @@ class Binary:
     def __init__(self, path: Path, root: str | None = None) -> None:
         """An object file cannot tell where its tree was, so it is given the `root` of its vmlinux."""
         with path.open("rb") as file:
-            elf = Elf(file)
-            code = [section for section in elf.sections() if section.is_code]
-        self._program = offline_program(platform_of(elf))
+            elf = ELFFile(file)
+            code = [section for section in elf.iter_sections() if section["sh_flags"] & SH_FLAGS.SHF_EXECINSTR]
+        self._program = offline_program()
         module: drgn.Module
         if root is None:
             module = self._program.extra_module("vmlinux", create=True)
@@ -70,8 +64,8 @@ class Binary:
             address = _START
             for section in code:
                 placed.section_addresses[section.name] = address
-                address += section.size + _MAX_PADDING
-        module.address_range = (_START, (1 << (64 if elf.is_wide else 32)) - 1)
+                address += section["sh_size"] + _MAX_PADDING
+        module.address_range = (_START, (1 << elf.elfclass) - 1)
         module.try_file(path, force=True)
         self._by_name: dict[str, list[drgn.Symbol]] = defaultdict(list)
         starts = set()
@@ -108,12 +102,3 @@ class Binary:
     def _room(self, address: int) -> int | None:
         following = bisect_right(self._starts, address)
         return self._starts[following] - address if following < len(self._starts) else None
-
-
-def platform_of(elf: Elf) -> drgn.Platform:
-    flags = drgn.PlatformFlags(0)
-    if elf.is_wide:
-        flags |= drgn.PlatformFlags.IS_64_BIT
-    if not elf.is_big_endian:
-        flags |= drgn.PlatformFlags.IS_LITTLE_ENDIAN
-    return drgn.Platform(_ARCHITECTURES.get((elf.machine, elf.is_wide), drgn.Architecture.UNKNOWN), flags)

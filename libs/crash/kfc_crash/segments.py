@@ -150,11 +150,9 @@ class _Cutter:
         last = self._last
         if last and not last.ended:
             # The first line of a paste has often lost its prefix.
-            if last.start.caller is None and len(last.lines) == 1:
-                self._latest[line.caller] = last
-                return last
+            is_pasted = last.start.caller is None and len(last.lines) == 1
             # A stalled CPU prints its own stack, when the one that noticed sends it an NMI.
-            if last.rule.blame is Blame.ENTRY and line.text.startswith("NMI backtrace for cpu"):
+            if is_pasted or (last.rule.blame is Blame.ENTRY and line.text.startswith("NMI backtrace for cpu")):
                 self._latest[line.caller] = last
                 return last
         return own

@@ -94,7 +94,7 @@ def rank(report: Report, model: Model | None = None) -> tuple[Suspect, ...]:
 def candidates(report: Report, model: Model) -> list[Candidate]:
     found = named_candidates(report)
     files = {each.file for each in found}
-    if report.guilty_file and any(frame.file for stack in report.stacks for frame in stack.frames):
+    if report.guilty_file and any(frame.file for frame in report.frames):
         neighbours = model.often_fixed.get(dirname(report.guilty_file), ())
         found += [Candidate(file, is_neighbour=True) for file in neighbours if file not in files]
     return found

@@ -81,9 +81,8 @@ def _mentions(line: str) -> Iterator[tuple[re.Match[str], _Spot]]:
 
 
 def _spots(report: Report) -> list[_Spot]:
-    stacked = (_spot(frame) for stack in report.stacks for frame in stack.frames)
     written = (spot for line in report.text.split("\n") for _, spot in _mentions(line))
-    return list(dict.fromkeys([*filter(None, stacked), *written]))
+    return list(dict.fromkeys([*filter(None, map(_spot, report.frames)), *written]))
 
 
 def _locate(report: Report, spots: list[_Spot], binaries: Sequence[Binary], *, relinked: bool) -> _Places:

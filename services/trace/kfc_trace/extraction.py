@@ -7,7 +7,7 @@ from kfc_trace.assembly import add_assembly
 from kfc_trace.cflow import direct_calls
 from kfc_trace.outline import Body, outline
 from kfc_trace.pointers import add_pointer_uses, is_parameter
-from kfc_trace.preprocess import decode, is_register_header
+from kfc_trace.preprocess import is_register_header, narrow_text
 from kfc_trace.units import Draft, How, Key
 
 
@@ -26,11 +26,11 @@ def extract(contents: Sequence[Content]) -> list[Draft]:
     bodies: list[Body] = []
     for content, draft in zip(contents, drafts, strict=True):
         if content.is_assembly:
-            add_assembly(decode(content.data), draft)
+            add_assembly(narrow_text(content.data), draft)
         elif is_register_header(content.data):
             draft.file_under(Key.REGISTER_HEADER, [""])
         else:
-            found = outline(decode(content.data), draft)
+            found = outline(narrow_text(content.data), draft)
             add_pointer_uses(found, draft)
             calling = [body for body in found.bodies if "(" in body.text]
             bodies += calling

@@ -1,6 +1,6 @@
 """The call graph. Edges are put together when they are asked for, so a changed file outdates nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -36,6 +36,13 @@ _TAKES_ADDRESS = (How.ARGUMENT, How.IN_MEMBER, How.IN_VARIABLE)
 
 def undefined(name: str) -> Definition:
     return Definition(name, Kind.UNDEFINED, "", 0, 0, 0)
+
+
+def namesakes(nodes: Iterable[Definition]) -> Iterable[list[Definition]]:
+    by_name: dict[str, list[Definition]] = {}
+    for node in nodes:
+        by_name.setdefault(node.name, []).append(node)
+    return by_name.values()
 
 
 class Graph:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kfc_trace.graph import Edge, Graph
+from kfc_trace.graph import Edge, Graph, namesakes
 from kfc_trace.units import Definition
 
 MAX_EDGES = 300_000
@@ -62,15 +62,9 @@ def _search(
 
 
 def _edges(graph: Graph, frontier: list[Definition], *, backward: bool, possible: bool) -> Iterator[Edge]:
-    if not backward:
-        for node in frontier:
-            yield from graph.callees(node, possible=possible)
-        return
-    by_name: dict[str, list[Definition]] = {}
-    for node in frontier:
-        by_name.setdefault(node.name, []).append(node)
-    for nodes in by_name.values():
-        yield from graph.callers(nodes, possible=possible)
+    if backward:
+        return (edge for nodes in namesakes(frontier) for edge in graph.callers(nodes, possible=possible))
+    return (edge for node in frontier for edge in graph.callees(node, possible=possible))
 
 
 def _joined(middle: Definition, forward: _Trail, backward: _Trail) -> list[Edge]:

@@ -1,10 +1,10 @@
 """Reduces C source to its code. Every line keeps its number, and nothing is expanded or included."""
 
-import codecs
 import re
 from collections.abc import Iterator
 
 from kfc_text.c import SOFT_BREAK, breaks, without_comments
+from kfc_text.decoding import decode
 
 _DIRECTIVES = re.compile(r"(#[^\n]*+(?:\n\s*+#[^\n]*+)*+)")
 _INCLUDE = re.compile(r'include[ \t]*["<](?:[^">\n]*/)?([^">\n/]+)[">]')
@@ -18,20 +18,18 @@ _CALL_LIKE = re.compile(rb"\((?<=\w\()")
 _REGISTER_HEADER_BYTES = 100_000
 
 
-def decode(data: bytes) -> str:
-    """With plain line ends. Bytes map to characters one to one, since only ASCII matters to the index."""
-    return as_utf8(data).decode("latin-1")
+def source_text(data: bytes, errors: str = "backslashreplace") -> str:
+    """With plain line ends. Without its NULs, unmarked UTF-16 reads too."""
+    text = decode(data, errors).replace("\0", "")
+    if "\r" in text:
+        text = text.replace("\r", "" if "\n" in text else "\n")
+    return text if text.endswith("\n") else text + "\n"
 
 
-def as_utf8(data: bytes) -> bytes:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", "replace").encode()
-    elif len(data) >= 4 and (data[0:4:2] == b"\0\0") != (data[1:4:2] == b"\0\0"):
-        data = data.decode("utf-16-le" if data[0] else "utf-16-be", "replace").encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data:
-        data = data.replace(b"\r", b"" if b"\n" in data else b"\n")
-    return data if data.endswith(b"\n") else data + b"\n"
+def narrow_text(data: bytes) -> str:
+    """A character for each byte of UTF-8, since only ASCII matters to the index."""
+    text = source_text(data, "replace")
+    return text if text.isascii() else text.encode().decode("latin-1")
 
 
 def is_register_header(data: bytes) -> bool:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from kfc_text.c import without_comments
 from kfc_trace import conventions, paths, preprocess
-from kfc_trace.graph import Edge, Graph, undefined
+from kfc_trace.graph import Edge, Graph, namesakes, undefined
 from kfc_trace.units import Definition, Key, Kind
 from kfc_trace.visibility import likeliest_first
 
@@ -73,11 +73,8 @@ def neighbourhood(graph: Graph, direction: Direction, symbol: str, depth: int, *
     found = Neighbourhood(direction, functions(graph, symbol))
     frontier, size = found.roots, 0
     for level in range(1, depth + 1):
-        by_name: dict[str, list[Definition]] = {}
-        for node in frontier:
-            by_name.setdefault(node.name, []).append(node)
         reached: dict[Definition, None] = {}
-        for nodes in by_name.values():
+        for nodes in namesakes(frontier):
             if size > paths.MAX_EDGES:
                 return found
             found.edges.update((node, []) for node in nodes)
@@ -137,15 +134,14 @@ def _macros(graph: Graph, key: Key, name: str, symbol: _Symbol) -> Iterator[Defi
     for file in graph.view.files_with(key, name if key is Key.DEFINES_MACRO else ""):
         macro = Definition(name, Kind.MACRO, file, 0, 0, 0, static=True)
         if symbol.admits(macro):
-            data = preprocess.as_utf8(graph.view.read(file))
-            for first, last in preprocess.find_macro(preprocess.decode(data), name) if name.encode() in data else ():
+            text = preprocess.narrow_text(graph.view.read(file))
+            for first, last in preprocess.find_macro(text, name) if name in text else ():
                 yield macro._replace(line=first, first=first, last=last)
 
 
 def _source(graph: Graph, definition: Definition) -> Source:
-    lines = preprocess.as_utf8(graph.view.read(definition.file)).split(b"\n", definition.last)
-    data = b"\n".join(lines[definition.first - 1 : definition.last])
-    text = data.decode(errors="backslashreplace")
+    lines = preprocess.source_text(graph.view.read(definition.file)).split("\n", definition.last)
+    text = "\n".join(lines[definition.first - 1 : definition.last])
     if definition.kind in (Kind.ENUMERATOR, Kind.TYPEDEF):
         # The index has only the first line of the declaration.
         code = without_comments(f"{text}\n")

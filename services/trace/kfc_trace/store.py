@@ -1,10 +1,9 @@
 """The index on disk: units by content, and for each word the units that have it. All trees share it."""
 
-import contextlib
 import hashlib
 import sqlite3
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from zlib import crc32
 
@@ -89,7 +88,8 @@ class Store:
     def add(self, entries: Sequence[Entry]) -> list[int]:
         numbers = []
         buckets = [array("I") for _ in range(_BUCKETS)]
-        with self._writing():
+        self._db.execute("BEGIN IMMEDIATE")
+        with self._db:
             for entry in entries:
                 number = self.find(entry.digest)
                 if number is None:
@@ -110,9 +110,3 @@ class Store:
 
     def keep_listing(self, tree: bytes, listing: Listing) -> None:
         self._db.execute("INSERT OR REPLACE INTO listings VALUES (?, ?)", (tree, msgspec.msgpack.encode(listing)))
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
-            yield

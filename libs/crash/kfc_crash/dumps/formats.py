@@ -9,9 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Literal
 
-from kfc_crash import elf
 from kfc_crash.dumps.flattened import Unflattened
-from kfc_crash.vmlinux import BANNER
+from kfc_crash.vmlinux import BANNER, is_elf_core
 from kfc_schemas.errors import BadInput
 
 Format = Literal["elf", "kdump", "flattened"]
@@ -38,7 +37,7 @@ def format_of(path: Path) -> Format | None:
         return "flattened"
     if head.startswith((b"KDUMP   ", b"DISKDUMP")) and b"\0" in head:
         return "kdump"
-    return "elf" if elf.kind_of(head) == elf.CORE else None
+    return "elf" if is_elf_core(head) else None
 
 
 def require_readable_format(path: Path) -> None:
@@ -50,11 +49,13 @@ def require_readable_format(path: Path) -> None:
 
 
 def require_whole(path: Path) -> None:
+    from elftools.common.exceptions import ELFError
+
     with opened(path) as file:
         size = file.seek(0, os.SEEK_END)
         try:
             needed = _elf_end(file) if is_elf(file) else _kdump_end(file, size)
-        except (EOFError, struct.error):
+        except (ELFError, EOFError, struct.error):
             raise BadInput(f"the dump is truncated: it ends within its headers, after {size:,} bytes") from None
     if size < needed:
         raise BadInput(f"the dump is truncated: it has {size:,} bytes of at least {needed:,}")
@@ -73,7 +74,7 @@ def release(path: Path) -> str | None:
 
 def is_elf(file: IO[bytes]) -> bool:
     file.seek(0)
-    return elf.kind_of(file.read(32)) == elf.CORE
+    return is_elf_core(file.read(32))
 
 
 @contextmanager
@@ -96,7 +97,12 @@ def _search(path: Path, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
 
 
 def _elf_end(file: IO[bytes]) -> int:
-    return max((each.offset + each.size for each in elf.Elf(file).segments() if each.size), default=0)
+    from elftools.elf.elffile import ELFFile
+
+    elf = ELFFile(file)
+    if elf["e_phoff"] > elf.stream_len:
+        raise EOFError
+    return max((each["p_offset"] + each["p_filesz"] for each in elf.iter_segments() if each["p_filesz"]), default=0)
 
 
 def _kdump_end(file: IO[bytes], size: int) -> int:

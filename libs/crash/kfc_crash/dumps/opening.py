@@ -6,8 +6,7 @@ from pathlib import Path
 import drgn
 
 from kfc_crash.dumps import formats
-from kfc_crash.dwarf import offline_program, platform_of
-from kfc_crash.elf import Elf
+from kfc_crash.dwarf import offline_program
 from kfc_crash.vmlinux import BANNER, Vmlinux
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
@@ -24,11 +23,10 @@ def open_program(path: Path, vmlinux: Vmlinux) -> drgn.Program:
         _require_same_build(note, vmlinux)
     formats.require_whole(path)
     vmlinux.require_debug_info()
-    # QEMU's compressed dumps do not say which architecture they are of.
-    with vmlinux.path.open("rb") as file:
-        platform = platform_of(Elf(file))
     try:
-        program = offline_program(platform, note or _assumed_note(vmlinux, platform))
+        # QEMU's compressed dumps do not say which architecture they are of.
+        linked = _as_linked(vmlinux)
+        program = offline_program(linked.platform, note or _assumed_note(vmlinux, linked))
         program.set_core_dump(path)
         program.main_module("kernel", create=True).try_file(vmlinux.path, force=True)
         banner = BANNER.match(program.read(program.symbol("linux_banner").address, 640))
@@ -66,13 +64,17 @@ def _require_same_build(note: bytes, vmlinux: Vmlinux) -> None:
         )
 
 
-def _assumed_note(vmlinux: Vmlinux, platform: drgn.Platform) -> bytes:
-    """An x86-64 kernel that runs where it was linked needs no help from the kernel to be read."""
-    program = offline_program(platform)
+def _as_linked(vmlinux: Vmlinux) -> drgn.Program:
+    program = offline_program()
     module = program.extra_module("vmlinux", create=True)
     module.address_range = (0, 0)
     module.try_file(vmlinux.path, force=True)
-    table = next(symbol.address for name in _TOP_PAGE_TABLES for symbol in program.symbols(name))
+    return program
+
+
+def _assumed_note(vmlinux: Vmlinux, linked: drgn.Program) -> bytes:
+    """An x86-64 kernel that runs where it was linked needs no help from the kernel to be read."""
+    table = next(symbol.address for name in _TOP_PAGE_TABLES for symbol in linked.symbols(name))
     lines = (
         f"OSRELEASE={vmlinux.release}",
         "PAGESIZE=4096",
