@@ -61,11 +61,8 @@ async def test_a_plan(serve):
 async def test_a_grade_and_the_request_that_it_records(serve):
     server = serve([reply('{"grade": "solved"}')], **ONLY_RESPONSES)
     world = World(trying("fixed")).settle()
-    judge = ModelClient(ModelSettings.load())
-    try:
+    async with ModelClient(ModelSettings.load()) as judge:
         graded = await grade(judge, None, world.job, RealFix(files=(), diff=world.blobs.add(b"d")), world.blobs)
-    finally:
-        await judge.close()
     assert graded.grade == "solved"
     assert {"model": MODEL, **json.loads(await world.blobs.get(graded.request))} == server.requests[0]
 

@@ -18,11 +18,8 @@ PAGE = "<html><h1>Welcome</h1></html>"
 
 
 async def complete(**options):
-    client = ModelClient(ModelSettings.load())
-    try:
+    async with ModelClient(ModelSettings.load()) as client:
         return await client.complete(question("", "Hello"), **options)
-    finally:
-        await client.close()
 
 
 async def test_a_request_holds_only_the_model_and_the_body(serve):
@@ -128,7 +125,7 @@ ALIVE = {
 
 @pytest.mark.parametrize("probe", ALIVE.values(), ids=list(ALIVE))
 async def test_the_check_takes_one_request_and_needs_no_list_of_models(serve, monkeypatch, probe):
-    monkeypatch.setattr(client_module, "PROBE_SECONDS", 4)
+    monkeypatch.setattr(client_module, "PROBE_SECONDS", 1 if probe is HANG else 60)
     server = serve(probe=probe)
     assert (await check_endpoint(ModelSettings.load())).model == MODEL
     assert (len(server.probes), server.requests) == (1, [])

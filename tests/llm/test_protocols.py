@@ -38,11 +38,8 @@ def refusing_chat(answer):
 
 
 async def complete(prompt=PROMPT, known=None):
-    client = ModelClient(ModelSettings.load())
-    try:
+    async with ModelClient(ModelSettings.load()) as client:
         return await client.complete(prompt, known)
-    finally:
-        await client.close()
 
 
 @pytest.mark.parametrize("answer", NO_CHAT.values(), ids=list(NO_CHAT))
@@ -138,10 +135,7 @@ async def test_a_field_of_our_own_that_is_refused_is_not_sent_again(serve, monke
 async def test_a_relayed_request_gets_the_effort_and_the_further_fields(serve, monkeypatch):
     server = serve([says("Hi")], routes=[RESPONSES])
     monkeypatch.setenv("KFC_MODEL_FIELDS", json.dumps({"safety_identifier": "me"}))
-    client = RelayClient(ModelSettings.load(reasoning_effort="low"))
-    try:
+    async with RelayClient(ModelSettings.load(reasoning_effort="low")) as client:
         await client.complete({"input": [], "reasoning": {"summary": "auto"}}, price=None, progress=print)
-    finally:
-        await client.close()
     reasoning = {"summary": "auto", "effort": "low"}
     assert server.requests == [{"model": MODEL, "input": [], "reasoning": reasoning, "safety_identifier": "me"}]

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-
-import msgspec
+from functools import partial
 
 from kfc_llm.complaints import Complaint, as_error, outage, tools_refused
 from kfc_llm.endpoint import LONGEST_RETRY_AFTER, Endpoint
@@ -11,10 +10,10 @@ from kfc_llm.exchange import Exchange
 from kfc_llm.problems import Problem
 from kfc_llm.prompts import Prompt, UserMessage
 from kfc_llm.replies import Completion, Refused
-from kfc_llm.retries import Setback, persist
+from kfc_llm.retries import persist
 from kfc_llm.settings import ModelSettings
 from kfc_llm.spans import model_call
-from kfc_llm.transport import NoAnswer
+from kfc_llm.transport import SILENCE
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Price
 from kfc_schemas.values import ToolSpec
@@ -47,14 +46,15 @@ class ModelClient(Endpoint):
         progress: Callable[[str], None] = lambda line: None,
     ) -> Completion | Refused:
         """Retries end when the next one would have to wait for more than `longest_pause` seconds."""
-        exchange = self._exchange(prompt, known)
+        exchange = Exchange(self._transport, self._settings, prompt, known)
         outcome = await self._obtain(exchange.send, price, progress, timeout, longest_pause)
         return replace(outcome, wire=exchange.wire)
 
     async def check(self, tool_mode: str = "auto", known: Wire | None = None) -> Wire:
         """Raise if no request could succeed. Any other trouble is left to the retries of the real requests."""
         tools = () if tool_mode == "text" else (PROBE_TOOL,)
-        exchange = self._exchange(Prompt("", (UserMessage(PROBE),), tools, max_tokens=PROBE_TOKENS), known)
+        probe = Prompt("", (UserMessage(PROBE),), tools, max_tokens=PROBE_TOKENS)
+        exchange = Exchange(self._transport, self._settings, probe, known)
         with model_call(self.model, self._settings.origin) as call:
             outcome = await self._probe(exchange)
             # A server looks at the account only once it has accepted the parameters.
@@ -64,44 +64,24 @@ class ModelClient(Endpoint):
             if isinstance(outcome, Completion):
                 call.completed(outcome)
             else:
-                call.failed(str(outcome.status) if outcome else "timeout")
-        if (answer := exchange.answer) and answer.status == 200 and answer.text.lstrip().startswith("<"):
-            raise BadInput(f"{self._settings.origin} sent a web page; check OPENAI_BASE_URL, which usually ends in /v1")
+                call.failed(str(outcome.status) if outcome.status != SILENCE else "timeout")
         if isinstance(outcome, Complaint):
             self._require_passing(outcome)
         return exchange.wire
 
-    def _exchange(self, prompt: Prompt, known: Wire | None) -> Exchange:
-        """The settings count as they are now, and what is known counts only if it is of this model and server."""
-        settings = self._settings
-        wire = Wire(model=self.model, server=settings.origin, effort=settings.reasoning_effort, fields=settings.fields)
-        if known and known.leads_to(wire):
-            wire = msgspec.structs.replace(
-                wire, protocol=known.protocol, declined=known.declined, reasoning=known.reasoning
-            )
-        if settings.model_protocol != "auto":
-            wire = msgspec.structs.replace(wire, protocol=settings.model_protocol)
-        return Exchange(self._transport, settings, prompt, wire)
-
-    async def _probe(self, exchange: Exchange) -> Completion | Complaint | None:
-        """None when the server is there but gave no answer, as while it loads the model."""
-
-        async def attempt() -> Completion | Complaint | Setback:
-            outcome = await exchange.send(PROBE_SECONDS)
-            is_down = exchange.answer and exchange.answer.status in DEAD_BEHIND_GATEWAY
-            return Setback(outcome.summary) if isinstance(outcome, Complaint) and is_down else outcome
-
-        try:
-            outcome = await persist(attempt, min(self._settings.model_retries, PROBE_RETRIES))
-        except NoAnswer as silence:
-            if await self._answers_at_all():
-                return None
-            raise outage(self._settings, f"does not answer: {silence}; check OPENAI_BASE_URL") from None
-        if isinstance(outcome, Setback):
-            raise outage(self._settings, f"is down: {outcome.message}")
+    async def _probe(self, exchange: Exchange) -> Completion | Complaint:
+        """Silence passes if the server is there, as while it loads the model."""
+        retries = min(self._settings.model_retries, PROBE_RETRIES)
+        outcome = await persist(partial(exchange.send, PROBE_SECONDS), _is_down, retries)
+        if isinstance(outcome, Complaint) and _is_down(outcome):
+            raise outage(self._settings, f"is down: {outcome.summary}")
+        if isinstance(outcome, Complaint) and outcome.status == SILENCE and not await self._answers_at_all():
+            raise outage(self._settings, f"does not answer: {outcome.summary}; check OPENAI_BASE_URL")
         return outcome
 
     def _require_passing(self, complaint: Complaint) -> None:
+        if complaint.answer.status == 200 and complaint.answer.text.lstrip().startswith("<"):
+            raise BadInput(f"{self._settings.origin} sent a web page; check OPENAI_BASE_URL, which usually ends in /v1")
         match complaint.problem:
             case Problem.TRANSIENT | Problem.CONTEXT_OVERFLOW:
                 return
@@ -116,6 +96,10 @@ class ModelClient(Endpoint):
                 raise as_error(complaint, self._settings)
 
 
+def _is_down(complaint: Complaint) -> bool:
+    return complaint.answer.status in DEAD_BEHIND_GATEWAY
+
+
 def _plainer(probe: Prompt, complaint: Complaint, tool_mode: str) -> Prompt | None:
     """The probe without what was refused, if real requests can do without it too."""
     if complaint.problem is Problem.NO_NATIVE_TOOLS and tool_mode == "auto" and probe.tools:
@@ -127,8 +111,5 @@ def _plainer(probe: Prompt, complaint: Complaint, tool_mode: str) -> Prompt | No
 
 async def check_endpoint(settings: ModelSettings, tool_mode: str = "auto") -> Wire:
     """How the model is reached, found with a tiny request. An endpoint may lack `/models`."""
-    client = ModelClient(settings)
-    try:
+    async with ModelClient(settings) as client:
         return await client.check(tool_mode)
-    finally:
-        await client.close()

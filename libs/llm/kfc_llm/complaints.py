@@ -3,15 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kfc_llm.loose import as_object, as_objects, as_string
 from kfc_llm.problems import Problem, diagnose
+from kfc_llm.protocols.reading import as_object, as_string, error_within
 from kfc_llm.settings import ModelSettings
-from kfc_llm.transport import Answer
+from kfc_llm.transport import SILENCE, Answer
 from kfc_runtime.proxies import route_to
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
 from kfc_text.showing import one_line
 
-_FAILED_CHOICE = ("error", "insufficient_system_resource")
 _QUOTED_CHARS = 2000
 """A validation error may quote the whole request, in which any wording can occur."""
 
@@ -20,26 +19,18 @@ _QUOTED_CHARS = 2000
 class Complaint:
     problem: Problem
     status: int
+    """Of the error, which may be inside an answer with the status 200."""
     wording: str
     """For matching: the message, and the error's other fields."""
     summary: str
     """For showing."""
-    retry_after: float | None
-
-
-def error_within(body: Any) -> Any:
-    """A provider that fails after it has sent the status 200 says so in the body, or in a choice."""
-    body = as_object(body)
-    choices = as_objects(body.get("choices"))
-    for choice in choices[:1]:
-        if choice.get("error") or choice.get("finish_reason") in _FAILED_CHOICE:
-            return choice.get("error") or body.get("error") or f"the reply ended with {choice['finish_reason']}"
-    if body.get("status") in ("failed", "cancelled"):
-        return body.get("error") or f"the response has the status {body['status']}"
-    return None if choices else body.get("error")
+    answer: Answer
+    tries: int = 1
 
 
 def read_complaint(answer: Answer, request: dict[str, Any], settings: ModelSettings) -> Complaint:
+    if answer.status == SILENCE:
+        return Complaint(Problem.TRANSIENT, SILENCE, "", answer.text, answer)
     error = error_within(answer.body)
     status, label, message = answer.status, f"HTTP {answer.status}", answer.message
     if status == 200:
@@ -51,7 +42,7 @@ def read_complaint(answer: Answer, request: dict[str, Any], settings: ModelSetti
     wording = f"{message[:_QUOTED_CHARS]} {str(error or '')[:_QUOTED_CHARS]}"
     said = one_line(settings.redact(message), 240)
     problem = diagnose(status, wording, model=request["model"], sent_tools="tools" in request)
-    return Complaint(problem, status, wording, f"{label}: {said}" if said else label, answer.retry_after)
+    return Complaint(problem, status, wording, f"{label}: {said}" if said else label, answer)
 
 
 def as_error(complaint: Complaint, settings: ModelSettings) -> KfcError:
@@ -80,6 +71,10 @@ def as_error(complaint: Complaint, settings: ModelSettings) -> KfcError:
             )
         case Problem.CONTENT_POLICY:
             return BadInput(f"{origin} refused the request's content, by moderation or a guardrail ({said})")
+        case Problem.TRANSIENT:
+            asked = f"; it asks to wait {complaint.answer.retry_after:.0f} s" if complaint.answer.retry_after else ""
+            count = f" {complaint.tries} times" if complaint.tries > 1 else ""
+            return outage(settings, f"failed{count}: {said}{asked}")
         case _:
             return outage(settings, f"rejected the request: {said}")
 

@@ -4,17 +4,18 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import Self
 
 import msgspec
 
-from kfc_llm.complaints import Complaint, as_error, outage
+from kfc_llm.complaints import Complaint, as_error
 from kfc_llm.prices import cost
 from kfc_llm.problems import Problem
 from kfc_llm.replies import Completion, Refused
-from kfc_llm.retries import Setback, persist
+from kfc_llm.retries import persist
 from kfc_llm.settings import ModelSettings
 from kfc_llm.spans import model_call
-from kfc_llm.transport import NoAnswer, Transport
+from kfc_llm.transport import SILENCE, Transport
 from kfc_schemas.sizes import MAX_REPLY_BYTES
 from kfc_schemas.spec import Price
 
@@ -23,7 +24,7 @@ BUSY_SECONDS = 40.0
 LONGEST_RETRY_AFTER = 120.0
 
 Send = Callable[[float], Awaitable[Completion | Complaint]]
-"""One try, within so many seconds. It may raise `NoAnswer`."""
+"""One try, within so many seconds."""
 
 
 class Endpoint:
@@ -34,15 +35,17 @@ class Endpoint:
         self._settings = settings
         self._transport = Transport(settings, self.reply_limit)
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
     async def close(self) -> None:
         await self._transport.close()
 
     async def _answers_at_all(self) -> bool:
-        try:
-            await self._transport.list_models(BUSY_SECONDS)
-        except NoAnswer:
-            return False
-        return True
+        return (await self._transport.ask("/models", None, BUSY_SECONDS)).status != SILENCE
 
     async def _obtain(
         self,
@@ -57,42 +60,33 @@ class Endpoint:
         def within(seconds: float) -> float:
             return min(seconds, deadline - time.monotonic())
 
-        async def attempt() -> Completion | Refused | Setback:
-            return await self._try(send, within(self._settings.model_timeout))
+        async def attempt() -> Completion | Complaint:
+            return await send(within(self._settings.model_timeout))
 
         with model_call(self.model, self._settings.origin) as call:
-            outcome = await persist(attempt, self._settings.model_retries, lambda: within(longest_pause), progress)
-            if isinstance(outcome, Setback):
-                outcome = self._give_up(outcome, is_late=time.monotonic() >= deadline)
-            if isinstance(outcome, Refused):
-                call.failed(outcome.kind)
-                return outcome
+            retries = self._settings.model_retries
+            outcome = await persist(attempt, _is_transient, retries, lambda: within(longest_pause), progress)
+            if isinstance(outcome, Complaint):
+                refused = self._refusal(outcome, is_late=time.monotonic() >= deadline)
+                call.failed(refused.kind)
+                return refused
             dollars = await asyncio.to_thread(cost, outcome.usage, price, self.model, self._settings.url)
             completion = replace(outcome, usage=msgspec.structs.replace(outcome.usage, dollars=dollars))
             call.completed(completion)
             return completion
 
-    async def _try(self, send: Send, seconds: float) -> Completion | Refused | Setback:
-        try:
-            outcome = await send(seconds)
-        except NoAnswer as silence:
-            return Setback(str(silence))
-        match outcome:
-            case Completion():
-                return outcome
-            case Complaint(problem=Problem.TRANSIENT):
-                return Setback(outcome.summary, outcome.retry_after)
-            case Complaint(problem=Problem.CONTEXT_OVERFLOW):
-                return Refused("context-overflow", outcome.summary)
-            case Complaint(problem=Problem.NO_NATIVE_TOOLS):
-                return Refused("no-native-tools", outcome.summary)
-            case _:
-                raise as_error(outcome, self._settings)
+    def _refusal(self, complaint: Complaint, *, is_late: bool) -> Refused:
+        """Raises unless another request could do better."""
+        match complaint.problem:
+            case Problem.CONTEXT_OVERFLOW:
+                return Refused("context-overflow", complaint.summary)
+            case Problem.NO_NATIVE_TOOLS:
+                return Refused("no-native-tools", complaint.summary)
+            # Only a slow model runs out of time. After an earlier setback it is an outage, which can be resumed.
+            case Problem.TRANSIENT if is_late and complaint.tries == 1:
+                return Refused("timeout", "the model did not reply in the time that was left")
+        raise as_error(complaint, self._settings)
 
-    def _give_up(self, setback: Setback, *, is_late: bool) -> Refused:
-        # Only a slow model runs out of time. After an earlier setback it is an outage, which can be resumed.
-        if is_late and setback.tries == 1:
-            return Refused("timeout", "the model did not reply in the time that was left")
-        asked = f"; it asks to wait {setback.retry_after:.0f} s" if setback.retry_after else ""
-        count = f" {setback.tries} times" if setback.tries > 1 else ""
-        raise outage(self._settings, f"failed{count}: {setback.message}{asked}")
+
+def _is_transient(complaint: Complaint) -> bool:
+    return complaint.problem is Problem.TRANSIENT

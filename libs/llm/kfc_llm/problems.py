@@ -53,17 +53,13 @@ _CONTENT_POLICY = any_of(
     r"content[ _](management )?(policy|filter)|usage polic",
     r"bio_policy|policy_violation",
 )
-_OTHER_PROTOCOL = any_of(
+NAMES_OTHER_PROTOCOL = any_of(
     r"/responses\b|\bresponses (api|endpoint)",
     r"not a chat model",
     r"(not|n't) (supported|accessible|available).{0,20}/chat/completions",
     r"chatCompletion operation does not work|OperationNotSupported|requested operation is unsupported",
 )
-
-
-def names_other_protocol(message: str) -> bool:
-    """Than chat completions."""
-    return bool(_OTHER_PROTOCOL.search(message))
+"""Than chat completions."""
 
 
 def diagnose(status: int, message: str, *, model: str, sent_tools: bool) -> Problem:
@@ -92,4 +88,4 @@ def diagnose(status: int, message: str, *, model: str, sent_tools: bool) -> Prob
         return Problem.NO_ROUTE
     if transient:
         return Problem.TRANSIENT
-    return Problem.OTHER_PROTOCOL if names_other_protocol(message) else Problem.REJECTED
+    return Problem.OTHER_PROTOCOL if NAMES_OTHER_PROTOCOL.search(message) else Problem.REJECTED

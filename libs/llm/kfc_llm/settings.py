@@ -7,14 +7,13 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 import msgspec
 from pydantic import Field, SecretStr, field_validator
 
+from kfc_llm.protocols import OWN_FIELDS
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Repair
 from kfc_schemas.wire import Effort, ModelProtocol
 
 OPENAI_URL = "https://api.openai.com/v1"
-
-_OWN_FIELDS = {"model", "messages", "instructions", "input", "tools", "stream"}
 
 
 class ModelSettings(Settings):
@@ -37,7 +36,7 @@ class ModelSettings(Settings):
             fields = msgspec.json.decode(text, type=dict)
         except (msgspec.DecodeError, RecursionError):
             raise ValueError('it takes a JSON object, such as {"temperature": 0.6}') from None
-        if own := sorted(_OWN_FIELDS & fields.keys()):
+        if own := sorted(OWN_FIELDS & fields.keys()):
             raise ValueError(f"KFC sets `{own[0]}` itself")
         return text
 

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any
@@ -12,8 +12,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.bodies import ACCEPTED, BadBody
-from kfc_schemas.sizes import MAX_REPLY_BYTES
-from kfc_text.showing import one_line, readable
+from kfc_text.decoding import decode
+from kfc_text.showing import one_line
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
@@ -21,10 +21,8 @@ if TYPE_CHECKING:
 CONNECT_SECONDS = 5.0
 SHORTEST_REAL_KEY = 12
 """Local servers get keys such as `none`. Hiding that word in a reply would corrupt the code in it."""
-
-
-class NoAnswer(Exception):
-    """The connection failed or timed out."""
+SILENCE = 0
+"""In place of a status, when the connection failed or timed out. The text is then the cause."""
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,10 @@ class Answer:
     """An HTTP response, with keys hidden."""
 
     status: int
-    body: Any
-    """None unless it is JSON."""
     text: str
-    retry_after: float | None
+    body: Any = None
+    """None unless it is JSON."""
+    retry_after: float | None = None
 
     @property
     def message(self) -> str:
@@ -49,29 +47,32 @@ class Answer:
 
 
 class Transport:
-    def __init__(self, settings: ModelSettings, reply_limit: int = MAX_REPLY_BYTES) -> None:
+    def __init__(self, settings: ModelSettings, reply_limit: int) -> None:
         self._reply_limit = reply_limit
         self._settings = settings
         self._client: AsyncOpenAI | None = None
         self._opening = asyncio.Lock()
 
-    async def post(self, path: str, request: dict[str, Any], seconds: float) -> Answer:
-        client = await self._open()
-        return await self._exchange(client.post(path, body=request, cast_to=bytes), seconds)
+    async def ask(self, path: str, request: dict[str, Any] | None, seconds: float) -> Answer:
+        """Posts the request, or without one gets the path."""
+        async with self._opening:
+            client = self._client = self._client or await asyncio.to_thread(self._create_client)
+        import openai
 
-    async def list_models(self, seconds: float) -> Answer:
-        client = await self._open()
-        return await self._exchange(client.get("/models", cast_to=bytes), seconds)
+        sent = client.post(path, body=request, cast_to=bytes) if request else client.get(path, cast_to=bytes)
+        try:
+            async with asyncio.timeout(seconds):
+                return self._answer(200, await sent, {})
+        except openai.APIStatusError as error:
+            return self._answer(error.status_code, error.response.content, error.response.headers)
+        except TimeoutError:
+            return Answer(SILENCE, f"no reply within {round(seconds, 1):g} s")
+        except (openai.APIError, BadBody) as error:
+            return Answer(SILENCE, one_line(self._settings.redact(_root_cause(error))))
 
     async def close(self) -> None:
         if self._client is not None:
             await self._client.close()
-
-    async def _open(self) -> "AsyncOpenAI":
-        async with self._opening:
-            if self._client is None:
-                self._client = await asyncio.to_thread(self._create_client)
-            return self._client
 
     def _create_client(self) -> "AsyncOpenAI":
         import openai  # Slow to import, and many jobs need no model.
@@ -91,26 +92,13 @@ class Transport:
             http_client=openai.DefaultAsyncHttpxClient(transport=carrier),
         )
 
-    async def _exchange(self, response: Awaitable[bytes], seconds: float) -> Answer:
-        import openai
-
-        try:
-            async with asyncio.timeout(seconds):
-                return self._answer(200, await response, {})
-        except openai.APIStatusError as error:
-            return self._answer(error.status_code, error.response.content, error.response.headers)
-        except TimeoutError:
-            raise NoAnswer(f"no reply within {round(seconds, 1):g} s") from None
-        except (openai.APIError, BadBody) as error:
-            raise NoAnswer(one_line(self._settings.redact(_root_cause(error)))) from None
-
     def _answer(self, status: int, content: bytes, headers: Mapping[str, str]) -> Answer:
-        text = self._settings.redact(readable(content).removeprefix("\ufeff"), SHORTEST_REAL_KEY)
+        text = self._settings.redact(decode(content), SHORTEST_REAL_KEY)
         try:
             body = json.loads(text)
         except (ValueError, RecursionError):
             body = None
-        return Answer(status, body, text, retry_after(headers))
+        return Answer(status, text, body, retry_after(headers))
 
 
 def _root_cause(error: BaseException) -> str:

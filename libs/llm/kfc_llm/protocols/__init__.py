@@ -3,12 +3,15 @@
 import re
 from typing import Any, Protocol
 
-from kfc_llm.loose import as_object
 from kfc_llm.prompts import Prompt
 from kfc_llm.protocols.chat import Chat
+from kfc_llm.protocols.reading import as_object
 from kfc_llm.protocols.responses import Responses
 from kfc_llm.replies import Completion
 from kfc_schemas.wire import ModelProtocol, Wire
+
+OWN_FIELDS = {"model", "messages", "instructions", "input", "tools", "stream"}
+"""Of a request in any protocol. A user's further fields may not replace them."""
 
 _CACHED_ON_REQUEST = re.compile("claude|anthropic", re.IGNORECASE)
 """By the model's name, since any gateway may stand before it."""

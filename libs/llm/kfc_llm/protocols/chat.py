@@ -4,13 +4,14 @@ from typing import Any
 
 import msgspec
 
-from kfc_llm.loose import as_object, as_objects, as_string, as_text
 from kfc_llm.prompts import Message, ModelMessage, Prompt, Reasoning, ToolMessage, UserMessage
-from kfc_llm.replies import TRUNCATED, Completion, read_call, read_usage
+from kfc_llm.protocols.reading import as_object, as_objects, as_string, as_text, read_call, read_usage
+from kfc_llm.replies import TRUNCATED, Completion
 from kfc_schemas.values import Call
 from kfc_schemas.wire import Wire
 
-_PLAIN = ("reasoning_content", "reasoning")
+FIRST_REASONING_FIELD = "reasoning_content"
+_PLAIN = (FIRST_REASONING_FIELD, "reasoning")
 """DeepSeek's and llama.cpp's, then vLLM's and OpenRouter's."""
 _SEALED = ("reasoning_details", "thinking_blocks", "extra_content")
 """OpenRouter's, LiteLLM's and Gemini's."""
@@ -69,7 +70,7 @@ def _handed_back(message: ModelMessage, wire: Wire) -> dict[str, Any]:
     fields = {**dict.fromkeys(reasoning.fields, reasoning.text), **reasoning.sealed}
     if wire.reasoning == "padded":
         # Some of DeepSeek's models take an empty string for a missing one.
-        fields["reasoning_content"] = reasoning.text or " "
+        fields[FIRST_REASONING_FIELD] = reasoning.text or " "
     return fields
 
 

@@ -1,14 +1,16 @@
 """The Responses API. The server stores nothing: each request holds the whole conversation, as with chat."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from kfc_llm.loose import as_object, as_objects, as_string, as_text
 from kfc_llm.prompts import Message, ModelMessage, Prompt, Reasoning, ToolMessage, UserMessage
-from kfc_llm.replies import TRUNCATED, Completion, read_call, read_usage
-from kfc_schemas.wire import Wire
+from kfc_llm.protocols.reading import as_object, as_objects, as_string, as_text, read_call, read_usage
+from kfc_llm.replies import TRUNCATED, Completion
+from kfc_schemas.wire import Effort, Wire
 
 
 class Responses:
@@ -20,7 +22,7 @@ class Responses:
             "input": [item for message in prompt.messages for item in _items(message, wire)],
             # A strict tool can have no optional argument.
             "tools": [{"type": "function", **msgspec.structs.asdict(tool), "strict": False} for tool in prompt.tools],
-            "reasoning": wire.effort and {"effort": wire.effort},
+            **with_effort(wire.effort),
             "include": prompt.continued and ["reasoning.encrypted_content"],
             "max_output_tokens": prompt.max_tokens,
         }
@@ -40,6 +42,33 @@ class Responses:
             finish_reason=_cut_short(body) or ("tool_calls" if calls else "stop"),
             usage=read_usage(body.get("usage"), request, output),
         )
+
+
+def with_effort(effort: Effort | None) -> dict[str, Any]:
+    return {"reasoning": {"effort": effort}} if effort else {}
+
+
+def end_of_stream(stream: str) -> dict[str, Any]:
+    """The event that ends a streamed response, or an error."""
+    for line in reversed(re.findall(r"(?m)^data:(.*)$", stream)):
+        try:
+            event = json.loads(line)
+        except ValueError:
+            continue
+        match event:
+            case {"type": "response.completed" | "response.incomplete"}:
+                return dict(event)
+            case {"type": "response.failed", "response": {"error": error}} | ({"type": "error"} as error):
+                return {"error": error}
+    return {"error": "the reply is no complete event stream"}
+
+
+def read_stream(stream: str, end: Any, request: dict[str, Any]) -> Completion | None:
+    """Of a stream that is passed on, only the usage is read."""
+    match end:
+        case {"type": "response.completed" | "response.incomplete", "response": dict(response)}:
+            return Completion(stream, read_usage(response.get("usage"), request, response))
+    return None
 
 
 def _items(message: Message, wire: Wire) -> Iterator[dict[str, Any]]:
