@@ -174,7 +174,7 @@ async def test_an_unusable_reply_is_logged_and_changes_nothing(serve, answer):
 
 
 async def test_a_reviewer_that_hangs_is_given_up(serve, monkeypatch):
-    monkeypatch.setattr("kfc_agent.reviews.LEAST_SECONDS", 0.2)
+    monkeypatch.setattr("kfc_agent.patches.LEAST_REVIEW_SECONDS", 0.2)
     serve([writing("fixed"), HANG])
     job = (await World(review=True).run()).job
     assert (job.end.verdict, "did not reply" in job.submissions[0].review.problem) == ("fixed", True)

@@ -10,9 +10,10 @@ import json
 from msgspec.structs import replace
 
 from kfc_agent.decide import decide
-from kfc_agent.worker import ModelWorker
+from kfc_agent.service import ModelWorker
 from kfc_bus.tools import MAX_OUTPUT_CHARS
 from kfc_bus.worker import failure_of
+from kfc_runtime.home import Home
 from kfc_schemas import codec
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of, start_of
@@ -145,7 +146,7 @@ class World:
         return self
 
     async def run(self):
-        worker = ModelWorker()
+        worker = ModelWorker(Home.from_settings())
         try:
             self.decide()
             while not self.job.end:

@@ -2,13 +2,15 @@
 
 from itertools import takewhile
 
-from kfc_agent import budget, calls, codex
+from kfc_agent import budget, calls
 from kfc_agent.compaction import fit
 from kfc_agent.moves import DONE, Move, address, append, outstanding
+from kfc_agent.templates import render
 from kfc_agent.text_calls import written_as_text
 from kfc_llm.replies import TRUNCATED
 from kfc_schemas import events as ev
-from kfc_schemas.address import Address, Entry, Queue
+from kfc_schemas.address import Address, Queue
+from kfc_schemas.codex import CodexOrder
 from kfc_schemas.job import Attempt, Job
 from kfc_schemas.spec import Limits, Repair
 from kfc_schemas.values import ToolMode
@@ -17,8 +19,14 @@ MAX_UNUSABLE_REPLIES = 5
 MAX_OVERFLOWS_PER_STEP = 5
 TEXT_REPLIES_BEFORE_FALLBACK = 2
 WARN_AT_STEPS_LEFT = (5, 2, 1)
+ROUNDS_RETOLD = 4
 
-_SEATS = {"external": Queue.EXTERNAL, "codex": Queue.CODEX}
+
+def seat_of(task: Repair) -> Queue:
+    """Where the replies come from."""
+    if task.traits.awaits_caller:
+        return Queue.EXTERNAL
+    return Queue.CODEX if task.traits.has_own_loop else Queue.MODEL
 
 
 def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
@@ -30,48 +38,41 @@ def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
             return _correct(job, attempt)
     step = len(attempt.turns) + 1
     resent = len(_refusals(attempt))
-    queue = _SEATS.get(task.driver, Queue.MODEL)
-    where = address(job, queue, "model", f"a{attempt.number}", f"s{step}", *([f"r{resent}"] if resent else []))
+    where = address(job, seat_of(task), "model", f"a{attempt.number}", f"s{step}", *([f"r{resent}"] if resent else []))
     if move := outstanding(job, where):
         return move
     if attempt.end_reason is not None:
         return DONE
     if reason := _concluded(job, task, attempt) or _spent(job, task.limits, attempt):
         return _end(job, attempt, reason)
-    if task.driver == "codex":
-        return _next_codex_round(job, task, attempt, where)
-    request = fit(job, task.limits, _request(task, attempt))
-    if request is None:
-        return _end(job, attempt, _overflow(attempt))
-    return append(Entry(where, request))
-
-
-def _next_codex_round(job: Job, task: Repair, attempt: Attempt, where: Address) -> Move:
-    if attempt.turns and (last := attempt.turns[-1].reply.codex) and last.ending:
-        return _end(job, attempt, last.ending)
+    if task.traits.has_own_loop:
+        return _next_codex_round(job, task.limits, attempt, where)
     request = ev.ModelRequested(
         attempt=attempt.number,
-        step=len(attempt.turns) + 1,
-        timeout=task.limits.seconds - attempt.seconds,
-        codex=codex.order(job, task.limits, attempt),
-    )
-    return append(Entry(where, request))
-
-
-def _request(task: Repair, attempt: Attempt) -> ev.ModelRequested:
-    return ev.ModelRequested(
-        attempt=attempt.number,
-        step=len(attempt.turns) + 1,
+        step=step,
         mode=_mode(task, attempt),
-        timeout=task.limits.seconds - attempt.seconds if task.driver == "model" else None,
+        timeout=task.limits.seconds - attempt.seconds if task.traits.asks_model else None,
         notice=_notice(task.limits.steps - len(attempt.turns)) if attempt.turns else "",
     )
+    fitted = fit(job, task.limits, request)
+    return append(where, fitted) if fitted else _end(job, attempt, _overflow(attempt))
+
+
+def _next_codex_round(job: Job, limits: Limits, attempt: Attempt, where: Address) -> Move:
+    """Codex keeps nothing from the rounds before, so the last few are retold."""
+    if attempt.turns and (last := attempt.turns[-1].reply.codex) and last.ending:
+        return _end(job, attempt, last.ending)
+    assert job.brief
+    prompt = render("codex", task=job.brief.task, rounds=attempt.turns[-ROUNDS_RETOLD:])
+    order = CodexOrder(prompt=prompt, diff=attempt.diff, replies=limits.steps - attempt.replies)
+    step, seconds = len(attempt.turns) + 1, limits.seconds - attempt.seconds
+    return append(where, ev.ModelRequested(attempt=attempt.number, step=step, timeout=seconds, codex=order))
 
 
 def _mode(task: Repair, attempt: Attempt) -> ToolMode:
     if task.tool_mode != "auto":
         return task.tool_mode
-    if task.driver != "model":
+    if not task.traits.asks_model:
         return "native"
     if any(refusal.reply.kind == "no-native-tools" for refusal in attempt.refusals):
         return "text"
@@ -98,7 +99,7 @@ def _correct(job: Job, attempt: Attempt) -> Move:
         text = "Your reply held no tool call. Call a tool: submit when the fix is in the tree, or give_up to stop."
     step = len(attempt.turns)
     where = address(job, Queue.AGENT, "correct", f"a{attempt.number}", f"s{step}")
-    return append(Entry(where, ev.ModelCorrected(attempt=attempt.number, step=step, text=text)))
+    return append(where, ev.ModelCorrected(attempt=attempt.number, step=step, text=text))
 
 
 def _concluded(job: Job, task: Repair, attempt: Attempt) -> str | None:
@@ -113,7 +114,7 @@ def _concluded(job: Job, task: Repair, attempt: Attempt) -> str | None:
     if sum(refusal.kind == "context-overflow" for refusal in refusals) >= MAX_OVERFLOWS_PER_STEP:
         return _overflow(attempt)
     unusable = takewhile(lambda turn: not calls.has_usable_call(job, turn), reversed(attempt.turns))
-    if task.driver == "model" and len(list(unusable)) >= MAX_UNUSABLE_REPLIES:
+    if task.traits.asks_model and len(list(unusable)) >= MAX_UNUSABLE_REPLIES:
         return f"the model gave {MAX_UNUSABLE_REPLIES} replies in a row with no usable tool call"
     return None
 
@@ -144,4 +145,4 @@ def _refusals(attempt: Attempt) -> list[ev.ModelRefused]:
 
 def _end(job: Job, attempt: Attempt, reason: str) -> Move:
     where = address(job, Queue.AGENT, "attempt", f"a{attempt.number}")
-    return append(Entry(where, ev.AttemptEnded(attempt=attempt.number, reason=reason)))
+    return append(where, ev.AttemptEnded(attempt=attempt.number, reason=reason))

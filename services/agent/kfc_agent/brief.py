@@ -7,8 +7,9 @@ from kfc_bus.service import Blobs
 from kfc_schemas.address import AID_QUEUES
 from kfc_schemas.events import BriefReady
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
-from kfc_schemas.project import ProjectTarget
 from kfc_schemas.spec import Limits, Repair
+
+_DESCRIBERS = {"kernel": kernel_task.describe, "project": project_task.describe}
 
 
 async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
@@ -32,5 +33,4 @@ async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
 async def task_text(job: Job, blobs: Blobs) -> str:
     if job.baseline is None:
         raise ValueError("a brief cannot precede the job's baseline")
-    describe = project_task.describe if isinstance(job.spec.target, ProjectTarget) else kernel_task.describe
-    return await describe(job, job.baseline, blobs)
+    return await _DESCRIBERS[job.spec.target.kind](job, job.baseline, blobs)

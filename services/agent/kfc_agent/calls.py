@@ -2,12 +2,11 @@
 
 from kfc_agent import own_tools
 from kfc_agent.aids import ask_aid
-from kfc_agent.arguments import OVERSIZED, read_arguments
-from kfc_agent.history import past_calls
+from kfc_agent.history import OVERSIZED, past_calls, read_arguments
 from kfc_agent.moves import Move, address, append, ask
 from kfc_agent.own_tools import Answer
 from kfc_llm.replies import TRUNCATED
-from kfc_schemas.address import AID_QUEUES, Entry, Queue
+from kfc_schemas.address import AID_QUEUES, Queue
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall, ToolResult
 from kfc_schemas.job import Attempt, Job, Turn
@@ -38,24 +37,16 @@ def answer_next(job: Job, task: Repair, attempt: Attempt) -> Move:
     queue = Queue.INLINE if refusal else _queues(job)[call.name]
     where = address(job, queue, "tool", f"a{call.attempt}", f"s{call.step}", f"c{index}")
     if queue in AID_QUEUES:
-        return ask_aid(job, where, lambda: call, task.aids.tool_seconds)
+        return ask_aid(job, where, call, task.aids.tool_seconds)
     if queue != Queue.INLINE or where.reply not in job.pending:
-        return ask(job, where, lambda: call)
+        return ask(job, where, call)
     try:
         answer = refusal or own_tools.run(job, task, call)
     except BadCall as mistake:
         answer = Answer(str(mistake), error=True)
     if isinstance(answer, Move):
         return answer
-    result = ToolResult(
-        attempt=call.attempt,
-        step=call.step,
-        index=index,
-        output=answer.text,
-        error=answer.error,
-        ends_attempt=answer.ends_attempt,
-    )
-    return append(Entry(where.reply, result))
+    return append(where.reply, ToolResult(attempt=call.attempt, step=call.step, index=index, **answer._asdict()))
 
 
 def ending(turn: Turn) -> str | None:
@@ -78,7 +69,7 @@ def _refusal(job: Job, task: Repair, attempt: Attempt, index: int) -> Answer | N
     if mistake := _mistake(job, turn, index):
         return Answer(mistake, error=True)
     call = turn.reply.calls[index]
-    times = _repeats(attempt, call) + 1 if task.driver == "model" else 1
+    times = _repeats(attempt, call) + 1 if task.traits.asks_model else 1
     if times <= REPEATS_RUN:
         return None
     return Answer(

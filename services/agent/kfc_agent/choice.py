@@ -1,7 +1,5 @@
 """Choosing among a job's patches, and saying why."""
 
-from collections.abc import Callable
-
 from kfc_agent.patches import is_acceptable
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job, Submission
 from kfc_schemas.values import Verdict
@@ -24,15 +22,6 @@ BEST_FIRST = (
     Verdict.INVALID,
 )
 """By how far the patch got. A job has the verdicts of a kernel or those of a project."""
-
-_AMONG_ACCEPTABLE: dict[str, Callable[[Submission], int]] = {
-    "met more objections in review": lambda each: len(each.objections),
-    "has more compiler or checkpatch remarks": lambda each: len(each.remarks),
-    "was not accepted in review": lambda each: each.review is None or bool(each.review.problem),
-    "was not confirmed by fresh runs": lambda each: each.confirmation is None,
-    "is larger": lambda each: each.patch.diff.size,
-}
-"""What counts against a patch, weightiest first."""
 
 _RIVALS_NAMED = 8
 
@@ -62,12 +51,20 @@ def _is_candidate(submission: Submission) -> bool:
 
 
 def _faults(submission: Submission) -> dict[str, int]:
+    """What counts against a patch, weightiest first."""
     verdict, acceptable = submission.outcome.verdict, is_acceptable(submission)
+    among_acceptable = {
+        "met more objections in review": len(submission.objections),
+        "has more compiler or checkpatch remarks": len(submission.remarks),
+        "was not accepted in review": submission.review is None or bool(submission.review.problem),
+        "was not confirmed by fresh runs": submission.confirmation is None,
+        "is larger": submission.patch.diff.size,
+    }
     return {
         "has a worse verdict": BEST_FIRST.index(verdict) if verdict in BEST_FIRST else len(BEST_FIRST),
         "has more flags": len(submission.flags),
         "showed less": not acceptable,
-        **{text: count(submission) if acceptable else 0 for text, count in _AMONG_ACCEPTABLE.items()},
+        **(among_acceptable if acceptable else dict.fromkeys(among_acceptable, 0)),
     }
 
 

@@ -5,11 +5,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from kfc_agent.arguments import read_arguments
+from kfc_agent.history import read_arguments
 from kfc_agent.text_calls import write_call, written_as_text
 from kfc_llm.prompts import Message, ModelMessage, Prompt, Reasoning, ToolMessage, UserMessage
 from kfc_llm.protocols import write_request
-from kfc_schemas.events import Compaction, ModelReplied, ModelRequested, ToolResult
+from kfc_llm.protocols.chat import FIRST_REASONING_FIELD
+from kfc_schemas.events import ModelReplied, ModelRequested, ToolResult
 from kfc_schemas.job import Job, Refusal, Turn
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Call
@@ -44,11 +45,13 @@ def prompt_for(job: Job, request: ModelRequested) -> Prompt:
     used_ids: set[str] = set()
     for turn in job.attempt(request.attempt).turns[compaction.dropped : request.step - 1]:
         _add_note(messages, turn.request.notice)
-        limit = _limit(compaction, turn)
-        if native and turn.reply.calls and not written_as_text(turn.reply):
+        limit = ELIDED_CHARS if turn.request.step <= compaction.elided else compaction.output_chars
+        # A caller's calls and recorded ones may lack ids too, but are not in the text.
+        in_text = task.traits.uses_model and written_as_text(turn.reply)
+        if native and turn.reply.calls and not in_text:
             messages += _native_turn(turn, limit, used_ids)
         else:
-            messages += _text_turn(turn, limit)
+            messages += _text_turn(turn, limit, in_text)
     _add_note(messages, request.notice)
     system = brief.system if request.mode == "native" else f"{brief.system}\n\n{brief.text_tools}"
     return Prompt(system, tuple(messages), brief.tools if native else (), continued=not task.single_shot)
@@ -65,10 +68,6 @@ def _add_note(messages: list[Message], note: str) -> None:
         messages[-1] = replace(messages[-1], text=f"{messages[-1].text}\n\n{note}")
 
 
-def _limit(compaction: Compaction, turn: Turn) -> int | None:
-    return ELIDED_CHARS if turn.request.step <= compaction.elided else compaction.output_chars
-
-
 def _native_turn(turn: Turn, limit: int | None, used_ids: set[str]) -> list[Message]:
     reply = turn.reply
     calls, results = [], []
@@ -83,10 +82,10 @@ def _native_turn(turn: Turn, limit: int | None, used_ids: set[str]) -> list[Mess
     return [_said(reply, _clipped(reply.text, limit), tuple(calls), limit), *results]
 
 
-def _text_turn(turn: Turn, limit: int | None) -> list[Message]:
+def _text_turn(turn: Turn, limit: int | None, in_text: bool) -> list[Message]:
     reply = turn.reply
     said = [_clipped(reply.text, limit)]
-    if not written_as_text(reply):
+    if not in_text:
         said += [write_call(_name(call), _arguments(call, limit)) for call in reply.calls]
     told = [
         f"Result of {_name(call)}:\n{_output(result, limit)}"
@@ -103,7 +102,7 @@ def _said(reply: ModelReplied, text: str, calls: tuple[Call, ...], limit: int | 
     fields = reply.reasoning_fields
     if reply.wire is None and reply.reasoning and calls:
         # Logs without wires knew this one field, which went back with calls.
-        fields = ("reasoning_content",)
+        fields = (FIRST_REASONING_FIELD,)
     reasoning = Reasoning(_clipped(reply.reasoning, limit), fields, reply.sealed or {})
     return ModelMessage(text, calls, reasoning, reply.wire or Wire())
 

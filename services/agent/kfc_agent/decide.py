@@ -4,7 +4,7 @@ Replicas may decide on different prefixes of the log. That is safe because an ev
 two replicas that disagree compete for one address, or one of them appends an event that the fold ignores.
 """
 
-from kfc_agent import aids, attempts, choice, patches, reviews
+from kfc_agent import aids, attempts, choice, patches
 from kfc_agent.moves import DONE, Move, address, ask
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of
@@ -21,29 +21,29 @@ def decide(job: Job) -> list[Entry]:
         return _entries(aids.learn(job))
     if job.baseline is not None and job.baseline.verdict is not None:
         return _end(job, ev.JobFinished(verdict=job.baseline.verdict, reason=job.baseline.reason))
-    preparations = _preparations(job)
-    if any(move != DONE for move in preparations):
-        return _follow(job, *preparations)
     match task := job.spec.task:
         case Validate():
             return _validate(job, task)
         case Repair():
+            preparations = _preparations(job, task)
+            if any(move != DONE for move in preparations):
+                return _follow(job, *preparations)
             return _repair(job, task) if job.brief else _open(job, task)
 
 
-def _preparations(job: Job) -> list[Move]:
+def _baseline(job: Job) -> Move:
+    return DONE if job.baseline else ask(job, address(job, Queue.VALIDATOR, "baseline"), ev.BaselineRequested())
+
+
+def _preparations(job: Job, task: Repair) -> list[Move]:
     """What must be in the log before the first patch or model request, in stages."""
-    task = job.spec.task
-    if isinstance(task, Repair) and task.driver in ("model", "codex") and not (task.endpoint_checked or job.endpoint):
-        queue = Queue.CODEX if task.driver == "codex" else Queue.MODEL
-        return [ask(job, address(job, queue, "endpoint"), ev.EndpointCheckRequested)]
-    moves = [] if job.baseline else [ask(job, address(job, Queue.VALIDATOR, "baseline"), ev.BaselineRequested)]
-    if isinstance(task, Validate) or task.driver == "history" or job.brief:
-        return moves
-    for queue in TOOL_QUEUES:
-        if queue not in job.tools:
-            moves.append(ask(job, address(job, queue, "tools", queue), ev.ToolsRequested))
-    return moves + aids.offer_tools(job, task)
+    if task.traits.uses_model and not (task.endpoint_checked or job.endpoint):
+        return [ask(job, address(job, attempts.seat_of(task), "endpoint"), ev.EndpointCheckRequested())]
+    if job.brief or not task.traits.makes_attempts:
+        return [_baseline(job)]
+    unasked = [queue for queue in TOOL_QUEUES if queue not in job.tools]
+    offers = [ask(job, address(job, queue, "tools", queue), ev.ToolsRequested()) for queue in unasked]
+    return [_baseline(job), *offers, *aids.offer_tools(job, task)]
 
 
 def _open(job: Job, task: Repair) -> list[Entry]:
@@ -57,8 +57,8 @@ def _open(job: Job, task: Repair) -> list[Entry]:
     advice = aids.advise(job, task)
     if any(move.active for move in advice):
         return _entries(*advice)
-    if task.driver != "history":
-        return _follow(job, ask(job, address(job, Queue.MODEL, "brief"), ev.BriefRequested))
+    if task.traits.makes_attempts:
+        return _follow(job, ask(job, address(job, Queue.MODEL, "brief"), ev.BriefRequested()))
     if best:
         return _finish(job, best)
     found = "no known fix mends this crash" if job.submissions else "history has no fix for this crash that applies"
@@ -66,6 +66,8 @@ def _open(job: Job, task: Repair) -> list[Entry]:
 
 
 def _validate(job: Job, task: Validate) -> list[Entry]:
+    if job.baseline is None:
+        return _follow(job, _baseline(job))
     if job.submissions:
         return _finish(job, job.submissions[0])
     return _follow(job, patches.validate(job, ev.PatchSubmitted(attempt=1, round=1, diff=task.patch)))
@@ -80,28 +82,29 @@ def _repair(job: Job, task: Repair) -> list[Entry]:
         else:
             # Whoever submitted the patch hears the verdict first.
             authors = [move for number, move in moves.items() if job.attempt(number).diff == best.patch.diff]
-            return [entry for entry in _entries(*authors) if _costs_nothing(entry)] or _finish(job, best)
+            free = [entry for entry in _entries(*authors) if entry.address.queue in (Queue.INLINE, Queue.AGENT)]
+            return free or _finish(job, best)
     if any(move.active for move in moves.values()):
         return _entries(*moves.values())
-    return _conclude(job, best, next((move.failure for move in moves.values() if move.failure), None))
+    return _conclude(job, best, [move for move in moves.values() if move.failure])
 
 
 def _is_final(job: Job, task: Repair, submission: Submission) -> bool:
     """Other attempts may better a patch that met objections. Remarks are for its author alone to mend."""
     is_tidied = not submission.remarks or job.attempt(submission.patch.attempt).end_reason is not None
-    is_unopposed = not (submission.objections or reviews.obtain(job, task, submission).active)
+    is_unopposed = not (submission.objections or patches.review(job, task, submission).active)
     return patches.is_clean(submission) and is_tidied and is_unopposed
 
 
-def _conclude(job: Job, best: Submission | None, failure: ev.WorkFailed | None) -> list[Entry]:
+def _conclude(job: Job, best: Submission | None, stalled: list[Move]) -> list[Entry]:
     """Every attempt has ended or is stalled."""
     if best and patches.needs_confirmation(job, best):
         return _follow(job, patches.confirm(job, best))
     # An outage must not settle the job on a patch that a stalled attempt could still better.
-    if best and (patches.is_clean(best) or failure is None):
+    if best and (patches.is_clean(best) or not stalled):
         return _finish(job, best)
-    if failure:
-        return _fail(job, failure)
+    if stalled:
+        return _follow(job, *stalled)
     reasons = dict.fromkeys(attempt.end_reason or "" for _, attempt in sorted(job.attempts.items()))
     return _end(job, ev.JobFinished(verdict=Verdict.NO_PATCH, reason="; ".join(reasons) or "no attempt was made"))
 
@@ -109,7 +112,7 @@ def _conclude(job: Job, best: Submission | None, failure: ev.WorkFailed | None) 
 def _follow(job: Job, *moves: Move) -> list[Entry]:
     """For work that the job cannot do without."""
     failure = next((move.failure for move in moves if move.failure), None)
-    return _fail(job, failure) if failure else _entries(*moves)
+    return _end(job, ev.JobFailed(kind=failure.kind, message=failure.message)) if failure else _entries(*moves)
 
 
 def _entries(*moves: Move) -> list[Entry]:
@@ -119,10 +122,6 @@ def _entries(*moves: Move) -> list[Entry]:
         for entry in move.entries:
             first.setdefault(entry.address, entry)
     return list(first.values())
-
-
-def _costs_nothing(entry: Entry) -> bool:
-    return entry.address.queue in (Queue.INLINE, Queue.AGENT)
 
 
 def _finish(job: Job, chosen: Submission) -> list[Entry]:
@@ -136,10 +135,6 @@ def _finish(job: Job, chosen: Submission) -> list[Entry]:
         choice=choice.why(job, chosen),
     )
     return _end(job, finished)
-
-
-def _fail(job: Job, failure: ev.WorkFailed) -> list[Entry]:
-    return _end(job, ev.JobFailed(kind=failure.kind, message=failure.message))
 
 
 def _end(job: Job, event: ev.JobEnd) -> list[Entry]:

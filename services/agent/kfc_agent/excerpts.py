@@ -10,7 +10,6 @@ from pathlib import Path
 from kfc_crash.definitions import Tree
 from kfc_crash.parser import parse
 from kfc_schemas.job import Job
-from kfc_schemas.spec import KernelTarget
 
 CHARS = 80_000
 LINES_AROUND = 150
@@ -31,7 +30,7 @@ class Excerpt:
 def choose(job: Job, root: Path) -> list[Excerpt]:
     """The likeliest first, as many as fit."""
     detail = job.baseline.detail if job.baseline else ""
-    places = _suspects(detail, root) if isinstance(job.spec.target, KernelTarget) else _related(job, detail, root)
+    places = {"kernel": _suspects, "project": _related}[job.spec.target.kind](job, detail, root)
     chosen: list[Excerpt] = []
     room = CHARS
     for file, line in places:
@@ -43,7 +42,7 @@ def choose(job: Job, root: Path) -> list[Excerpt]:
     return chosen
 
 
-def _suspects(crash: str, root: Path) -> Iterator[tuple[str, int]]:
+def _suspects(_job: Job, crash: str, root: Path) -> Iterator[tuple[str, int]]:
     for report in Tree(root).resolve(parse(crash)[:1]):
         for suspect in report.suspects:
             if suspect.file:

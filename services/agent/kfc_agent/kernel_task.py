@@ -1,6 +1,5 @@
 """How a kernel crash is put to the model."""
 
-from kfc_agent.background import within
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
 from kfc_crash.decoding import decode, program_text, tidy
@@ -8,10 +7,12 @@ from kfc_crash.excerpt import excerpt
 from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
+from kfc_history.cases import same_commit
+from kfc_history.cutoff import day_of
 from kfc_schemas.background import Background, Message
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.job import Job
-from kfc_schemas.spec import Repair
+from kfc_schemas.spec import Cutoff, Repair
 from kfc_schemas.values import Blob
 from kfc_text.showing import clip, one_line, readable, visible
 
@@ -31,13 +32,13 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
     # A hang that no watchdog has described says nothing of where it is, or of whether it is the reported one.
     reported = None if not target.repro or (report and report.stacks) else await _report_in(target.report, blobs)
     telling = reported or report
-    background = within(job.spec.cutoff, target.background or Background())
+    background = _within(job.spec.cutoff, target.background or Background())
     own_injection = await _own_injection(job, baseline, blobs)
     return render(
         "kernel_task",
-        title=baseline.title,
-        reported_title=evidence.reported_title,
-        same_titles=(baseline.title, *evidence.alt_titles),
+        target=target,
+        baseline=baseline,
+        evidence=evidence,
         crash=clip(excerpt(report) if report else baseline.detail, CRASH_CHARS),
         reported_crash=clip(excerpt(reported), CRASH_CHARS) if reported else "",
         telling_title=reported.title if reported else baseline.title,
@@ -47,12 +48,23 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
         cause=background.cause and f"{background.cause.commit} {visible(one_line(background.cause.subject))}",
         discussion=clip("\n\n".join([await _said(each, blobs) for each in background.discussion]), DISCUSSION_CHARS),
         reproducer=_shortened(program_text(await blobs.get(target.repro))) if target.repro else None,
-        has_dump=bool(target.vmcore or evidence.dump),
-        dump_is_users=target.vmcore is not None,
         experiments=_experiments(job),
-        flaky=baseline.flaky,
-        has_regression_test=target.regression is not None,
     )
+
+
+def _within(cutoff: Cutoff, background: Background) -> Background:
+    """What the job may be told. The cut-off is applied here, so that it binds every submitter."""
+
+    def is_early(date: str) -> bool:
+        return cutoff.before is None or day_of(date) < day_of(cutoff.before)
+
+    cause = background.cause
+    if cause and (not is_early(cause.date) or any(same_commit(cause.commit, fix) for fix in cutoff.excluded_fixes)):
+        cause = None
+    # A thread may quote or describe a fix without naming it, so nothing in it can be shown to be free of one.
+    messages = () if cutoff.excluded_fixes else background.discussion
+    discussion = tuple(message for message in messages if is_early(message.date))
+    return Background(cause=cause, injection=background.injection, discussion=discussion)
 
 
 async def _report_in(log: Blob | None, blobs: Blobs) -> Report | None:
@@ -84,7 +96,7 @@ def _experiments(job: Job) -> int:
     """Codex has only its own tools."""
     task = job.spec.task
     is_offered = any(tool.name == "experiment" for tools in job.tools.values() for tool in tools)
-    return task.limits.experiments if is_offered and isinstance(task, Repair) and task.driver != "codex" else 0
+    return task.limits.experiments if is_offered and isinstance(task, Repair) and not task.traits.has_own_loop else 0
 
 
 def _suspects(report: Report) -> str:

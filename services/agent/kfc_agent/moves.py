@@ -1,10 +1,9 @@
 """What the decisions are made of: slots, and the state of one line of work."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from kfc_schemas.address import Address, Entry
-from kfc_schemas.events import Request, WorkFailed
+from kfc_schemas.events import Event, Request, WorkFailed
 from kfc_schemas.job import Job
 
 
@@ -28,13 +27,13 @@ def address(job: Job, queue: str, stage: str, *cause: str) -> Address:
     return Address(queue, stage, "-".join((f"e{job.epoch}", *cause)))
 
 
-def append(*entries: Entry) -> Move:
-    return Move(entries)
+def append(where: Address, event: Event) -> Move:
+    return Move((Entry(where, event),))
 
 
-def ask(job: Job, where: Address, request: Callable[[], Request]) -> Move:
+def ask(job: Job, where: Address, request: Request) -> Move:
     """Make a request, unless this epoch has already made it."""
-    return outstanding(job, where) or append(Entry(where, request()))
+    return outstanding(job, where) or append(where, request)
 
 
 def outstanding(job: Job, where: Address) -> Move | None:

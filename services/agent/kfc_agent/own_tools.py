@@ -1,17 +1,16 @@
 """`submit` and `give_up`, which the job's decisions answer themselves."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from kfc_agent import patches, reviews
+from kfc_agent import patches
 from kfc_agent.history import past_calls
 from kfc_agent.moves import Move
 from kfc_bus.tools import MAX_OUTPUT_CHARS, describe, parse_arguments
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import PatchSubmitted, ToolCall
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Verdict
 from kfc_text.showing import clip, one_line
@@ -44,9 +43,8 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Answer:
-    text: str
+class Answer(NamedTuple):
+    output: str
     error: bool = False
     ends_attempt: str | None = None
 
@@ -79,7 +77,7 @@ def _submit(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
     if patches.is_clean(submission) and not task.all_attempts and patches.needs_confirmation(job, submission):
         # This patch would end the job. If it only got lucky, the model should get another round.
         return patches.confirm(job, submission)
-    if (review := reviews.obtain(job, task, submission)).active:
+    if (review := patches.review(job, task, submission)).active:
         return review
     advice, ends_attempt = _next_round(job, task, call, submission, task.limits.rounds - rounds)
     text = "\n\n".join(filter(None, (_report(call, submission), advice)))
@@ -120,8 +118,7 @@ def _next_round(
             None,
         )
     advice = _ADVICE.get(submission.outcome.verdict, "Improve them.")
-    evidence = submission.outcome.evidence
-    change = evidence.failure_change if isinstance(evidence, ProjectEvidence) else None
+    change = submission.outcome.evidence and submission.outcome.evidence.failure_change
     if change and submission.outcome.verdict == Verdict.NONEFIX:
         advice = f"They may be part of the fix, since the failure changed: {change}. Mend the rest."
     return f"Your changes are still in the tree. {advice} Then submit again. Submissions left: {rounds_left}.", None

@@ -21,14 +21,11 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
     stages = {"set up": plan.setup, "build": plan.build, "one test": plan.target_test, "suite": plan.regression_test}
     return render(
         "project_task",
+        baseline=baseline,
         tests="\n".join(name for name, standing in evidence.targets.items() if standing == "failed"),
-        output=baseline.detail,
-        reproduced=evidence.reproduced,
         reported=clip(reported, REPORTED_CHARS),
         places="\n".join(f"{place.file}:{place.line}" for place in evidence.locations[:MAX_PLACES]),
         commands="\n".join(f"{stage}: {_as_shell(step)}" for stage, steps in stages.items() for step in steps),
-        other_failures=evidence.other_failures,
-        flaky=baseline.flaky,
         is_elsewhere=environment.backend in ("current", "container"),
     )
 

@@ -5,8 +5,8 @@ import json
 import msgspec
 from msgspec.structs import replace
 
-from kfc_agent.arguments import OVERSIZED, mended
 from kfc_agent.conversation import call_id
+from kfc_agent.history import OVERSIZED, read_arguments
 from kfc_agent.text_calls import read_calls
 from kfc_llm.replies import TRUNCATED, Completion
 from kfc_schemas.events import ModelReplied, ModelRequested
@@ -54,13 +54,25 @@ def _fit_calls(calls: list[Call]) -> tuple[Call, ...]:
     fitted = []
     room = CALLS_BYTES
     for call in calls:
-        call = replace(call, name=call.name.strip()[:NAME_CHARS], arguments=mended(call.arguments))
+        call = replace(call, name=call.name.strip()[:NAME_CHARS], arguments=_mended(call.arguments))
         if (size := _size(call)) > room:
             call = replace(call, arguments=OVERSIZED, extra_content=None)
         else:
             room -= size
         fitted.append(call)
     return tuple(fitted)
+
+
+def _mended(arguments: str) -> str:
+    """Put right the slips whose meaning is plain: real tabs and newlines in a string, and JSON encoded twice."""
+    if isinstance(read_arguments(arguments), dict):
+        return arguments
+    try:
+        value = json.loads(arguments, strict=False)
+        value = json.loads(value, strict=False) if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return arguments
+    return json.dumps(value or {}, ensure_ascii=False) if isinstance(value, dict | None) else arguments
 
 
 def _size(value: str | Call | ModelReplied) -> int:

@@ -14,7 +14,6 @@ from kfc_llm.protocols import write_request
 from kfc_llm.replies import Completion, objects_in
 from kfc_schemas.events import ReviewDone, ReviewRequested
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.spec import KernelTarget
 from kfc_text.showing import clip, one_line, readable
 from kfc_workspace.diffs import PatchDoesNotApply, changes
 
@@ -44,9 +43,8 @@ async def review_body(job: Job, request: ReviewRequested, blobs: Blobs) -> dict[
 
 async def review_prompt(job: Job, request: ReviewRequested, blobs: Blobs) -> Prompt:
     """It offers no tools, and holds nothing that the author wrote but the patch and its message."""
-    submission, target = reviewed(job, request), job.spec.target
+    submission, repro = reviewed(job, request), job.spec.target.repro
     diff = await blobs.get(submission.patch.diff)
-    repro = target.repro if isinstance(target, KernelTarget) else None
     evidence = render(
         "review_task",
         failure=f"{job.title or ''}\n\n{job.baseline.detail if job.baseline else ''}",

@@ -10,7 +10,6 @@ from kfc_agent import excerpts
 from kfc_agent.brief import task_text
 from kfc_agent.templates import render
 from kfc_bus.service import Work
-from kfc_runtime.home import Home
 from kfc_schemas.events import BriefReady, ModelReplied
 from kfc_schemas.values import Call
 from kfc_workspace.trees import TreeStore
@@ -23,9 +22,9 @@ _EDIT = re.compile(
 _SUBJECT = re.compile(r"^\W*Subject:\W*(.+)$", re.M)
 
 
-async def brief(work: Work) -> BriefReady:
+async def brief(work: Work, trees: TreeStore) -> BriefReady:
     task = await task_text(work.job, work.blobs)
-    tree = await TreeStore(Home.from_settings().cache).open(work.job.spec.source, work.blobs)
+    tree = await trees.open(work.job.spec.source, work.blobs)
     shown = await asyncio.to_thread(excerpts.choose, work.job, tree.path)
     return BriefReady(system=render("single_shot"), task=render("excerpts", task=task, excerpts=shown), tools=())
 

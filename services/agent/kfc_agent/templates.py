@@ -2,14 +2,13 @@
 
 import json
 import re
-from functools import cache
 from typing import Any
 
 import jinja2
 
 
 def render(name: str, **values: Any) -> str:
-    return _templates().get_template(f"{name}.md.j2").render(values).strip()
+    return _environment.get_template(f"{name}.md.j2").render(values).strip()
 
 
 def _as_data(text: str, kind: str) -> str:
@@ -18,14 +17,10 @@ def _as_data(text: str, kind: str) -> str:
     return f'<data kind="{kind}">\n{inside}\n</data>'
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("kfc_agent", "prompts"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["data"] = _as_data
-    templates.filters["compact_json"] = lambda value: json.dumps(value, separators=(",", ":"))
-    return templates
+_environment = jinja2.Environment(
+    loader=jinja2.PackageLoader("kfc_agent", "prompts"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_environment.filters |= {"data": _as_data, "compact_json": lambda value: json.dumps(value, separators=(",", ":"))}

@@ -20,8 +20,8 @@ _XML_PARAMETER = re.compile(r"<parameter=([^<>\s]+)>\n?(.*?)\n?</parameter>", re
 
 
 def written_as_text(reply: ModelReplied) -> bool:
-    """Whether the reply's text already holds its calls. A native call always has an id in the log."""
-    return reply.model not in ("external", "replay") and bool(reply.calls) and not reply.calls[0].id
+    """Whether a model's reply has its calls in its text. A native call always has an id in the log."""
+    return bool(reply.calls) and not reply.calls[0].id
 
 
 def write_call(name: str, arguments: dict[str, Any]) -> str:
