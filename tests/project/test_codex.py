@@ -87,6 +87,7 @@ async def scripted(tmp_path, monkeypatch):
             server = stack.enter_context(CodexServer(script, key=KEY))
             for name, value in (server.env | {"KFC_MODEL_RETRIES": "1"}).items():
                 monkeypatch.setenv(name, value)
+            monkeypatch.setattr("kfc_llm.retries.FIRST_PAUSE", 0.001)
             world = CodexWorld(driver="codex", endpoint_checked=False, **task)
             await world.open(tmp_path)
             return world, server

@@ -4,12 +4,13 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Awaitable, Iterator
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from kfc_runtime.keys import own_mask
 from kfc_runtime.masking import Mask
 from kfc_schemas.sizes import MIB
 from kfc_workspace import credentials, kbuild
@@ -21,9 +22,8 @@ HIDDEN = "[hidden, as this file may hold credentials]\n"
 
 _BATCH_BYTES = 32 * MIB
 
-
-class Git(Protocol):
-    def __call__(self, *arguments: str | Path, stdin: bytes = b"") -> Awaitable[Answer]: ...
+Git = Callable[..., Awaitable[Answer]]
+"""Runs git in one repository."""
 
 
 class _Object(NamedTuple):
@@ -36,7 +36,7 @@ class _Object(NamedTuple):
 @dataclass(frozen=True)
 class Censor:
     snapshot: Path
-    own: Mask
+    own: Mask = field(default_factory=own_mask)
 
     def mask_for(self, path: str, data: bytes) -> Mask:
         """The path of a commit's message is empty."""
@@ -90,7 +90,8 @@ async def replace_secrets(git: Git, git_dir: Path, objects: list[bytes], censor:
                 replace(each, masked)
 
     to_read = []
-    for each in _parsed(described.checked().output):
+    for name, kind, size, path in re.findall(rb"(?m)^(\w+) (blob|commit) (\d+) (.*)", described.checked().output):
+        each = _Object(name, kind, int(size), os.fsdecode(path))
         if each.kind == b"blob" and (credentials.is_credential(each.path) or each.size > _BATCH_BYTES):
             replace(each, HIDDEN.encode())
         elif censor.own.secrets or not (skips_code and credentials.is_code(each.path)):
@@ -99,11 +100,6 @@ async def replace_secrets(git: Git, git_dir: Path, objects: list[bytes], censor:
         answer = await git("cat-file", "--batch", stdin=b"".join(each.id + b"\n" for each in batch))
         await in_thread(partial(examine, batch, answer.checked().output))
     return replaced
-
-
-def _parsed(description: bytes) -> Iterator[_Object]:
-    for name, kind, size, path in re.findall(rb"(?m)^(\w+) (blob|commit) (\d+) (.*)", description):
-        yield _Object(name, kind, int(size), os.fsdecode(path))
 
 
 def _batches(objects: list[_Object]) -> Iterator[list[_Object]]:

@@ -1,14 +1,14 @@
 """A `.git` folder for commands. It is a copy, since a command could read any object of the user's repository."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 
-from kfc_runtime.keys import own_mask
 from kfc_runtime.locks import locked
 from kfc_sandbox.expunging import Censor, replace_secrets
+from kfc_workspace.confine import Overlay
 from kfc_workspace.files import scratch_folder
-from kfc_workspace.git import Answer, clean_environment, git
+from kfc_workspace.git import clean_environment, git
 from kfc_workspace.repository import History
 from kfc_workspace.threads import entered_in_thread
 from kfc_workspace.trees import Tree
@@ -41,31 +41,31 @@ class GitLayer:
 
     @cached_property
     def _censor(self) -> Censor:
-        return Censor(self.tree.path, own_mask())
+        return Censor(self.tree.path)
 
     @property
-    def is_cut_short(self) -> bool:
-        return (self.folder / ".git/cut-short").exists()
+    def caveats(self) -> list[str]:
+        """For the model, once the layer is made."""
+        notes = []
+        if (self.folder / ".git/cut-short").exists():
+            notes.append("[git has only recent history here; git_log, git_blame and git_show have all of it]")
+        if self.history != self.tree.history:
+            notes.append("[HEAD is older than these files, so git diff shows more than your changes; restore nothing]")
+        return notes
 
-    @property
-    def is_wound_back(self) -> bool:
-        return self.history != self.tree.history
-
-    async def ready(self) -> bool:
-        """Makes the layer, unless the tree is only part of its repository, or git cannot copy that."""
+    async def added_to(self, source: Overlay) -> Overlay | None:
+        """Makes the layer. None if the tree is only part of its repository, or git cannot copy that."""
         if self.history.prefix:
-            return False
+            return None
         async with locked(self.folder.with_suffix(".lock")):
             if not self.folder.is_dir():
                 async with entered_in_thread(scratch_folder(self.cache / "scratch")) as scratch:
                     if await self._copy(scratch / "layer/.git"):
                         (scratch / "layer").rename(self.folder)
-        return self.folder.is_dir()
+        return replace(source, lowers=(self.folder, *source.lowers)) if self.folder.is_dir() else None
 
     async def _copy(self, git_dir: Path) -> bool:
-        async def ask(*arguments: str | Path, stdin: bytes = b"") -> Answer:
-            return await git(*arguments, cwd=self.tree.path, env=clean_environment(git_dir), stdin=stdin)
-
+        ask = partial(git, cwd=self.tree.path, env=clean_environment(git_dir))
         self.history.lend_to(git_dir)
         with (git_dir / "config").open("a") as config:
             config.write(_CONFIG)

@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from kfc_bus.service import Blobs, blob_of
+from kfc_bus.service import Blobs, Work, blob_of
 from kfc_runtime.disk import is_short_of
 from kfc_runtime.limits import RESERVE_BYTES
 from kfc_schemas.sizes import MIB
@@ -49,23 +49,24 @@ class Pool:
         self._idle: dict[tuple[str, int], Lease] = {}
 
     @asynccontextmanager
-    async def lease(self, job: str, attempt: int, tree: Tree, diff: Blob | None, blobs: Blobs) -> AsyncIterator[Lease]:
+    async def lease(self, work: Work, attempt: int, tree: Tree, diff: Blob | None) -> AsyncIterator[Lease]:
         """A block that does not end well leaves files in an unknown state, so its workspace is thrown away."""
-        lease = self._idle.pop((job, attempt), None)
+        key = work.job.id, attempt
+        lease = self._idle.pop(key, None)
         if lease and lease.diff != (diff or _NO_DIFF):
             await lease.workspace.remove()
             lease = None
         lease = lease or Lease(Workspace(tree, await self._new_folder()), _NO_DIFF, self._state)
         try:
             if diff and lease.diff != diff:
-                await lease.workspace.apply(await blobs.get(diff))
+                await lease.workspace.apply(await work.blobs.get(diff))
                 lease.diff = diff
             yield lease
         except BaseException:
             await lease.workspace.remove()
             raise
-        rival = self._idle.pop((job, attempt), None)
-        self._idle[job, attempt] = lease
+        rival = self._idle.pop(key, None)
+        self._idle[key] = lease
         if rival:
             await rival.workspace.remove()
         while len(self._idle) > MAX_IDLE:

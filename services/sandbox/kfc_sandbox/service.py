@@ -1,41 +1,30 @@
 """Offers the workspace tools, and runs each call in its attempt's workspace."""
 
 import asyncio
+from contextlib import AsyncExitStack
+from typing import Literal
 
 from msgspec.structs import replace
+from pydantic import Field
 
 from kfc_bus.service import Service, Work, Worker
 from kfc_bus.tools import Tool, run_tool, specs_of
 from kfc_runtime.disk import require_room
 from kfc_runtime.home import Home
 from kfc_runtime.limits import DiskAtRisk, Limits
-from kfc_sandbox.backends import Backend
-from kfc_sandbox.backends.bubblewrap import Bubblewrap
-from kfc_sandbox.backends.project import ProjectBackend
+from kfc_runtime.settings import Settings
+from kfc_sandbox.backends import Backend, Bubblewrap, ProjectBackend
 from kfc_sandbox.git_layer import GitLayer
 from kfc_sandbox.horizon import Horizons
-from kfc_sandbox.past import Past
 from kfc_sandbox.pool import Pool
-from kfc_sandbox.settings import SandboxSettings
 from kfc_sandbox.tools.bash import Bash
 from kfc_sandbox.tools.edit import Edit
 from kfc_sandbox.tools.history import GitBlame, GitLog, GitShow
 from kfc_sandbox.tools.view import View
+from kfc_schemas import events as ev
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.events import (
-    EndpointCheckRequested,
-    ModelRequested,
-    Reply,
-    Request,
-    ToolCall,
-    ToolResult,
-    ToolsOffered,
-    ToolsRequested,
-)
-from kfc_schemas.project import ProjectTarget
 from kfc_workspace.files import scratch_folder
-from kfc_workspace.repository import History
 from kfc_workspace.requirements import trial_overlay
 from kfc_workspace.trees import Tree, TreeStore, secrets_of
 from kfc_workspace.workspace import DiffTooLarge, Workspace
@@ -43,11 +32,18 @@ from kfc_workspace.workspace import DiffTooLarge, Workspace
 _TRIAL_SECONDS = 60
 
 
+class SandboxSettings(Settings):
+    sandbox: Literal["bubblewrap", "docker"] = "bubblewrap"
+    sandbox_image: str | None = None
+    """For Docker. Without one, commands see this machine's programs, as they do under bubblewrap."""
+    sandbox_concurrency: int = Field(default=8, ge=1)
+
+
 def create(home: Home) -> Service:
-    settings = SandboxSettings.load()
-    sandbox = Sandbox(home, _backend(settings))
+    settings, cleanup = SandboxSettings.load(), AsyncExitStack()
+    sandbox = Sandbox(home, settings, cleanup)
     workers = [Worker(queue, sandbox.handle, settings.sandbox_concurrency) for queue in (Queue.SANDBOX, Queue.CODEX)]
-    return Service("sandbox", workers, close=sandbox.close)
+    return Service("sandbox", workers, close=cleanup.aclose)
 
 
 async def try_docker(home: Home) -> bool:
@@ -55,80 +51,64 @@ async def try_docker(home: Home) -> bool:
     settings = SandboxSettings.load()
     if settings.sandbox != "docker":
         return False
-    backend = _backend(settings)
-    try:
+    async with AsyncExitStack() as cleanup:
         with scratch_folder(home.cache / "rooms") as folder:
-            await backend.run("rm file", trial_overlay(folder), _TRIAL_SECONDS)
-    finally:
-        await backend.close()
+            await _backend(settings, cleanup).run("rm file", trial_overlay(folder), _TRIAL_SECONDS)
     return True
 
 
-def _backend(settings: SandboxSettings) -> Backend:
+def _backend(settings: SandboxSettings, cleanup: AsyncExitStack) -> Backend:
     if settings.sandbox == "bubblewrap":
         return Bubblewrap()
     # Only now, since aiodocker is slow to import.
     from kfc_workspace.docker import Docker
 
-    return Docker(settings.sandbox_image, limits=Limits.for_model())
+    docker = Docker(settings.sandbox_image, limits=Limits.for_model())
+    cleanup.push_async_callback(docker.close)
+    return docker
 
 
 class Sandbox:
-    def __init__(self, home: Home, backend: Backend) -> None:
-        self._backend = backend
+    def __init__(self, home: Home, settings: SandboxSettings, cleanup: AsyncExitStack) -> None:
         self._cache = home.cache
+        self._pool = Pool(home.cache / "workspaces", home.state)
+        cleanup.push_async_callback(self._pool.close)
+        self._backend = _backend(settings, cleanup)
         self._trees = TreeStore(home.cache)
         self._git_layers = home.cache / "git-layers"
         self._horizons = Horizons(self._git_layers / "scratch")
-        self._cache = home.cache
-        self._pool = Pool(home.cache / "workspaces", home.state)
 
-    async def handle(self, request: Request, work: Work) -> Reply:
+    async def handle(self, request: ev.Request, work: Work) -> ev.Reply:
         tree = await self._trees.open(work.job.spec.source, work.blobs)
         history = await self._horizons.limit(tree.history, work.job.spec.cutoff)
+        git = GitLayer(tree, history, self._git_layers) if history else None
         match request:
-            case ToolsRequested():
+            case ev.ToolsRequested():
                 backend = self._backend_for(work, 1, tree)
                 await backend.check()
-                async with self._pool.lease(work.job.id, 1, tree, None, work.blobs) as lease:
-                    return ToolsOffered(tools=specs_of(self._tools(tree, history, lease.workspace, backend, 0)))
-            case ToolCall():
-                return await self._call(request, tree, history, work)
-            case EndpointCheckRequested() | ModelRequested():
+                async with self._pool.lease(work, 1, tree, None) as lease:
+                    return ev.ToolsOffered(tools=specs_of(_tools(lease.workspace, backend, 0, git)))
+            case ev.ToolCall():
+                return await self._call(request, work, tree, git)
+            case ev.EndpointCheckRequested() | ev.ModelRequested():
                 # Only now, since most jobs have no use for it.
                 from kfc_sandbox.codex import rounds
 
-                layer = GitLayer(tree, history, self._git_layers) if history else None
-                return await rounds.serve(request, work, self._pool, tree, layer)
+                return await rounds.serve(request, work, self._pool, tree, git)
             case _:
                 raise InfrastructureError(f"the sandbox cannot serve {type(request).__name__}", retryable=False)
 
-    async def close(self) -> None:
-        try:
-            await self._backend.close()
-        finally:
-            await self._pool.close()
-
     def _backend_for(self, work: Work, attempt: int, tree: Tree) -> Backend:
-        is_project = isinstance(work.job.spec.target, ProjectTarget)
-        return ProjectBackend(work, attempt, self._cache, tree.id) if is_project else self._backend
+        match work.job.spec.target.kind:
+            case "kernel":
+                return self._backend
+            case "project":
+                return ProjectBackend(work, attempt, self._cache, tree.id)
 
-    def _tools(
-        self, tree: Tree, history: History | None, workspace: Workspace, backend: Backend, timeout: float
-    ) -> list[Tool]:
-        layer = GitLayer(tree, history, self._git_layers) if history else None
-        tools: list[Tool] = [Bash(workspace, backend, timeout, layer), View(workspace), Edit(workspace)]
-        if history:
-            past = Past(history, workspace.directory / "past", timeout)
-            tools += [GitLog(workspace, past), GitBlame(workspace, past), GitShow(workspace, past)]
-        return tools
-
-    async def _call(self, call: ToolCall, tree: Tree, history: History | None, work: Work) -> ToolResult:
+    async def _call(self, call: ev.ToolCall, work: Work, tree: Tree, git: GitLayer | None) -> ev.ToolResult:
         try:
-            async with self._pool.lease(work.job.id, call.attempt, tree, call.diff, work.blobs) as lease:
-                tools = self._tools(
-                    tree, history, lease.workspace, self._backend_for(work, call.attempt, tree), call.timeout
-                )
+            async with self._pool.lease(work, call.attempt, tree, call.diff) as lease:
+                tools = _tools(lease.workspace, self._backend_for(work, call.attempt, tree), call.timeout, git)
                 result = await run_tool(tools, call, work.blobs, await asyncio.to_thread(secrets_of, tree))
                 diff = await lease.record(work.blobs)
                 # An edit that was cut short must not count as the model's.
@@ -141,4 +121,11 @@ class Sandbox:
             require_room(self._cache)
             cause = "it was filling the disk. Write less"
         output = f"What this call changed was undone: {cause}."
-        return ToolResult(attempt=call.attempt, step=call.step, index=call.index, output=output, error=True)
+        return ev.ToolResult(attempt=call.attempt, step=call.step, index=call.index, output=output, error=True)
+
+
+def _tools(workspace: Workspace, backend: Backend, timeout: float, git: GitLayer | None) -> list[Tool]:
+    tools: list[Tool] = [Bash(workspace, backend, timeout, git), View(workspace), Edit(workspace)]
+    if git:
+        tools += [kind(workspace, git.history, timeout) for kind in (GitLog, GitBlame, GitShow)]
+    return tools

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import secrets
+import sys
 from typing import Any
 
 from kfc_bus.service import Work
@@ -11,10 +12,7 @@ from kfc_bus.tools import MAX_OUTPUT_CHARS
 from kfc_runtime.keys import own_mask
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import CodexEvent, ModelRequested
-from kfc_schemas.values import Blob, Usage
 from kfc_text.showing import clip, readable
-
-_NO_USAGE = Usage()
 
 
 class Journal:
@@ -23,42 +21,25 @@ class Journal:
         self.last_problem = ""
         self._request = request
         self._work = work
-        self._unended = bytearray()
-        self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
+        self.output = asyncio.StreamReader(limit=sys.maxsize)
         # A round that is run again after a crash says other things, and is paid for again.
         self._slot = f"e{work.job.epoch}-a{request.attempt}-s{request.step}-{secrets.token_hex(4)}"
         self._numbers = itertools.count(1)
 
-    def feed(self, chunk: bytes) -> None:
-        self._unended += chunk
-        if b"\n" in chunk:
-            *lines, self._unended = self._unended.split(b"\n")
-            for line in filter(None, lines):
-                self._lines.put_nowait(own_mask()(bytes(line)))
-
-    def close(self) -> None:
-        self.feed(b"\n")
-        self._lines.put_nowait(None)
-
     async def keep(self) -> None:
-        """Logs the lines as they come, until `close`."""
-        while line := await self._lines.get():
+        """Logs the lines of `output` as they come, until it ends."""
+        async for raw in self.output:
+            if not (line := own_mask()(raw.removesuffix(b"\n"))):
+                continue
             kind, text = _read(line)
             if kind == "agent_message":
                 self.last_message = text
             elif kind in ("turn.failed", "stderr"):
                 self.last_problem = text
-            await self.log(kind, text, raw=await self._work.blobs.put(line))
+            await self.log(kind=kind, text=clip(text, MAX_OUTPUT_CHARS), raw=await self._work.blobs.put(line))
 
-    async def log(self, kind: str, text: str = "", raw: Blob | None = None, usage: Usage = _NO_USAGE) -> None:
-        event = CodexEvent(
-            attempt=self._request.attempt,
-            step=self._request.step,
-            kind=kind,
-            text=clip(text, MAX_OUTPUT_CHARS),
-            raw=raw,
-            usage=usage,
-        )
+    async def log(self, **fields: Any) -> None:
+        event = CodexEvent(attempt=self._request.attempt, step=self._request.step, **fields)
         where = Address(Queue.INLINE, "codex", f"{self._slot}-n{next(self._numbers)}")
         await self._work.log.append(self._work.job.id, Entry(where, event))
 

@@ -3,13 +3,13 @@
 import json
 import shutil
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 
-from kfc_runtime.process import require_program
+from kfc_runtime.process import Finished, Listener, require_program
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line
 from kfc_workspace.confine import Mount, ReadOnly, Writable, run_confined
+from kfc_workspace.rooms.confined import ConfinedRoom
 from kfc_workspace.workspace import MOUNT_POINT
 
 # Codex makes its helper programs in its home, but not if that is under /tmp.
@@ -63,13 +63,6 @@ stream_idle_timeout_ms = 86400000
 """
 
 
-@dataclass(frozen=True)
-class Launch:
-    argv: list[str]
-    mounts: dict[str, Mount]
-    env: dict[str, str]
-
-
 def find_codex() -> Path:
     """The native program. npm puts a Node script on the PATH, which only starts it."""
     found = shutil.which("codex")
@@ -96,15 +89,17 @@ async def check_nesting() -> None:
         raise InfrastructureError(message, retryable=False)
 
 
-def prepare(home: Path, prompt: str, model: str, context_tokens: int, handover: int) -> Launch:
-    """Makes `home`. The listening socket will arrive over the descriptor `handover`."""
+def write_home(room: ConfinedRoom, prompt: str, model: str, context_tokens: int) -> None:
     features = "\n".join(f"{name} = false" for name in _FEATURES_OFF)
     name = json.dumps(model, ensure_ascii=False)
     config = _CONFIG.format(model=name, context_tokens=context_tokens, port=_PORT, features=features)
-    home.mkdir()
+    (home := room.scratch / "home").mkdir()
     (home / "config.toml").write_text(config, "utf-8")
     (home / "prompt").write_text(prompt, "utf-8", "backslashreplace")
 
+
+async def run_codex(room: ConfinedRoom, handover: int, timeout: float | None, on_output: Listener) -> Finished:
+    """The listening socket will arrive over the descriptor `handover`."""
     program = find_codex()
     packaged = program.parents[2].name == "vendor" if len(program.parents) > 2 else False
     if packaged or (program.parent.parent / "codex-package.json").exists():
@@ -118,4 +113,14 @@ def prepare(home: Path, prompt: str, model: str, context_tokens: int, handover: 
         mounts[str(path)] = ReadOnly(path)
     options = f"--json --ephemeral --color never --skip-git-repo-check --sandbox workspace-write --cd {MOUNT_POINT}"
     argv = [str(python), "-I", "-S", "-c", _LAUNCHER, str(handover), inside, "exec", *options.split(), "-"]
-    return Launch(argv, mounts | {_HOME: Writable(home)}, {"CODEX_HOME": _HOME})
+    return await run_confined(
+        argv,
+        mounts=mounts | {_HOME: Writable(room.scratch / "home")} | room.mounts(),
+        cwd=MOUNT_POINT,
+        env=room.variables() | {"CODEX_HOME": _HOME},
+        timeout=timeout,
+        on_output=on_output,
+        pass_fds=[handover],
+        nesting=True,
+        limits=room.limits,
+    )

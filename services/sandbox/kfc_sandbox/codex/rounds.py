@@ -4,7 +4,6 @@ import asyncio
 import json
 import socket
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,34 +15,31 @@ from kfc_llm.settings import ModelSettings
 from kfc_runtime.keys import own_mask
 from kfc_runtime.limits import DiskAtRisk, Limits
 from kfc_runtime.process import Finished
-from kfc_sandbox.backends.project import logs_of
+from kfc_sandbox.backends import logs_of
 from kfc_sandbox.codex.journal import Journal
-from kfc_sandbox.codex.program import check_nesting, find_codex, prepare
+from kfc_sandbox.codex.program import check_nesting, find_codex, run_codex, write_home
 from kfc_sandbox.codex.relay import relay
 from kfc_sandbox.git_layer import GitLayer
 from kfc_sandbox.pool import Lease, Pool
 from kfc_schemas.codex import CodexOrder, CodexRound
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import EndpointChecked, EndpointCheckRequested, ModelReplied, ModelRequested, Reply
-from kfc_schemas.project import Environment, ProjectTarget
+from kfc_schemas.project import Environment, ProjectBaseline
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Call
 from kfc_text.showing import clip, one_line
-from kfc_workspace.confine import Overlay, run_confined
+from kfc_workspace.confine import Overlay
 from kfc_workspace.rooms.confined import ConfinedRoom
 from kfc_workspace.trees import Tree
-from kfc_workspace.workspace import MOUNT_POINT, DiffTooLarge
+from kfc_workspace.workspace import DiffTooLarge
 
 
 async def check(model: str | None) -> str:
     """The model's name, if Codex is installed and the endpoint answers."""
     find_codex()
     await check_nesting()
-    client = RelayClient(ModelSettings.load(model=model))
-    try:
+    async with RelayClient(ModelSettings.load(model=model)) as client:
         await client.check()
-    finally:
-        await client.close()
     return client.model
 
 
@@ -57,10 +53,8 @@ async def serve(
     assert request.codex
     round = Round(request, request.codex, task, work)
     try:
-        async with pool.lease(work.job.id, request.attempt, tree, request.codex.diff, work.blobs) as lease:
-            source = lease.workspace.overlay
-            if git and await git.ready():
-                source = replace(source, lowers=(git.folder, *source.lowers))
+        async with pool.lease(work, request.attempt, tree, request.codex.diff) as lease:
+            source = (git and await git.added_to(lease.workspace.overlay)) or lease.workspace.overlay
             with tempfile.TemporaryDirectory(dir=lease.workspace.directory) as scratch:
                 room = await _room(work, request.attempt, source, Path(scratch).resolve())
                 return await round.play(lease, room)
@@ -72,12 +66,13 @@ async def serve(
 
 async def _room(work: Work, attempt: int, source: Overlay, scratch: Path) -> ConfinedRoom:
     """Codex always runs under bubblewrap, so of a project's environments it can share only the local one."""
-    is_project = isinstance(work.job.spec.target, ProjectTarget)
-    environment = work.job.project_baseline.environment if is_project else None
-    if environment is None or environment.backend != "local":
-        environment = Environment(backend="local")
+    match work.job.baseline and work.job.baseline.evidence:
+        case ProjectBaseline(environment=Environment(backend="local") as shared):
+            environment = shared
+        case _:
+            environment = Environment(backend="local")
     room = ConfinedRoom(environment, source, scratch, Limits.for_model())
-    for name, data in (await logs_of(work, attempt) if is_project else {}).items():
+    for name, data in (await logs_of(work, attempt)).items():
         (room.exchange / "logs" / name).write_bytes(data)
     return room
 
@@ -92,14 +87,12 @@ class Round:
 
     async def play(self, lease: Lease, room: ConfinedRoom) -> ModelReplied:
         try:
-            async with asyncio.TaskGroup() as group:
+            async with self._client, asyncio.TaskGroup() as group:
                 group.create_task(self._journal.keep())
                 finished = await self._run(room)
-                self._journal.close()
+                self._journal.output.feed_eof()
         except* DiskAtRisk as stopped:
             raise DiskAtRisk("Codex filled it") from stopped
-        finally:
-            await self._client.close()
         changed = await lease.record(self._work.blobs)
         if changed and changed.size:
             return self._reply(CodexRound(diff=changed, replies=self._replies), _submission(self._journal.last_message))
@@ -127,21 +120,10 @@ class Round:
 
     async def _run(self, room: ConfinedRoom) -> Finished | None:
         """None when the relay stopped it."""
+        write_home(room, self._order.prompt, self._client.model, self._task.limits.context_tokens)
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            model, context_tokens = self._client.model, self._task.limits.context_tokens
-            launch = prepare(room.scratch / "home", self._order.prompt, model, context_tokens, theirs.fileno())
-            running = run_confined(
-                launch.argv,
-                mounts=launch.mounts | room.mounts(),
-                cwd=MOUNT_POINT,
-                env=room.variables() | launch.env,
-                timeout=self._request.timeout,
-                on_output=self._journal.feed,
-                pass_fds=[theirs.fileno()],
-                nesting=True,
-                limits=room.limits,
-            )
+            running = run_codex(room, theirs.fileno(), self._request.timeout, self._journal.output.feed_data)
             async with asyncio.TaskGroup() as group:
                 codex, relaying = group.create_task(running), group.create_task(relay(ours, self._forward))
                 codex.add_done_callback(lambda _: relaying.cancel())
@@ -159,7 +141,7 @@ class Round:
             self._refusal = f"{outcome.kind}: {outcome.message}"
             return None
         self._replies += 1
-        await self._journal.log("model_reply", usage=outcome.usage)
+        await self._journal.log(kind="model_reply", usage=outcome.usage)
         return outcome.text
 
     async def _is_spent(self) -> bool:

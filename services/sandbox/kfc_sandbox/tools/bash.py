@@ -1,5 +1,5 @@
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import ClassVar
 
 from pydantic import BaseModel
@@ -50,11 +50,6 @@ class Bash:
         source, layer = self.workspace.overlay, self.git_layer
         if layer is None or not re.search(r"\bgit\b", command):
             return source, []
-        if not await layer.ready():
-            return source, ["[git has no history here; use git_log, git_blame and git_show]"]
-        notes = []
-        if layer.is_cut_short:
-            notes.append("[git has only recent history here; git_log, git_blame and git_show have all of it]")
-        if layer.is_wound_back:
-            notes.append("[HEAD is older than these files, so git diff shows more than your changes; restore nothing]")
-        return replace(source, lowers=(layer.folder, *source.lowers)), notes
+        if with_git := await layer.added_to(source):
+            return with_git, layer.caveats
+        return source, ["[git has no history here; use git_log, git_blame and git_show]"]

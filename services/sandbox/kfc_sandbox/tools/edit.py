@@ -4,9 +4,8 @@ from typing import ClassVar
 
 from pydantic import BaseModel, Field
 
-from kfc_sandbox.lines import numbered, split
-from kfc_sandbox.replacing import replace_once
-from kfc_sandbox.tools.files import TextFile, blaming
+from kfc_sandbox.tools.files import TextFile, blaming, numbered, split
+from kfc_sandbox.tools.replacing import replace_once
 from kfc_schemas.errors import BadCall
 from kfc_workspace.threads import in_thread
 from kfc_workspace.workspace import Workspace
@@ -37,9 +36,9 @@ class Edit:
         if args.old == args.new:
             raise BadCall("`old` and `new` are the same, so nothing would change.")
         file = TextFile.read(self.workspace, args.path)
-        edited = replace_once(file.body, file.encoded(args.old), file.encoded(args.new))
-        self.workspace.write(args.path, file.stored(edited.body))
-        lines = numbered(split(edited.body), edited.first_line - _CONTEXT_LINES, edited.last_line + _CONTEXT_LINES)
+        body, first, last = replace_once(file.body, file.encoded(args.old), file.encoded(args.new))
+        self.workspace.write(args.path, file.stored(body))
+        lines = numbered(split(body), first - _CONTEXT_LINES, last + _CONTEXT_LINES)
         return "\n".join([f"Edited {args.path}:", *lines])
 
     def _create(self, args: Args) -> str:

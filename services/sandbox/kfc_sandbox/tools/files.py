@@ -1,16 +1,18 @@
-"""What the tools that take a path share."""
+"""A file and its lines, as the tools that take a path see them."""
 
 import codecs
 import contextlib
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from kfc_sandbox.encodings import encoding_of
+from kfc_sandbox.tools.encodings import encoding_of
 from kfc_schemas.errors import BadCall
+from kfc_text.showing import readable
 from kfc_workspace.workspace import Workspace
 
 _MAX_FILE_BYTES = 64 << 20
+_MAX_LINE_CHARS = 2000
 _PATH_FAULTS = {errno.EACCES, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR}
 _WIDE = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -64,3 +66,15 @@ class TextFile:
     def stored(self, body: bytes) -> bytes:
         """Another body, in this file's encoding."""
         return self.mark + (body.decode().encode(_WIDE[self.mark]) if self.mark in _WIDE else body)
+
+
+def split(body: bytes) -> list[bytes]:
+    """Only a line feed ends a line, so that the numbers agree with the compiler's and grep's."""
+    return body.removesuffix(b"\n").split(b"\n") if body else []
+
+
+def numbered(lines: Sequence[bytes], first: int, last: int) -> Iterator[str]:
+    for number in range(max(first, 1), min(last, len(lines)) + 1):
+        text = readable(lines[number - 1].removesuffix(b"\r"))
+        excess = len(text) - _MAX_LINE_CHARS
+        yield f"{number}:{text[:_MAX_LINE_CHARS]}" + (f"[... {excess} more characters]" if excess > 0 else "")

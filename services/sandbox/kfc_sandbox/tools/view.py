@@ -6,8 +6,7 @@ from typing import ClassVar
 from pydantic import BaseModel, Field
 
 from kfc_bus.tools import MAX_OUTPUT_CHARS
-from kfc_sandbox.lines import numbered, split
-from kfc_sandbox.tools.files import TextFile, blaming
+from kfc_sandbox.tools.files import TextFile, blaming, numbered, split
 from kfc_schemas.errors import BadCall
 from kfc_text.showing import readable
 from kfc_workspace.workspace import Workspace

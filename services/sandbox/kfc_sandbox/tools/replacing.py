@@ -3,9 +3,8 @@
 import difflib
 import itertools
 import re
-from dataclasses import dataclass
 
-from kfc_sandbox.lines import numbered, split
+from kfc_sandbox.tools.files import numbered, split
 from kfc_schemas.errors import BadCall
 
 _ESCAPE = re.compile(rb"\\x[89a-f][0-9a-f]")
@@ -16,14 +15,8 @@ _MAX_PLACES = 10
 _MAX_LINES_TO_COMPARE = 50_000
 
 
-@dataclass(frozen=True)
-class Replaced:
-    body: bytes
-    first_line: int
-    last_line: int
-
-
-def replace_once(body: bytes, old: bytes, new: bytes) -> Replaced:
+def replace_once(body: bytes, old: bytes, new: bytes) -> tuple[bytes, int, int]:
+    """The new body, and the first and last line of the replacement."""
     # The lookahead finds matches that overlap, which are ambiguous too.
     matches = list(itertools.islice(re.finditer(b"(?=(%s))" % _pattern(old), body), _MAX_PLACES + 1))
     if not matches:
@@ -36,7 +29,7 @@ def replace_once(body: bytes, old: bytes, new: bytes) -> Replaced:
     # A model that writes CRs in `old` has seen them, and means the line ends in `new`.
     line_end = b"\n" if b"\r" in old else _line_end_at(body, start)
     stored = _as_stored(body[start:end], old, new, line_end)
-    return Replaced(body[:start] + stored + body[end:], numbers[0], numbers[0] + stored.rstrip().count(b"\n"))
+    return body[:start] + stored + body[end:], numbers[0], numbers[0] + stored.rstrip().count(b"\n")
 
 
 def _pattern(old: bytes) -> bytes:
