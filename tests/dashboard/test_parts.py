@@ -1,4 +1,5 @@
-from kfc_dashboard.diffs import lines_of
+from kfc_bus.service import blob_of
+from kfc_dashboard.job_page import JobPage
 from kfc_dashboard.timeline import timeline
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Address, Record, end_of, start_of
@@ -10,7 +11,8 @@ def test_a_diff_is_numbered_by_its_counts_and_hides_nothing():
         b"--- a/q.sql\n+++ b/q.sql\n@@ -7,2 +7,3 @@ f\n--- a comment\n+++ i;\r\n+\xe9\x1b[0m\n\n"
         b"--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+x\n\\ No newline at end of file\n+beyond the count"
     )
-    assert list(lines_of(patch))[2:] == [
+    page = JobPage(None, (), {blob_of(patch): patch}, "running", 0)
+    assert page.diff_lines(blob_of(patch))[2:] == [
         ("hunk", "@@ -7,2 +7,3 @@ f", None, None),
         ("removed", "--- a comment", 7, None),
         ("added", "+++ i;", None, 7),

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import re
 import socket
 
@@ -119,3 +120,10 @@ def test_any_address_but_loopback_needs_a_token(address):
 def test_a_port_in_use_is_named():
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(BadInput, match="already in use; choose"):
         listen("127.0.0.1", taken.getsockname()[1], "")
+
+
+async def test_serving_leaves_the_logging_to_its_caller_and_keeps_the_token_out_of_it(http, token, caplog):
+    with caplog.at_level(logging.DEBUG):
+        (await http.get("/", params={"token": token})).raise_for_status()
+    assert not [name for name in ("uvicorn", "uvicorn.access") if logging.getLogger(name).handlers]
+    assert not [record for record in caplog.records if record.name.startswith("uvicorn")]

@@ -78,12 +78,8 @@ class _Routes:
         in_address = guard.is_same(request.query_params.get("token", ""), self._token)
         in_cookie = guard.is_same(request.cookies.get(name, ""), cookie)
         # The scope's path, since `request.url` is put together from the Host header.
-        if (
-            in_address
-            or in_cookie
-            or guard.has_token(request.headers, self._token)
-            or request.scope["path"] == "/healthz"
-        ):
+        is_public = request.scope["path"] == "/healthz"
+        if is_public or in_address or in_cookie or guard.has_token(request.headers, self._token):
             response = await answer(request)
         else:
             response = PlainTextResponse(_REFUSAL, 401, {"WWW-Authenticate": 'Basic realm="KFC", charset="UTF-8"'})
@@ -125,8 +121,7 @@ class _Routes:
         )
 
     async def job(self, request: Request, job: str) -> Response:
-        self._require_log()
-        history = await self._histories.of(job)
+        history = await self._history(job)
         if history.job is None:
             return RedirectResponse(f"/jobs/{await self._meant_by(job)}")
         status, now = self._sources.status(job, history.job.status), time.time()

@@ -2,14 +2,13 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.values import Blob, Call
 
 
@@ -26,7 +25,6 @@ class Action:
 
 @dataclass
 class Step:
-    number: int
     reply: ev.ModelReplied | None = None
     actions: list[Action] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)
@@ -40,16 +38,9 @@ class Patch:
 
     @property
     def diff(self) -> Blob:
-        """For a project, in the form in which it was applied."""
+        """In the form in which it was applied, once that is known."""
         evidence = self.judged.outcome.evidence if self.judged else None
-        return (evidence.diff if isinstance(evidence, ProjectEvidence) else None) or self.submitted.diff
-
-
-@dataclass(frozen=True)
-class Course:
-    number: int
-    items: list[Step | Patch]
-    end_reason: str | None
+        return (evidence and evidence.diff) or self.submitted.diff
 
 
 def patches(job: Job, records: Sequence[Record]) -> list[Patch]:
@@ -60,37 +51,31 @@ def patches(job: Job, records: Sequence[Record]) -> list[Patch]:
     return [Patch(judged[key].patch if key in judged else patch, judged.get(key)) for key, patch in found.items()]
 
 
-def courses(job: Job, records: Sequence[Record]) -> Iterator[Course]:
-    items: defaultdict[int, list[tuple[int, Step | Patch]]] = defaultdict(list)
-    for (attempt, number), step in _steps(job, records).items():
-        items[attempt].append((number, step))
-    for patch in patches(job, records):
-        items[patch.submitted.attempt].append((patch.submitted.step, patch))
-    for attempt in sorted(items):
-        ordered = [item for _, item in sorted(items[attempt], key=lambda pair: pair[0])]
-        yield Course(attempt, ordered, job.attempt(attempt).end_reason)
+def courses(job: Job, records: Sequence[Record]) -> dict[int, list[tuple[int, Step | Patch]]]:
+    """By attempt, each with the number of its step. A patch follows the step that submitted it."""
+    placed: list[tuple[tuple[int, int], Step | Patch]] = [*_steps(job, records).items()]
+    placed += [((patch.submitted.attempt, patch.submitted.step), patch) for patch in patches(job, records)]
+    items = defaultdict(list)
+    for (attempt, step), item in sorted(placed, key=lambda pair: pair[0]):
+        items[attempt].append((step, item))
+    return items
 
 
 def _steps(job: Job, records: Sequence[Record]) -> dict[tuple[int, int], Step]:
-    steps: dict[tuple[int, int], Step] = {}
-
-    def step(attempt: int, number: int) -> Step:
-        return steps.setdefault((attempt, number), Step(number))
-
+    steps: defaultdict[tuple[int, int], Step] = defaultdict(Step)
     for attempt in job.attempts.values():
         for turn in attempt.turns:
-            taken = step(attempt.number, turn.reply.step)
-            results = turn.results[: len(turn.reply.calls)]
-            taken.reply = turn.reply
-            taken.actions = [Action(c.name, _arguments(c), r) for c, r in zip_longest(turn.reply.calls, results)]
+            answered = zip_longest(turn.reply.calls, turn.results[: len(turn.reply.calls)])
+            actions = [Action(call.name, _arguments(call), result) for call, result in answered]
+            steps[attempt.number, turn.reply.step] = Step(turn.reply, actions)
     for record in records:
         match event := record.event:
             case ev.ModelRefused():
-                step(event.attempt, event.step).notes.append((event.kind, event.message))
+                steps[event.attempt, event.step].notes.append((event.kind, event.message))
             case ev.ModelCorrected():
-                step(event.attempt, event.step).notes.append(("correction", event.text))
+                steps[event.attempt, event.step].notes.append(("correction", event.text))
             case ev.CodexEvent() if event.text:
-                step(event.attempt, event.step).notes.append((f"Codex {event.kind}", event.text))
+                steps[event.attempt, event.step].notes.append((f"Codex {event.kind}", event.text))
     return steps
 
 

@@ -33,7 +33,7 @@ class DashboardSettings(Settings):
 
 
 def check_exposure(address: str, token: str) -> None:
-    if not token and not _is_loopback(address):
+    if not token and not ipaddress.ip_address(address).is_loopback:
         raise BadInput(f"other machines can reach {address}; set KFC_DASHBOARD_TOKEN, or leave out --host")
 
 
@@ -60,10 +60,3 @@ def has_token(headers: Mapping[str, str], token: str) -> bool:
         except ValueError:
             return False
     return scheme.lower() in ("basic", "bearer") and hmac.compare_digest(given, token.encode(errors="surrogateescape"))
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address).is_loopback
-    except ValueError:
-        return False

@@ -10,16 +10,17 @@ import msgspec
 from kfc_crash.excerpt import excerpt
 from kfc_crash.parser import parse
 from kfc_crash.report import Report, Suspect
-from kfc_dashboard import attempts, diffs
+from kfc_dashboard import attempts
 from kfc_dashboard.timeline import Timeline, timeline
 from kfc_runtime.job_traces import trace_id_of
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.errors import BadInput
-from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.job import Job
-from kfc_schemas.spec import KernelTarget, Repair
+from kfc_schemas.spec import Repair
 from kfc_schemas.values import Blob, Usage
+from kfc_text.diffs import Line, lines_of
+from kfc_text.showing import readable, visible
 
 _SUSPECTS = 6
 # Any other event, such as a newer version's, is shown field by field.
@@ -61,10 +62,6 @@ class JobPage:
         return [*(patch.diff for patch in self._patches), *filter(None, [self.report_blob])]
 
     @property
-    def is_kernel(self) -> bool:
-        return isinstance(self.job.spec.target, KernelTarget)
-
-    @property
     def repair(self) -> Repair | None:
         return self.job.spec.task if isinstance(self.job.spec.task, Repair) else None
 
@@ -85,8 +82,8 @@ class JobPage:
         return next((p for p in self._patches if (p.submitted.attempt, p.submitted.round) == chosen), None)
 
     @cached_property
-    def courses(self) -> list[attempts.Course]:
-        return list(attempts.courses(self.job, self.records))
+    def courses(self) -> dict[int, list[tuple[int, attempts.Step | attempts.Patch]]]:
+        return attempts.courses(self.job, self.records)
 
     @cached_property
     def timeline(self) -> Timeline:
@@ -95,9 +92,7 @@ class JobPage:
     @property
     def report_blob(self) -> Blob | None:
         """Of the crash that occurs, or until then the user's."""
-        evidence, target = self.job.baseline and self.job.baseline.evidence, self.job.spec.target
-        observed = evidence.report if isinstance(evidence, KernelBaseline) else None
-        return observed or (target.report if isinstance(target, KernelTarget) else None)
+        return (self.job.baseline and self.job.baseline.evidence.report) or self.job.spec.target.report
 
     @cached_property
     def report(self) -> Report | None:
@@ -114,9 +109,8 @@ class JobPage:
     @property
     def suspects(self) -> list[Suspect]:
         """The ranking also guesses at files that the report does not name, which this tree may not have."""
-        return [each for each in (self.report.suspects if self.report else ()) if each.function or each.line][
-            :_SUSPECTS
-        ]
+        ranked = self.report.suspects if self.report else ()
+        return [each for each in ranked if each.function or each.line][:_SUSPECTS]
 
     @cached_property
     def costs(self) -> dict[str, Usage]:
@@ -133,8 +127,8 @@ class JobPage:
     def other_records(self) -> list[Record]:
         return [record for record in self.records if not isinstance(record.event, _PLACED)]
 
-    def diff_lines(self, diff: Blob) -> list[diffs.Line] | None:
-        return list(diffs.lines_of(self.objects[diff])) if diff in self.objects else None
+    def diff_lines(self, diff: Blob) -> list[Line] | None:
+        return list(lines_of(visible(readable(self.objects[diff])))) if diff in self.objects else None
 
     @cached_property
     def _patches(self) -> list[attempts.Patch]:

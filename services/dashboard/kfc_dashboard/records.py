@@ -2,9 +2,9 @@
 
 import asyncio
 import re
-from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from kfc_bus.connection import Bus
 from kfc_schemas.address import Record
@@ -38,16 +38,13 @@ class History:
 class Histories:
     def __init__(self, bus: Bus) -> None:
         self._bus = bus
-        self._kept: OrderedDict[str, History] = OrderedDict()
+        self._kept = lru_cache(_KEPT_JOBS)(lambda job: History())
         self._reading = asyncio.Semaphore(_READS_AT_ONCE)
 
     async def of(self, job: str) -> History:
         if not _JOB_ID.fullmatch(job):
             return History()
-        history = self._kept.setdefault(job, History())
-        self._kept.move_to_end(job)
-        if len(self._kept) > _KEPT_JOBS:
-            self._kept.popitem(last=False)
+        history = self._kept(job)
         async with history.turn:
             async for record in self._bus.log.read(job, history.job.last_seq if history.job else 0):
                 history.job = evolve(history.job, record)

@@ -36,6 +36,8 @@ async def serve(app: FastAPI, listener: socket.socket) -> None:
         app,
         lifespan="off",
         ws="none",
+        # Logging is the caller's to configure. But a line for each request would give away the token in its address.
+        log_config=None,
         log_level="warning",
         server_header=False,
         timeout_graceful_shutdown=_SECONDS_TO_FINISH_REQUESTS,
