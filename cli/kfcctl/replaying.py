@@ -5,6 +5,8 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from kfc.client import Client
+from kfc.handle import JobHandle
 from kfc.session import open_session
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ModelRequested, ReviewRequested
@@ -21,7 +23,7 @@ from kfcctl.results import Delivery, check_writable
 def trajectory_of(job: Job) -> Trajectory:
     if not isinstance(job.spec.task, Repair) or not job.steps:
         raise BadInput(f"job {job.id} has no model replies")
-    if job.spec.task.driver == "codex":
+    if job.spec.task.traits.has_own_loop:
         raise BadInput(f"job {job.id} was driven by Codex, whose replies our tools cannot run again")
     attempts = (job.attempt(number) for number in range(1, job.spec.task.attempts + 1))
     return Trajectory(
@@ -58,15 +60,17 @@ async def save(job_text: str, file: Path) -> None:
 
 async def rerun(job_text: str, as_json: bool) -> int:
     from kfc import launch
+    from kfcctl import following
 
-    async with open_session() as session:
-        job = await session.find(job_text)
+    async def begin(client: Client) -> JobHandle:
+        job = await (await client.job(job_text)).state()
         task = job.spec.task
         if isinstance(task, Repair):
-            trajectory = await session.bus.blobs.put(msgspec.json.encode(trajectory_of(job)))
+            trajectory = await (await client.session()).bus.blobs.put(msgspec.json.encode(trajectory_of(job)))
             task = replace(task, driver="replay", trajectory=trajectory, model=None)
-        spec = replace(job.spec, task=await launch.preflight(task, job.spec.target))
-        return await launch.submit(session, spec, Delivery(json=as_json))
+        return await client.start(replace(job.spec, task=await launch.preflight(task, job.spec.target)))
+
+    return await following.see_through(begin, Delivery(json=as_json))
 
 
 async def print_request(job_text: str, which: str) -> None:

@@ -1,43 +1,56 @@
-"""Handing a job's result to the user: the summary, the patch file and the exit status."""
+"""Handing a job's result to the user: the summary, the patch file and the exit status. `--help` loads this."""
+
+# ruff: noqa: RUF009
 
 import contextlib
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from kfc import artifacts
-from kfc.session import Session
 from kfc_runtime.disk import as_disk_full
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
-from kfc_schemas.events import JobFailed, JobFinished
-from kfc_schemas.job import Job
-from kfc_schemas.project import ProjectEvidence, ProjectTarget
-from kfc_schemas.spec import Target
-from kfc_schemas.values import Verdict
 from kfcctl import exits
-from kfcctl.render import outcome
+from kfcctl.groups import option
 from kfcctl.render.terminal import discard, note, say, say_json
 
+if TYPE_CHECKING:
+    from kfc.result import Result
+    from kfc.session import Session
+    from kfc_schemas.job import Job
+    from kfc_schemas.values import Verdict
+
 _CAUTIONS = {exits.OTHER_VERDICT: "; it is NOT shown to work", exits.FLAGGED: "; it is flagged, so review it"}
+
+_rare = partial(option, title="The result")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Delivery:
-    json: bool = False
-    output: Path | None = None
-    results: Path | None = None
-    apply: bool = False
-    apply_flagged: bool = False
+    output: Path | None = option("--output -o FILE", "Write the best patch here, whatever its verdict.")
+    apply: bool = option("--apply", "Apply the patch to the tree if it is `fixed` or `plausible`, with no flag.", False)
+    json: bool = option("--json", "Print only JSON on standard output.", False)
+    apply_flagged: bool = _rare("--apply-flagged", "As --apply, even if the patch is flagged.", False)
+    results: Path | None = _rare("--results-dir DIR", "Write the job's artifacts to this folder, outside the project.")
+    detach: bool = _rare("--detach", "Print the job's id and return. Needs KFC_NATS_URL.", False)
 
     @property
     def applies(self) -> bool:
         return self.apply or self.apply_flagged
 
-    def check(self, tree: str, target: Target, job_id: str = "") -> None:
-        """Refuse now what would fail after the work is done."""
-        for place in filter(None, (self.output, self.results)) if isinstance(target, ProjectTarget) else ():
+    def check(self, tree: str, target: Any, job_id: str = "") -> None:
+        """Refuse now what would fail after the work is done. `target` says its `kind`."""
+        from kfc import artifacts
+        from kfc.session import is_embedded
+
+        if self.detach and is_embedded():
+            raise BadInput("--detach needs KFC_NATS_URL: without a server, this process is what does the work")
+        if self.detach and (self.output or self.results or self.applies):
+            raise BadInput("--detach does not wait for a patch; give --output or --apply to `kfcctl resume` instead")
+        for place in filter(None, (self.output, self.results)) if target.kind == "project" else ():
             if place.resolve().is_relative_to(Path(tree).expanduser().resolve()):
                 raise BadInput(f"{place} is inside the project, which is left unchanged; choose a path outside it")
         if self.output:
@@ -59,58 +72,48 @@ def check_writable(file: Path) -> None:
         raise BadInput(f"cannot write {file}: permission denied")
 
 
-async def chosen_patch(session: Session, job: Job) -> bytes | None:
-    """In the form in which it was applied, but a kernel's patch that needed no mending keeps its message."""
-    if not (isinstance(job.end, JobFinished) and job.end.patch):
-        return None
-    chosen = job.submission(job.end.attempt, job.end.round)
-    evidence = chosen.outcome.evidence if chosen else None
-    is_mended = evidence and (isinstance(evidence, ProjectEvidence) or evidence.normalisations)
-    return await session.bus.blobs.get((evidence and is_mended and evidence.diff) or job.end.patch)
+async def chosen_patch(session: "Session", job: "Job") -> bytes | None:
+    return await session.patch_of(job)
 
 
-def for_users_files(job: Job, patch: bytes) -> bytes:
-    """A job sees stand-ins for the secrets in its files, and its patch may quote one."""
-    from kfc_workspace.screening import restored
-
-    return restored(patch, Path(job.spec.source.origin))
-
-
-async def deliver(session: Session, job: Job, delivery: Delivery) -> int:
+async def deliver(session: "Session", result: "Result", delivery: Delivery) -> int:
     """Each way of delivery is tried, whatever becomes of the others."""
-    status = session.status(job.id, job.status)
-    patch = await chosen_patch(session, job)
-    notes = [] if isinstance(job.end, JobFinished) else [f"kfcctl: {outcome.why_unfinished(job, status)}"]
+    from kfc import artifacts
+
+    status = exit_status(result.state)
+    notes = [] if result.verdict else [f"kfcctl: {result.reason}"]
     failures: list[KfcError] = []
-    if patch and delivery.output:
+    if result.patch and delivery.output:
         with _collecting(failures, f"write {delivery.output}"):
-            delivery.output.write_bytes(for_users_files(job, patch))
-            notes.append(f"Wrote the patch to {delivery.output}{_CAUTIONS.get(exit_status(job), '')}")
+            delivery.output.write_bytes(result.unmasked_patch())
+            notes.append(f"Wrote the patch to {delivery.output}{_CAUTIONS.get(status, '')}")
     if delivery.results:
         with _collecting(failures, f"write to {delivery.results}"):
-            await artifacts.write(session, job, patch, delivery.results)
+            await artifacts.write(session, result.state, result.patch, delivery.results)
             notes.append(f"Wrote the artifacts to {delivery.results}")
     if delivery.applies:
         with _collecting(failures, "apply the patch"):
-            notes.append(await _apply(session, job, patch, delivery))
+            notes.append(await _apply(result, delivery))
     # Last, since a pager may hold this up for good.
     with _collecting(failures, "print the result"):
-        _print(job, status, patch, delivery)
+        _print(result, delivery)
     for line in (*notes, *(f"kfcctl: {failure}" for failure in failures[1:])):
         note(line)
     if failures:
         kind = BadInput if isinstance(failures[0], BadInput) else InfrastructureError
-        raise kind(f"{failures[0]}; {_where_it_is(job.id)}" if patch else str(failures[0]))
-    return exit_status(job)
+        raise kind(f"{failures[0]}; {_where_it_is(result.job)}" if result.patch else str(failures[0]))
+    return status
 
 
-def exit_status(job: Job) -> int:
+def exit_status(job: "Job") -> int:
+    from kfc_schemas.events import JobFailed, JobFinished
+
     if isinstance(job.end, JobFailed):
         return exits.BAD_INPUT if job.end.kind == "input" else exits.INFRASTRUCTURE
     return status_of(job.end.verdict, job.end.flags) if isinstance(job.end, JobFinished) else exits.OTHER_VERDICT
 
 
-def status_of(verdict: Verdict, flags: Sequence[str]) -> int:
+def status_of(verdict: "Verdict", flags: Sequence[str]) -> int:
     if not verdict.passed:
         return exits.OTHER_VERDICT
     return exits.FLAGGED if flags else exits.DONE
@@ -130,25 +133,27 @@ def _collecting(failures: list[KfcError], doing: str) -> Iterator[None]:
         failures.append(as_disk_full(error) or BadInput(f"cannot {doing}: {error.strerror}"))
 
 
-def _print(job: Job, status: str, patch: bytes | None, delivery: Delivery) -> None:
+def _print(result: "Result", delivery: Delivery) -> None:
+    from kfcctl.render import outcome
+
     try:
         if delivery.json:
-            say_json(outcome.as_json(job, status, patch))
-        elif isinstance(job.end, JobFinished):
-            say(outcome.as_text(job, status, patch))
+            say_json(result.as_json())
+        elif result.verdict:
+            say(outcome.as_text(result.state, result.status, result.patch))
     except OSError as error:
         discard(sys.stdout)
         if not isinstance(error, BrokenPipeError):
             raise
-        note(f"Standard output was closed; `kfcctl show {job.id}` prints the result")
+        note(f"Standard output was closed; `kfcctl show {result.job}` prints the result")
 
 
-async def _apply(session: Session, job: Job, patch: bytes | None, delivery: Delivery) -> str:
-    from kfc import applying
-
-    unchanged, status = f"{job.spec.source.origin} is unchanged", exit_status(job)
-    if patch is None or status not in (exits.DONE, exits.FLAGGED):
-        return f"{unchanged}: --apply takes only a patch that is shown to work"
-    if status == exits.FLAGGED and not delivery.apply_flagged:
-        return f"{unchanged}: the patch is flagged. Review it; `kfcctl resume {job.id} --apply-flagged` applies it"
-    return await applying.apply(session, job, patch)
+async def _apply(result: "Result", delivery: Delivery) -> str:
+    folder = result.state.spec.source.origin
+    if not (result.passed and result.patch):
+        return f"{folder} is unchanged: --apply takes only a patch that is shown to work"
+    if result.flags and not delivery.apply_flagged:
+        advice = f"Review it; `kfcctl resume {result.job} --apply-flagged` applies it"
+        return f"{folder} is unchanged: the patch is flagged. {advice}"
+    changed = await result.apply(flagged=True)
+    return f"Applied the patch to {folder}" if changed else f"{folder} already has the patch, and is unchanged"

@@ -3,20 +3,27 @@
 import asyncio
 import signal
 from collections.abc import Coroutine
+from contextlib import AbstractContextManager
 from typing import Any, NoReturn
 
 import typer
 
 from kfc.progress import reporting_to
+from kfc.wiring import PROGRAM
 from kfc_bus.progress import Notice
 from kfcctl import exits
 from kfcctl.render.terminal import note
+
+
+def showing_notes() -> AbstractContextManager[None]:
+    return reporting_to(lambda line: note(line) if isinstance(line, Notice) else None)
 
 
 def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
     """Run a command to its exit status. A signal cancels it once, so that it always gets to clean up."""
 
     async def interruptible() -> int | None:
+        PROGRAM.set("kfcctl")
         task = asyncio.ensure_future(command)
         for sig in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             # Under nohup, SIGHUP is ignored on purpose.
@@ -27,5 +34,5 @@ def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
         except asyncio.CancelledError:
             return exits.INTERRUPTED
 
-    with reporting_to(lambda line: note(line) if isinstance(line, Notice) else None):
+    with showing_notes():
         raise typer.Exit(asyncio.run(interruptible()) or exits.DONE)

@@ -6,15 +6,14 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from kfc.inputs import Inputs, KernelFiles, read_file
+from kfc.inputs import KernelFiles
+from kfc.progress import reporting_to
 from kfc.project_inputs import ProjectFiles
-from kfc_crash.decoding import TooLarge, decode, unpacks_to_more
-from kfc_crash.dumps.formats import format_of
+from kfc_crash.decoding import TooLarge, unpacks_to_more
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.intake import Reason, Rejected, blobs_in
 from kfc_schemas.sizes import MAX_FILE_BYTES, in_units
-from kfc_schemas.spec import KernelTarget
 from kfc_schemas.values import Blob
 
 
@@ -28,11 +27,11 @@ async def check_files(submitted: CrashSubmitted, get: Callable[[Blob], Awaitable
                     files[name] = Path(folder, f"$.{part}.{name}")
                     files[name].write_bytes(await get(blob))
         try:
-            await asyncio.to_thread(_check, isinstance(submitted.target, KernelTarget), files)
+            await asyncio.to_thread(_check, submitted.target.kind == "kernel", files)
         except BadInput as error:
             reason = Reason.TOO_LARGE if isinstance(error, TooLarge) else Reason.BAD_FIELD
             raise Rejected(reason, str(error).replace(f"{folder}/", "")) from None
-    background = submitted.target.background if isinstance(submitted.target, KernelTarget) else None
+    background = submitted.target.background
     for blob in blobs_in(background) if background else ():
         if await asyncio.to_thread(unpacks_to_more, io.BytesIO(await get(blob)), MAX_FILE_BYTES):
             limit = in_units(MAX_FILE_BYTES)
@@ -40,17 +39,14 @@ async def check_files(submitted: CrashSubmitted, get: Callable[[Blob], Awaitable
 
 
 def _check(is_kernel: bool, files: dict[str, Path]) -> None:
-    inputs = _kernel_files(files) if is_kernel else ProjectFiles([], files.get("failure_output"))
+    # A server's terminal is no place for notes on a stranger's files.
+    with reporting_to(None):
+        inputs = (
+            KernelFiles(files["config"], files.get("repro"), files.get("report"), files.get("regression"))
+            if is_kernel
+            else ProjectFiles([], files.get("failure_output"))
+        )
     if "patch" in files:
         inputs.add_patch(files["patch"])
     if "trajectory" in files:
         inputs.add_trajectory(files["trajectory"], wanted=True)
-
-
-def _kernel_files(files: dict[str, Path]) -> Inputs:
-    repro, report = files.get("repro"), files.get("report")
-    if repro and report and not format_of(report):
-        # Beside a reproducer it need hold no known crash, of which `KernelFiles` would tell the terminal.
-        decode(read_file(report, "report"))
-        report = None
-    return KernelFiles(files["config"], repro, report, files.get("regression"))

@@ -1,4 +1,4 @@
-"""What `--apply` does."""
+"""Putting a patch that was judged into the user's folder."""
 
 from functools import partial
 from pathlib import Path
@@ -19,8 +19,8 @@ from kfc_workspace.trees import Tree, TreeStore
 from kfc_workspace.workspace import Workspace
 
 
-async def apply(session: Session, job: Job, patch: bytes) -> str:
-    """Returns what to tell the user."""
+async def apply(session: Session, job: Job, patch: bytes) -> bool:
+    """False if the folder already has the patch."""
     folder = Path(job.spec.source.origin)
     if not folder.is_dir():
         raise BadInput(f"the folder {folder} is gone, so the patch was not applied")
@@ -38,7 +38,7 @@ async def apply(session: Session, job: Job, patch: bytes) -> str:
         if full := as_disk_full(error):
             raise full from None
         raise BadInput(f"{folder} is unchanged: cannot write {error.filename}: {error.strerror}") from None
-    return f"Applied the patch to {folder}" if changes else f"{folder} already has the patch, and is unchanged"
+    return bool(changes)
 
 
 async def _base(session: Session, job: Job) -> Tree:

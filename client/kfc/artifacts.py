@@ -4,21 +4,20 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from kfc.result import Result
 from kfc.session import Session
 from kfc_schemas.address import Record
 from kfc_schemas.errors import BadInput
-from kfc_schemas.events import CodexEvent, JobFinished, PatchSubmitted, ValidationDone
+from kfc_schemas.events import CodexEvent, PatchSubmitted, ValidationDone
 from kfc_schemas.job import Attempt, Job
 from kfc_schemas.project import CommandRun, ProjectBaseline
 from kfc_schemas.values import Blob
 from kfc_schemas.wording import iso_time
-from kfcctl.render import events, outcome
 
 MANIFEST = "run_manifest.json"
 
@@ -37,11 +36,18 @@ def check_folder(folder: Path) -> None:
         raise BadInput(f"cannot write to {folder}: permission denied")
 
 
+def record_as_json(record: Record) -> dict[str, Any]:
+    """`address` is the NATS subject; `subject` is taken by a patch's own."""
+    address = record.address.subject(record.job)
+    envelope = {"job": record.job, "seq": record.seq, "at": iso_time(record.at), "address": address}
+    return {**msgspec.to_builtins(record.event), **envelope}
+
+
 async def write(session: Session, job: Job, patch: bytes | None, folder: Path) -> None:
     records = [record async for record in session.bus.log.read(job.id) if record.seq <= job.last_seq]
     _remove_earlier_export(folder)
     digests = {}
-    for name, content in _artifacts(job, session.status(job.id, job.status), patch, records):
+    for name, content in _artifacts(Result(session, job, session.status(job.id, job.status), patch), records):
         data = await session.bus.blobs.get(content) if isinstance(content, Blob) else content
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
@@ -65,12 +71,12 @@ def _remove_earlier_export(folder: Path) -> None:
                     (folder / parent).rmdir()
 
 
-def _artifacts(job: Job, status: str, patch: bytes | None, records: Sequence[Record]) -> Iterator[Artifact]:
-    passed = isinstance(job.end, JobFinished) and job.end.verdict.passed
-    extra = {"patch_validation_passed": passed, "fault_locations": _locations(job)}
-    yield "result.json", _json(outcome.as_json(job, status, patch) | extra)
+def _artifacts(result: Result, records: Sequence[Record]) -> Iterator[Artifact]:
+    job, patch = result.state, result.patch
+    extra = {"patch_validation_passed": result.passed, "fault_locations": _locations(job)}
+    yield "result.json", _json(result.as_json() | extra)
     yield "baseline.json", _json(job.baseline)
-    yield "events.jsonl", _lines([events.as_json(record) for record in records])
+    yield "events.jsonl", _lines([record_as_json(record) for record in records])
     if patch is not None:
         yield "patch.diff", patch
     yield from _blobs("input", job.spec.target)
@@ -103,7 +109,7 @@ def _attempt(job: Job, attempt: Attempt, records: Sequence[Record]) -> Iterator[
         yield f"{folder}/turns.jsonl", _lines(attempt.turns)
     said = [r for r in records if isinstance(r.event, CodexEvent) and r.event.attempt == attempt.number]
     if said:
-        yield f"{folder}/codex.jsonl", _lines([events.as_json(record) for record in said])
+        yield f"{folder}/codex.jsonl", _lines([record_as_json(record) for record in said])
     for result in (result for turn in attempt.turns for result in turn.results):
         if result.full_output:
             yield f"{folder}/step-{result.step}-call-{result.index + 1}.log", result.full_output
@@ -144,6 +150,8 @@ def _locations(job: Job) -> list[dict[str, Any]]:
 
 
 def _manifest(job: Job, files: dict[str, str]) -> dict[str, Any]:
+    from importlib.metadata import version
+
     baseline = _project_baseline(job)
     return {
         "job": job.id,

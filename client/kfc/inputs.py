@@ -2,18 +2,18 @@
 
 import io
 import math
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 
 from kfc.debug_info import DebugInfo, read_dump
 from kfc.headers import with_local_headers
+from kfc.progress import note
 from kfc_bus.service import blob_of
 from kfc_crash.decoding import TooLarge, decode, unpacks_to_more
 from kfc_crash.dumps.formats import format_of
@@ -26,16 +26,36 @@ from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, 
 from kfc_schemas.values import Blob, Trajectory
 from kfc_workspace import mending
 from kfc_workspace.diffs import PatchDoesNotApply
-from kfcctl.render.terminal import note
+
+File = Path | bytes
 
 
-def read_file(path: Path, what: str) -> bytes:
+class Contents(bytes):
+    """A file that was given as bytes. It goes by its name in a refusal, as a path does."""
+
+    name = "<bytes>"
+
+    def __str__(self) -> str:
+        return self.name
+
+    @classmethod
+    def named(cls, name: str, data: bytes) -> Self:
+        contents = cls(data)
+        contents.name = name
+        return contents
+
+
+def as_file(given: File | str) -> Path | Contents:
+    if isinstance(given, bytes):
+        return given if isinstance(given, Contents) else Contents(given)
+    return Path(given)
+
+
+def read_file(file: File, what: str) -> bytes:
+    path = as_file(file)
     try:
-        if str(path) == "-":
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        else:
-            with path.open("rb") as file:
-                data = file.read(MAX_FILE_BYTES + 1)
+        with io.BytesIO(path) if isinstance(path, bytes) else path.open("rb") as opened:
+            data = opened.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise BadInput(f"cannot read the {what} {path}: {error.strerror}") from None
     if len(data) > MAX_FILE_BYTES:
@@ -60,7 +80,8 @@ class Inputs:
         self.reporter: Reporter | None = None
         self.has_recorded_reviews = False
 
-    def add_patch(self, path: Path) -> Blob:
+    def add_patch(self, file: File) -> Blob:
+        path = as_file(file)
         blob = self._add(path, "patch")
         try:
             if not mending.read(self.contents[blob], []):
@@ -69,7 +90,7 @@ class Inputs:
             raise BadInput(f"cannot read {path}: {damage}") from None
         return blob
 
-    def add_trajectory(self, path: Path | None, *, wanted: bool) -> Blob | None:
+    def add_trajectory(self, path: File | None, *, wanted: bool) -> Blob | None:
         if wanted != (path is not None):
             raise BadInput("--driver replay and --trajectory go together")
         if path is None:
@@ -77,11 +98,11 @@ class Inputs:
         try:
             trajectory = msgspec.json.decode(decode(read_file(path, "trajectory")), type=Trajectory)
         except msgspec.DecodeError as error:
-            raise BadInput(f"{path} is not a trajectory from `kfcctl replay --save`: {error}") from None
+            raise BadInput(f"{as_file(path)} is not a trajectory from `kfcctl replay --save`: {error}") from None
         self.has_recorded_reviews = bool(trajectory.reviews)
         return self.keep(msgspec.json.encode(trajectory))
 
-    def _add(self, path: Path, what: str) -> Blob:
+    def _add(self, path: File, what: str) -> Blob:
         return self.keep(read_file(path, what))
 
     def keep(self, data: bytes) -> Blob:
@@ -96,23 +117,24 @@ class Inputs:
 class KernelFiles(Inputs):
     def __init__(
         self,
-        config: Path,
-        repro: Path | None,
-        report: Path | None = None,
-        regression: Path | None = None,
+        config: File,
+        repro: File | None,
+        report: File | None = None,
+        regression: File | None = None,
         vmcore: Path | None = None,
         vmlinux: Path | None = None,
         **guest: Any,
     ) -> None:
         super().__init__()
-        if not (repro or report or vmcore):
+        if repro is None and report is None and vmcore is None:
             raise BadInput("there is no crash to fix: give --repro, --report or --vmcore")
-        if vmlinux and not (report or vmcore):
+        if vmlinux and report is None and vmcore is None:
             raise BadInput("--vmlinux goes with --report or --vmcore")
+        report = None if report is None else as_file(report)
         self.target = KernelTarget(
             config=self._add(config, "config"),
-            repro=self._add_program(repro, "reproducer") if repro else None,
-            regression=self._add_program(regression, "regression program") if regression else None,
+            repro=self._add_program(repro, "reproducer"),
+            regression=self._add_program(regression, "regression program"),
             report=self._add_crash(report, vmcore, DebugInfo(vmlinux) if vmlinux else None),
             vmcore=Vmcore(path=str(vmcore.resolve()), vmlinux_path=str(vmlinux.resolve()))
             if vmcore and vmlinux
@@ -124,13 +146,18 @@ class KernelFiles(Inputs):
                 raise BadInput(f"{source} holds no crash that KFC knows, and there is no --repro to cause one")
             note(f"{source} holds no crash that KFC knows; going on with the crash that the reproducer causes")
 
-    def _add_program(self, path: Path, what: str) -> Blob:
-        return self.keep(with_local_headers(path, partial(read_file, what=what)))
+    def _add_program(self, file: File | None, what: str) -> Blob | None:
+        if file is None:
+            return None
+        read = partial(read_file, what=what)
+        return self.keep(read(file) if isinstance(file, bytes) else with_local_headers(Path(file), read))
 
-    def _add_crash(self, report: Path | None, vmcore: Path | None, debug_info: DebugInfo | None) -> Blob | None:
-        if report and format_of(report):
+    def _add_crash(
+        self, report: Path | Contents | None, vmcore: Path | None, debug_info: DebugInfo | None
+    ) -> Blob | None:
+        if isinstance(report, Path) and format_of(report):
             raise BadInput(f"the report {report} is a memory dump; give it as --vmcore")
-        data = read_file(report, "report") if report else None
+        data = None if report is None else read_file(report, "report")
         with _naming(vmcore):
             dmesg = read_dump(vmcore, debug_info).dmesg if vmcore else ""
         with _naming(report or vmcore):
@@ -146,7 +173,7 @@ class KernelFiles(Inputs):
 
 
 @contextmanager
-def _naming(path: Path | None) -> Iterator[None]:
+def _naming(path: Path | Contents | None) -> Iterator[None]:
     try:
         yield
     except BadInput as error:
@@ -178,7 +205,7 @@ def parse_price(text: str) -> Price:
     return Price(**dict(zip(("input", "output", "cached", "cache_write"), rates, strict=False)))
 
 
-def parse_cutoff(before: str | None, excluded: list[str] | None) -> Cutoff:
+def parse_cutoff(before: str | None, excluded: Sequence[str] | None) -> Cutoff:
     try:
         day = None if before is None else date.fromisoformat(before.strip()).isoformat()
     except ValueError:

@@ -4,27 +4,32 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from kfc_bus.progress import Notice
-
 Listener = Callable[[str], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
 @contextlib.contextmanager
-def reporting_to(listener: Listener | None) -> Iterator[None]:
-    token = _listener.set(listener)
+def reporting_to(show: Listener | None) -> Iterator[None]:
+    token = _listener.set(show)
     try:
         yield
     finally:
         _listener.reset(token)
 
 
+def listener() -> Listener:
+    """For a thread that does not inherit this context."""
+    return _listener.get() or (lambda line: None)
+
+
 def activity(line: str) -> None:
     """What is going on now. The next line replaces it."""
-    if listener := _listener.get():
-        listener(line)
+    listener()(line)
 
 
 def note(line: str) -> None:
+    # The bus is slow to load, and triage has no other use for it.
+    from kfc_bus.progress import Notice
+
     activity(Notice(line))

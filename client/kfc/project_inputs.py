@@ -1,41 +1,30 @@
 """Reading what a project job is given."""
 
-from pathlib import Path
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Any
 
-from kfc.inputs import Inputs, read_file
+from kfc.inputs import File, Inputs, read_file
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import VARIABLE_NAME, EnvironmentChoice, ProjectTarget
 from kfc_text.showing import one_line
-from kfcctl.commands.repairing import given
 
 
 class ProjectFiles(Inputs):
-    def __init__(self, test_ids: list[str], failure_output: Path | None = None, **options: Any) -> None:
+    def __init__(self, test_ids: Sequence[str], failure_output: File | None = None, **options: Any) -> None:
         super().__init__()
         ids = tuple(dict.fromkeys(map(_checked_id, test_ids)))
-        text = decode(read_file(failure_output, "failure output")) if failure_output else None
+        text = None if failure_output is None else decode(read_file(failure_output, "failure output"))
         output = self.keep(text.encode(errors="replace")) if text else None
         self.target = target = ProjectTarget(test_ids=ids, failure_output=output, **options)
         if not target.run_baseline and not (ids and output):
             raise BadInput("--no-baseline takes the failure on trust, so it needs --test-id and --failure-output")
+        for name, value in target.variables.items():
+            if not VARIABLE_NAME.fullmatch(name):
+                raise BadInput(f"--env takes NAME=VALUE, as in --env TZ=UTC, and was given {one_line(name, 80)!r}")
+            if value != value.encode(errors="replace").decode():
+                raise BadInput(f"the value of --env {name} is not UTF-8")
         self.title = one_line(", ".join(ids)) or None
-
-    @classmethod
-    def from_options(cls, params: dict[str, Any]) -> Self:
-        """`params` are a command's arguments by name."""
-        return cls(
-            list(params["test_id"] or ()),
-            params["failure_output"] and Path(params["failure_output"]),
-            run_baseline=params["baseline"],
-            environment=environment_choice(
-                *(params[f"environment_{name}"] for name in ("backend", "image", "container"))
-            ),
-            jobs=params["jobs"],
-            variables=dict(map(_variable, params["env"] or ())),
-            **given(command_seconds=params["command_timeout"], test_seconds=params["test_timeout"]),
-        )
 
 
 def _checked_id(text: str) -> str:
@@ -45,15 +34,6 @@ def _checked_id(text: str) -> str:
     if test_id.startswith("-"):
         raise BadInput(f"the test id {test_id} would be taken for an option by the test runner")
     return test_id
-
-
-def _variable(setting: str) -> tuple[str, str]:
-    name, equals, value = setting.partition("=")
-    if not (equals and VARIABLE_NAME.fullmatch(name)):
-        raise BadInput(f"--env takes NAME=VALUE, as in --env TZ=UTC, and was given {one_line(name, 80)!r}")
-    if value != value.encode(errors="replace").decode():
-        raise BadInput(f"the value of --env {name} is not UTF-8")
-    return name, value
 
 
 def environment_choice(backend: Any, image: str | None, container: str | None) -> EnvironmentChoice:

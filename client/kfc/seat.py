@@ -5,58 +5,37 @@ import contextlib
 import json
 import secrets
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Self
 
-import msgspec
-
-from kfc import starting
-from kfc.inputs import read_file
-from kfc.session import Session, open_session
-from kfc.tasks import alongside
-from kfc.wiring import work_on
-from kfc_crash.decoding import decode
-from kfc_runtime.locks import locked
+from kfc.progress import note
+from kfc.session import Session, why_unfinished
 from kfc_schemas.address import Entry, Queue
 from kfc_schemas.errors import BadInput
-from kfc_schemas.events import JobFailed, ModelReplied, ModelRequested, ToolResult
+from kfc_schemas.events import ModelReplied, ModelRequested, ToolResult, ValidationDone
 from kfc_schemas.job import Job
 from kfc_schemas.sizes import MAX_ARGUMENT_BYTES
-from kfc_schemas.spec import Repair
 from kfc_schemas.values import Call, ToolSpec
-from kfc_text.showing import one_line
-from kfcctl import exits
-from kfcctl.render.outcome import why_unfinished
-from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import exit_status, status_of
 
 
-async def print_brief(job_text: str, attempt: int, as_json: bool) -> None:
-    async with open_session() as session:
-        job = await external_job(session, job_text, attempt)
-        job = await alongside(_stand_in(session, job.id), until(session, job.id, lambda job: job.brief is not None))
-    if job.brief is None:
-        raise no_seat(job, attempt)
-    if as_json:
-        say_json({"job": job.id, **msgspec.to_builtins(job.brief)})
-        return
-    say(f"{job.brief.system.strip()}\n\n{job.brief.task.strip()}\n\nTools, as in: kfcctl tool {job.id} bash command=ls")
-    for spec in job.brief.tools:
-        parameters = ", ".join(spec.parameters.get("properties", ()))
-        say(f"\n{spec.name}({parameters})\n    {one_line(spec.description, 2000)}")
+@dataclass(frozen=True)
+class Answer:
+    output: str
+    error: bool
+    state: Job
+    """The job, once it was ready for the next call or had ended."""
+    logged: ToolResult | None = None
+    """None if the job or the attempt ended before the call was answered."""
+    judged: ValidationDone | None = None
+    """The verdict and flags of the patch that the call submitted."""
 
-
-async def call(job_text: str, name: str, words: Sequence[str], attempt: int, thought: str, as_json: bool) -> int:
-    if list(words) == ["-"]:
-        words = [decode(read_file(Path("-"), "arguments"))]
-    async with open_session() as session:
-        job_id = (await external_job(session, job_text, attempt)).id
-        step = await alongside(_stand_in(session, job_id), take_turn(session, job_id, attempt, name, words, thought))
-        job = await session.current(job_id)
-    results = job.attempt(attempt).turns[step - 1].results if len(job.attempt(attempt).turns) >= step else ()
-    if not results:
-        note(f"kfcctl: {no_seat(job, attempt)}")
-        return exit_status(job) if isinstance(job.end, JobFailed) else exits.OTHER_VERDICT
-    return _report(job, results[0], as_json)
+    @classmethod
+    def of(cls, job: Job, attempt: int, step: int) -> Self:
+        result = next((each for turn in job.attempt(attempt).turns[step - 1 : step] for each in turn.results), None)
+        if result is None:
+            return cls(str(no_seat(job, attempt)), True, job)
+        judged = next((s.outcome for s in job.submissions if (s.patch.attempt, s.patch.step) == (attempt, step)), None)
+        return cls(result.output, result.error, job, result, judged)
 
 
 def arguments_from(words: Sequence[str], spec: ToolSpec | None) -> str:
@@ -77,25 +56,18 @@ def arguments_from(words: Sequence[str], spec: ToolSpec | None) -> str:
     return json.dumps(arguments)
 
 
-async def external_job(session: Session, job_text: str, attempt: int) -> Job:
-    if job_text == "last":
-        await starting.others_submitted(session.home)
-    job = await session.find(job_text)
-    task = job.spec.task
-    if not isinstance(task, Repair) or task.driver != "external":
+def require_seat(job: Job, attempt: int) -> None:
+    if not job.spec.task.traits.awaits_caller:
         raise BadInput(f"job {job.id} was not started with `fix --driver external`")
-    if attempt > task.attempts:
+    if not 1 <= attempt <= getattr(job.spec.task, "attempts", 0):
         raise BadInput(f"job {job.id} has no attempt {attempt}")
     if job.baseline is None and job.end is None:
         note("Waiting for the crash to be reproduced...")
+
+
+async def external_job(session: Session, job_text: str, attempt: int) -> Job:
+    require_seat(job := await session.find(job_text), attempt)
     return job
-
-
-async def _stand_in(session: Session, job_id: str) -> None:
-    """Do an embedded job's work if the `kfcctl fix` that started it is gone, or goes while we wait."""
-    if session.embedded:
-        async with locked(session.owner_lock(job_id)):
-            await work_on(session, job_id)
 
 
 async def take_turn(session: Session, job_id: str, attempt: int, name: str, words: Sequence[str], thought: str) -> int:
@@ -136,12 +108,12 @@ def _only_waits_for_others(job: Job, attempt: int) -> bool:
     return job.attempt(attempt).end_reason is not None and others_are_open
 
 
-async def until(session: Session, job_id: str, ready: Callable[[Job], bool]) -> Job:
+async def until(session: Session, job_id: str, ready: Callable[[Job], object], *, past_end: bool = False) -> Job:
     async with session.bus.log.changes(job_id) as changed:
         while True:
             changed.clear()
             job = await session.current(job_id)
-            if job.end or ready(job):
+            if (job.end and not past_end) or ready(job):
                 return job
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(2):
@@ -154,18 +126,3 @@ def no_seat(job: Job, attempt: int) -> BadInput:
     if job.end:
         return BadInput(why_unfinished(job, job.status))
     return BadInput(f"attempt {attempt} of job {job.id} has ended: {job.attempt(attempt).end_reason}")
-
-
-def _report(job: Job, result: ToolResult, as_json: bool) -> int:
-    here = (result.attempt, result.step)
-    judged = next((s.outcome for s in job.submissions if (s.patch.attempt, s.patch.step) == here), None)
-    if as_json:
-        verdict = {"verdict": judged.verdict, "flags": judged.flags} if judged else {}
-        say_json({"job": job.id, "status": job.status, **msgspec.to_builtins(result), **verdict})
-    else:
-        say(result.output.rstrip("\n"))
-        if job.end:
-            note(f"Job {job.id} has ended; `kfcctl show {job.id}` prints its result")
-    if judged:
-        return status_of(judged.verdict, judged.flags)
-    return exits.OTHER_VERDICT if result.error else exits.DONE

@@ -2,9 +2,11 @@
 
 import contextlib
 import re
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+import msgspec
 
 from kfc.progress import note
 from kfc_bus.catalog import Catalog, JobFilter, open_catalog
@@ -13,10 +15,11 @@ from kfc_bus.private_server import private_server
 from kfc_runtime.home import Home
 from kfc_runtime.locks import try_lock
 from kfc_schemas.errors import BadInput
+from kfc_schemas.events import JobFailed, JobFinished
 from kfc_schemas.job import Job
 from kfc_schemas.summary import JobSummary
 
-_JOB_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
+JOB_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Session:
     bus: Bus
     server: str | None
     """The configured server's address; None when embedded."""
+    scope: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
+    """Puts the settings in force with which the session was opened."""
 
     @property
     def embedded(self) -> bool:
@@ -37,9 +42,24 @@ class Session:
         with self.catalog() as catalog:
             return [summary async for summary in catalog.each()]
 
+    async def listed(self, wanted: JobFilter, limit: int | None) -> AsyncIterator[JobSummary]:
+        """Oldest first, and with interrupted jobs told from running ones."""
+        with self.catalog() as catalog:
+            if self.embedded and wanted.status in ("running", "interrupted"):
+                unended = [self._as_it_stands(each) async for each in catalog.each(replace(wanted, status="running"))]
+                for summary in [each for each in unended if each.status == wanted.status][-limit if limit else 0 :]:
+                    yield summary
+            else:
+                async for summary in catalog.each(wanted, newest=limit):
+                    yield self._as_it_stands(summary)
+
+    def _as_it_stands(self, summary: JobSummary) -> JobSummary:
+        status = self.status(summary.job, summary.status)
+        return summary if status == summary.status else msgspec.structs.replace(summary, status=status)
+
     async def find(self, text: str) -> Job:
         """By id, by the start of an id, or `last`."""
-        if _JOB_ID.fullmatch(text) and (job := await self.bus.log.job(text)):
+        if JOB_ID.fullmatch(text) and (job := await self.bus.log.job(text)):
             return job
         wanted, limit = (JobFilter(), 1) if text == "last" else (JobFilter(id_prefix=text), 5)
         with self.catalog() as catalog:
@@ -55,6 +75,14 @@ class Session:
         assert job
         return job
 
+    async def patch_of(self, job: Job) -> bytes | None:
+        """In the form in which it was applied, but a kernel's patch that needed no mending keeps its message."""
+        if not (isinstance(job.end, JobFinished) and job.end.patch):
+            return None
+        evidence = job.chosen and job.chosen.outcome.evidence
+        is_mended = evidence and (evidence.kind == "project" or evidence.normalisations)
+        return await self.bus.blobs.get((evidence and is_mended and evidence.diff) or job.end.patch)
+
     def owner_lock(self, job_id: str) -> Path:
         """Held by the one embedded process that works on the job."""
         return self.home.state / "owners" / f"{job_id}.lock"
@@ -65,6 +93,15 @@ class Session:
             lock.close()
             return "interrupted"
         return logged
+
+
+def why_unfinished(job: Job, status: str) -> str:
+    if isinstance(job.end, JobFailed):
+        retry = f" (then: kfcctl resume {job.id})" if job.end.kind == "infrastructure" else ""
+        return f"{job.end.message}{retry}"
+    if status == "running":
+        return f"job {job.id} is still running"
+    return f"job {job.id} was {status}; continue with: kfcctl resume {job.id}"
 
 
 def is_embedded() -> bool:

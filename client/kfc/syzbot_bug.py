@@ -1,20 +1,20 @@
 """Taking a job's tree, config, reproducer, report and background from a syzbot URL or mail."""
 
-import asyncio
 import re
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from kfc.arguments import Kernel
+from kfc.inputs import Contents, KernelFiles, as_file, read_file
+from kfc.progress import note
 from kfc_schemas.errors import BadInput
-from kfcctl.render.terminal import note
+from kfc_schemas.spec import Reporter
 
 if TYPE_CHECKING:
-    from kfc.inputs import KernelFiles
-    from kfc_schemas.spec import Reporter
     from kfc_scraper.background import Findings
     from kfc_scraper.reproduction import Reproduction
     from kfc_scraper.syzbot import Bug
@@ -24,41 +24,28 @@ if TYPE_CHECKING:
 _BUG_URL = re.compile(r"(https?://[^?#\s]+?)/bug\?\S*\b(?:ext)?id=", re.IGNORECASE)
 
 
-@dataclass
-class Extras:
-    """What syzbot knows and no option of `fix` can say."""
+@dataclass(frozen=True)
+class Fetched:
+    tree: str
+    commit: str
+    kernel: Kernel
+    """As if the user had downloaded the files. Those that were given stay."""
+    reporter: Reporter
+    findings: "Findings"
 
-    reporter: "Reporter | None" = None
-    findings: "Findings | None" = None
-
-    def add_to(self, files: "KernelFiles") -> None:
-        from msgspec.structs import replace
-
+    def read(self) -> KernelFiles:
+        files = self.kernel.read()
         files.reporter = self.reporter
-        if self.findings:
-            files.contents |= self.findings.contents
-            files.target = replace(files.target, background=self.findings.background)
+        files.contents |= self.findings.contents
+        files.target = msgspec.structs.replace(files.target, background=self.findings.background)
+        return files
 
 
-@contextmanager
-def filled_in(params: dict[str, Any], extras: Extras | None = None) -> Iterator[dict[str, Any]]:
-    """The arguments of `fix`, as if the user had downloaded the files. Those that were given stay."""
-    tree = params["tree"]
-    if _BUG_URL.match(tree) or tree == "-" or Path(tree).is_file():
-        with tempfile.TemporaryDirectory(prefix="kfc-syzbot-") as folder:
-            yield params | asyncio.run(_fetch(params, Path(folder), extras or Extras()))
-    elif params["clone"]:
-        raise BadInput("--clone goes with a syzbot URL or mail in place of TREE")
-    elif params["config"] is None:
-        raise BadInput("--config is missing; only a syzbot URL or mail in place of TREE brings its own")
-    else:
-        yield params
+def is_bug(tree: str | bytes) -> bool:
+    return isinstance(tree, bytes) or bool(_BUG_URL.match(tree)) or Path(tree).is_file()
 
 
-async def _fetch(params: dict[str, Any], folder: Path, extras: Extras) -> dict[str, Any]:
-    from msgspec.structs import replace
-
-    from kfc.inputs import read_file
+async def fetch(given: str | bytes, kernel: Kernel, commit: str | None = None) -> Fetched:
     from kfc_scraper import background
     from kfc_scraper import reproduction as bugs
     from kfc_scraper.settings import PUBLIC, ScraperSettings
@@ -67,49 +54,50 @@ async def _fetch(params: dict[str, Any], folder: Path, extras: Extras) -> dict[s
     from kfc_scraper.web import Unreadable, Web
     from kfc_workspace.remotes import without_credentials
 
-    given = params["tree"]
-    url = _BUG_URL.match(given)
+    url = _BUG_URL.match(given) if isinstance(given, str) else None
     # Whoever types the URL of another dashboard has chosen that host.
     is_public = url is None or url[1].lower().endswith(PUBLIC["syzbot"].removeprefix("https:"))
-    settings = ScraperSettings.load(syzbot_url=None if is_public else url and url[1], scraper_clone=params["clone"])
-    file = b"" if url else read_file(Path(given), "mail")
+    settings = ScraperSettings.load(syzbot_url=None if is_public else url and url[1], scraper_clone=kernel.clone)
+    file = b"" if url else read_file(as_file(given), "mail")
     mail, mails = (None, []) if url else (best_announcement(file), mails_in(file))
     if not (url or mail):
-        raise BadInput(f"{given} is neither a folder nor a mail in which syzbot reports a bug")
+        raise BadInput(f"{as_file(given)} is neither a folder nor a mail in which syzbot reports a bug")
     # Whoever has all the files may be offline.
-    has_repro = mail and (params["repro"] or not mail.link("c reproducer"))
-    has_all = has_repro and params["config"] and settings.scraper_clone
+    has_repro = mail and (kernel.repro or not mail.link("c reproducer"))
+    has_all = has_repro and kernel.config and settings.scraper_clone
     bug: Bug | None
     async with Web(settings, "syzbot", note) as web:
         try:
             if not has_all:
                 note(f"Fetching the bug's files from {web.base}")
             if mail is None:
-                bug = await bug_at(web, given)
+                bug = await bug_at(web, str(given))
                 crashes = bugs.reproductions(bug)
             else:
                 bug = None if has_all else await _page_of(web, mail, has_clone=bool(settings.scraper_clone))
                 crashes = [bugs.completed(bugs.announced(mail), bug) if bug else bugs.announced(mail)]
-            crash, config = await _choose(web, crashes, has_config=bool(params["config"]))
-            repro = await web.text(crash.repro_link) if crash.repro_link and not params["repro"] else ""
-            report = crash.report if params["report"] else await bugs.report_of(web, crash)
+            crash, config = await _choose(web, crashes, has_config=bool(kernel.config))
+            repro = await web.text(crash.repro_link) if crash.repro_link and not kernel.repro else ""
+            report = crash.report if kernel.report else await bugs.report_of(web, crash)
             tree = settings.scraper_clone or await bugs.git_url(web, crash.repository)
         except Unreadable as error:
             raise BadInput(str(error)) from None
-        found: dict[str, Any] = {"tree": tree, "commit": params["commit"] or bugs.commit_of(crash)}
+        commit = commit or bugs.commit_of(crash)
         if has_all:
-            extras.findings = background.findings(None, mails, report)
+            findings = background.findings(None, mails, report)
         else:
-            extras.findings = await background.gather(web, bug, mails, crash, report, note)
-    if not (crash.repro_link or params["repro"]):
+            findings = await background.gather(web, bug, mails, crash, report, note)
+    if not (crash.repro_link or kernel.repro):
         note("syzbot has no C reproducer for this bug, so a patch can be compiled but not proven.")
-    reporter = reporter_at(without_credentials(given)) if url else reporter_in(file)
-    extras.reporter = replace(reporter, repository=crash.repository if "://" in crash.repository else "")
-    for name, text in {"config": config, "repro": bugs.marked(repro, crash, report), "report": report}.items():
-        if text and not params[name]:
-            found[name] = folder / name
-            found[name].write_text(text)
-    return found
+    reporter = reporter_at(without_credentials(url.string)) if url else reporter_in(file)
+    reporter = msgspec.structs.replace(reporter, repository=crash.repository if "://" in crash.repository else "")
+    texts = {"config": config, "repro": bugs.marked(repro, crash, report), "report": report}
+    files: dict[str, Any] = {
+        name: Contents.named(f"<syzbot's {name}>", text.encode(errors="replace"))
+        for name, text in texts.items()
+        if text and not getattr(kernel, name)
+    }
+    return Fetched(tree, commit, replace(kernel, clone=None, **files), reporter, findings)
 
 
 async def _page_of(web: "Web", mail: "Announcement", *, has_clone: bool) -> "Bug | None":
@@ -133,3 +121,27 @@ async def _choose(web: "Web", crashes: "list[Reproduction]", *, has_config: bool
         with suppress(OtherArchitecture):
             return await first_for_x86(web, crashes)
     return crashes[0], ""
+
+
+# Only tests/scraper/test_jobs.py uses what follows.
+class Extras:
+    findings: "Findings"
+
+
+def filled_in(params: dict[str, Any], extras: Extras | None = None) -> Any:
+    import asyncio
+    import sys
+    from contextlib import nullcontext
+
+    from kfc.progress import reporting_to
+
+    kernel = Kernel(**{name: params[name] for name in ("config", "repro", "report", "clone")})
+    if not is_bug(params["tree"]):
+        if kernel.clone or not kernel.config:
+            kernel.read()
+        return nullcontext(params)
+    with reporting_to(lambda line: print(line, file=sys.stderr)):
+        bug = asyncio.run(fetch(params["tree"], kernel, params["commit"]))
+    (extras or Extras()).findings = bug.findings
+    texts = {name: file.decode() for name, file in vars(bug.kernel).items() if isinstance(file, bytes)}
+    return nullcontext(params | texts | {"tree": bug.tree, "commit": bug.commit})

@@ -1,12 +1,12 @@
 """Getting a job's inputs to workers that may be on other machines."""
 
+from kfc.progress import note
 from kfc.session import Session, is_embedded
 from kfc_runtime.home import SharedDisk
 from kfc_schemas.errors import BadInput
-from kfc_schemas.spec import KernelTarget, Target
+from kfc_schemas.spec import Target
 from kfc_schemas.values import Source
 from kfc_workspace.trees import Progress
-from kfcctl.render.terminal import note
 
 
 def must_travel() -> bool:
@@ -14,7 +14,7 @@ def must_travel() -> bool:
 
 
 def check(target: Target) -> None:
-    if not (isinstance(target, KernelTarget) and must_travel()):
+    if not must_travel():
         return
     ways = "run without KFC_NATS_URL, or set KFC_SHARED_DISK=1 if every worker sees these paths"
     if target.image:
@@ -24,7 +24,8 @@ def check(target: Target) -> None:
 
 
 async def sent(session: Session, source: Source, progress: Progress) -> Source:
-    if not must_travel():
+    # A job from the intake, which may be run again, has no snapshot here.
+    if source.parcel or not source.tree_id or not must_travel():
         return source
     from kfc_workspace.shipping import shipped
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import importlib
 from collections.abc import AsyncIterator, Sequence
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from kfc_runtime.disk import open_for_logging
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
 SERVICES = ("agent", "sandbox", "validator", "trace", "memory", "planner")
 ON_REQUEST = ("scraper",)
 """These start jobs and spend money, so they run only when `serve` names them."""
+
+PROGRAM: ContextVar[str | None] = ContextVar("program", default=None)
+"""Set by a program of KFC's own. Only there does a job take over the process's logging, and start exporters."""
 
 _USE_TREES = ("sandbox", "validator", "trace", "planner")
 _OWNER_WAIT_SECONDS = 1
@@ -49,16 +53,22 @@ async def owning(session: "Session", job_id: str) -> AsyncIterator[None]:
 async def work_on(session: "Session", job_id: str) -> None:
     """Run all services for one owned job, until cancelled."""
     from kfc.upkeep import reserves
-    from kfc_bus.host import hosting
     from kfc_runtime import telemetry
 
     log_file = session.home.state / "service-logs" / f"{job_id}.jsonl"
     log_file.parent.mkdir(exist_ok=True)
-    # It stays open until the process ends, as loggers keep writing to it.
-    telemetry.configure("kfcctl", open_for_logging(log_file))
-    job = await session.current(job_id)
-    async with (
-        reserves.keeping(session.home, job_id, job.spec.source),
-        hosting(session.bus, create_services(session.home), job=job) as host,
-    ):
-        await host.until_broken()
+    with open_for_logging(log_file) as sink, telemetry.logging_to(sink):
+        if program := PROGRAM.get():
+            telemetry.configure(program, sink)
+        telemetry.route_unconfigured()
+        # Loading them takes seconds, for which a server that embeds us must not fall silent.
+        for name in SERVICES:
+            await asyncio.to_thread(importlib.import_module, f"kfc_{name}.service")
+        from kfc_bus.host import hosting
+
+        job = await session.current(job_id)
+        async with (
+            reserves.keeping(session.home, job_id, job.spec.source),
+            hosting(session.bus, create_services(session.home), job=job) as host,
+        ):
+            await host.until_broken()

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from kfc_runtime.home import Home
-from kfc_runtime.settings import Settings, dotenv_variables, unread_settings
+from kfc_runtime.settings import Settings, assignments, unread_settings
 from kfc_schemas.errors import BadInput
 from tests.support.trees import write_tree
 
@@ -40,7 +40,7 @@ def test_the_current_folder_has_no_say_unless_the_user_names_its_file(monkeypatc
     write_tree(Path.cwd(), dict.fromkeys([".env", "kfc/settings.env"], "KFC_COLOUR=tree\nOTEL_X=tree\n"))
     monkeypatch.setenv("HOME", str(Path.cwd() / "nobody"))
     monkeypatch.setenv("XDG_CONFIG_HOME", ".")
-    assert (Example.load().colour, dotenv_variables("OTEL_")) == ("default", {})
+    assert (Example.load().colour, "OTEL_X" in dict(assignments())) == ("default", False)
     assert "nobody/.config/kfc/settings.env" in unread_settings()
     for name, problem in ((".env", "absolute path"), (Path.cwd() / "absent", "not a file")):
         monkeypatch.setenv("KFC_ENV_FILE", str(name))

@@ -4,38 +4,35 @@ from typing import Annotated
 
 import typer
 
+from kfc_schemas.defaults import out_of_range
+from kfc_schemas.errors import BadInput
+from kfcctl import groups
 from kfcctl.commands import options as opt
+from kfcctl.results import Delivery
 
 
 def register(app: typer.Typer) -> None:
-    for command in (cancel, resume, tool, mcp):
-        app.command()(command)
+    groups.add(app, cancel)
+    groups.add(app, resume, without=("--results-dir", "--detach"))
+    groups.add(app, tool)
+    groups.add(app, mcp)
 
 
-def cancel(job: opt.JobId, json: opt.Json = False) -> None:
+async def cancel(job: opt.JobId, json: opt.Json = False) -> None:
     """Stop a job. `resume` can start it again."""
-    from kfc import launch
-    from kfcctl.running import run
+    from kfcctl import following
 
-    run(launch.cancel(job, json))
+    await following.cancel(job, json)
 
 
-def resume(
-    job: opt.JobId,
-    output: opt.Output = None,
-    apply: opt.Apply = False,
-    apply_flagged: opt.ApplyFlagged = False,
-    json: opt.Json = False,
-) -> None:
+async def resume(job: opt.JobId, delivery: Delivery) -> int:
     """Continue an interrupted, failed or cancelled job. No logged work is done again."""
-    from kfc import launch
-    from kfcctl.results import Delivery
-    from kfcctl.running import run
+    from kfcctl import following
 
-    run(launch.resume(job, Delivery(json=json, output=output, apply=apply, apply_flagged=apply_flagged)))
+    return await following.resume(job, delivery)
 
 
-def tool(
+async def tool(
     job: opt.JobId,
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME]", help="Leave it out to see the task and tools.")
@@ -49,25 +46,24 @@ def tool(
         str, typer.Option(metavar="TEXT", help="Why; logged as the reply's text.", show_default=False)
     ] = "",
     json: opt.Json = False,
-) -> None:
+) -> int:
     """Call a tool in the model's seat of a `fix --driver external` job.
 
     Exits 1 if the tool reports an error, or if a submitted patch is not fixed; 4 if that is fixed but flagged.
     """
-    from kfc import seat
-    from kfcctl.running import run
+    from kfcctl import seat
 
-    run(seat.call(job, name, args or [], attempt, thought, json) if name else seat.print_brief(job, attempt, json))
+    return await seat.take(job, name, args or [], attempt, thought, json)
 
 
-def mcp(
+async def mcp(
     wait: Annotated[
         float, typer.Option(metavar="S", min=0.1, help="Return a ticket for a call that takes longer than this.")
     ] = 25,
 ) -> None:
     """Serve KFC's tools to your own coding agent, over MCP on standard input and output."""
-    from kfcctl.commands.repairing import given
     from kfcctl.mcp import server
-    from kfcctl.running import run
 
-    run(server.serve(**given(wait_seconds=wait)))
+    if problem := out_of_range("seconds", wait):
+        raise BadInput(f"--wait {problem}")
+    await server.serve(wait_seconds=wait)

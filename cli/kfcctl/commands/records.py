@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 
 import typer
 
+from kfc_schemas.errors import BadInput
+from kfcctl import groups
 from kfcctl.commands import options as opt
 
 
 def register(app: typer.Typer) -> None:
     for command in (jobs, watch, show, log, replay):
-        app.command()(command)
+        groups.add(app, command)
 
 
 def jobs(
@@ -31,7 +33,6 @@ def jobs(
     # Looking for plugins reads the metadata of every installed package, and our settings use none.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from kfc_bus.catalog import JobFilter
-    from kfc_schemas.errors import BadInput
     from kfc_schemas.values import Verdict
     from kfcctl import reading
     from kfcctl.running import run
@@ -41,16 +42,14 @@ def jobs(
     run(reading.list_jobs(limit, json, JobFilter(status=state, verdict=verdict, target=target, text=title)))
 
 
-def watch(job: opt.JobId, json: opt.Json = False) -> None:
+async def watch(job: opt.JobId, json: opt.Json = False) -> int:
     """Follow a job to its end, and exit as it does."""
-    from kfc import launch
-    from kfcctl.results import Delivery
-    from kfcctl.running import run
+    from kfcctl import following
 
-    run(launch.watch(job, Delivery(json=json)))
+    return await following.watch(job, json)
 
 
-def show(
+async def show(
     job: opt.JobId,
     patch: Annotated[bool, typer.Option("--patch", help="Print only the patch, byte for byte.")] = False,
     blob: Annotated[
@@ -61,20 +60,18 @@ def show(
 ) -> None:
     """Print a job's patch, evidence and verdict."""
     from kfcctl import reading
-    from kfcctl.running import run
 
-    run(reading.show_bytes(job, blob) if patch or blob else reading.show(job, json))
+    await (reading.show_bytes(job, blob) if patch or blob else reading.show(job, json))
 
 
-def log(job: opt.JobId, json: opt.Json = False) -> None:
+async def log(job: opt.JobId, json: opt.Json = False) -> None:
     """Print a job's events."""
     from kfcctl import reading
-    from kfcctl.running import run
 
-    run(reading.print_log(job, json))
+    await reading.print_log(job, json)
 
 
-def replay(
+async def replay(
     job: opt.JobId,
     request: Annotated[
         str | None,
@@ -89,16 +86,16 @@ def replay(
         bool, typer.Option("--rerun", help="Give the recorded replies to a new job, with real tools and guests.")
     ] = False,
     json: opt.Json = False,
-) -> None:
+) -> int | None:
     """Play a job back from its log. No model is called."""
-    from kfc_schemas.errors import BadInput
     from kfcctl import replaying
-    from kfcctl.running import run
 
     if sum(map(bool, (request, save, rerun))) > 1:
         raise BadInput("give only one of --request, --save and --rerun")
+    if rerun:
+        return await replaying.rerun(job, json)
     if request:
-        run(replaying.print_request(job, request))
-    if save:
-        run(replaying.save(job, save))
-    run(replaying.rerun(job, json) if rerun else replaying.play(job, json))
+        await replaying.print_request(job, request)
+    else:
+        await (replaying.save(job, save) if save else replaying.play(job, json))
+    return None

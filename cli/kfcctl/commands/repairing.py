@@ -1,4 +1,4 @@
-"""The options of the commands that look for a patch."""
+"""Only `bench run` uses these. It should take `task.RepairOptions`, through `groups.add`."""
 
 import math
 from enum import StrEnum
@@ -90,15 +90,6 @@ _LIMITS = {
     "context_tokens": "context_tokens",
     "command_seconds": "command_timeout",
 }
-
-
-def announce(context: typer.Context) -> None:
-    """Makes `kfcctl tool last` wait for this command's job."""
-    if context.params["driver"] == Driver.external:
-        from kfc import starting
-
-        starting.begin()
-        context.call_on_close(starting.end)
 
 
 def repair_task(params: dict[str, Any], files: "Inputs") -> "Repair":

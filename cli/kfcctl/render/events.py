@@ -1,26 +1,12 @@
 """Events as lines, and conversations as transcripts."""
 
 from collections.abc import Iterator
-from typing import Any
-
-import msgspec
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
-from kfc_schemas.wording import cost, counted, iso_time
+from kfc_schemas.wording import cost, counted
 from kfc_text.showing import one_line
-
-
-def as_json(record: Record) -> dict[str, Any]:
-    """`address` is the NATS subject; `subject` is taken by a patch's own."""
-    envelope = {
-        "job": record.job,
-        "seq": record.seq,
-        "at": iso_time(record.at),
-        "address": record.address.subject(record.job),
-    }
-    return {**msgspec.to_builtins(record.event), **envelope}
 
 
 def describe(record: Record) -> str:

@@ -2,12 +2,7 @@
 
 import sys
 import time
-from typing import Self
-
-from rich.console import Console
-from rich.live import Live
-from rich.spinner import Spinner
-from rich.text import Text
+from typing import TYPE_CHECKING, Self
 
 from kfc_bus.progress import Notice
 from kfc_schemas import events as ev
@@ -17,6 +12,9 @@ from kfc_schemas.wording import cost, spending, stopwatch
 from kfc_text.showing import one_line
 from kfcctl.render.events import describe
 from kfcctl.render.terminal import note, plain
+
+if TYPE_CHECKING:
+    from rich.live import Live
 
 _NOTABLE = (
     ev.CrashSubmitted,
@@ -58,8 +56,12 @@ class LiveView:
         self._job: Job | None = None
         self._activity = ""
         self._last_line_at = time.monotonic()
-        self._spinner = Spinner("dots")
-        self._live = Live(self._spinner, console=Console(stderr=True), transient=True) if sys.stderr.isatty() else None
+        self._live: Live | None = None
+        if sys.stderr.isatty():
+            from rich import console, live, spinner
+
+            self._spinner = spinner.Spinner("dots")
+            self._live = live.Live(self._spinner, console=console.Console(stderr=True), transient=True)
 
     def __enter__(self) -> Self:
         if self._live:
@@ -102,11 +104,15 @@ class LiveView:
         self._last_line_at = time.monotonic()
         line = f"[{stopwatch(max(at - self._job.submitted_at, 0)):>5}] {text}" if self._job else text
         if self._live:
-            self._live.console.print(Text(plain(line)))
+            self._live.console.print(plain(line), markup=False, emoji=False, highlight=False)
         else:
             note(line)
 
     def _refresh(self) -> None:
+        if not self._live:
+            return
+        from rich.text import Text
+
         parts = [self._activity]
         if job := self._job:
             waiting = {type(entry.event) for entry in job.pending.values()}

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider, sampling
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from kfc_runtime.job_traces import root_id_of, rooting, trace_id_of
-from kfc_runtime.settings import dotenv_variables
+from kfc_runtime.settings import assignments
 
 Signal = Literal["TRACES", "METRICS"]
 
@@ -40,8 +40,7 @@ def start(service: str) -> None:
     if _started.is_set() or isinstance(trace.get_tracer_provider(), TracerProvider):
         return
     _started.set()
-    for name, value in dotenv_variables("OTEL_").items():
-        os.environ.setdefault(name, value)
+    os.environ.update((name, value) for name, value in assignments() if name.startswith("OTEL_"))
     for signal, begin in (("TRACES", _start_traces), ("METRICS", _start_metrics)):
         try:
             begin(service)

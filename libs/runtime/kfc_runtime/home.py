@@ -6,6 +6,8 @@ import stat
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
+
 from kfc_runtime.settings import Settings
 
 # What is closed one by one in a folder that we must leave open.
@@ -41,8 +43,8 @@ class Home:
             state = settings.home.expanduser().resolve()
             cache = state / "cache"
         else:
-            state = _xdg("XDG_STATE_HOME", ".local/state")
-            cache = _xdg("XDG_CACHE_HOME", ".cache")
+            state = platformdirs.user_state_path().resolve() / "kfc"
+            cache = platformdirs.user_cache_path().resolve() / "kfc"
         home = cls(state, settings.cache.expanduser().resolve() if settings.cache else cache)
         _close(home.state, _FOLDERS_OF_STATE)
         _close(home.cache, _FOLDERS_OF_CACHE)
@@ -62,7 +64,3 @@ def _close(folder: Path, inner: tuple[str, ...] = ()) -> None:
         else:
             for name in inner:
                 _close(folder / name)
-
-
-def _xdg(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path.home() / default).resolve() / "kfc"

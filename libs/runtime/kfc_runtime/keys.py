@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 from kfc_runtime.masking import Mask
-from kfc_runtime.settings import dotenv_variables
+from kfc_runtime.settings import assignments
 
 _SECRET = re.compile(r"OPENAI_API_KEY|KFC_\w+_(KEY|PASSWORD|TOKEN)|OTEL_\w+_HEADERS")
 _ADDRESS = re.compile(r"OPENAI_BASE_URL|KFC_\w+_URL")
@@ -48,11 +48,10 @@ def _is_real(key: str) -> bool:
 
 def _found() -> tuple[set[str], set[str]]:
     named, in_addresses = [], []
-    ours = [(name, os.environ[name]) for name in os.environ if name.upper().startswith(("KFC_", "OPENAI_", "OTEL_"))]
-    for name, value in (*ours, *dotenv_variables("").items()):
-        if _SECRET.fullmatch(name.upper()) and name.upper() not in _PATHS:
+    for name, value in assignments():
+        if _SECRET.fullmatch(name) and name not in _PATHS:
             named.append(value.strip())
             in_addresses += _IN_HEADERS.findall(unquote(value)) if name.endswith("_HEADERS") else []
-        elif _ADDRESS.fullmatch(name.upper()):
+        elif _ADDRESS.fullmatch(name):
             in_addresses += [form for part in _IN_ADDRESS.findall(value) for form in (part, unquote(part))]
     return {key for key in named if len(key) >= _SHORTEST}, {key for key in in_addresses if len(key) >= _SHORTEST}

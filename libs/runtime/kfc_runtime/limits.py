@@ -14,6 +14,7 @@ from pydantic import BeforeValidator, Field
 from kfc_runtime.capacity import Capacity, capacity
 from kfc_runtime.disk import DiskFull
 from kfc_runtime.settings import Settings
+from kfc_runtime.tasks import ended
 from kfc_schemas.sizes import GIB, MIB
 
 T = TypeVar("T")
@@ -107,18 +108,4 @@ async def watched(work: Coroutine[Any, Any, T], *checks: Callable[[], None]) -> 
                 check()
         return task.result()
     finally:
-        await _ended(task)
-
-
-async def _ended(task: asyncio.Task[Any]) -> None:
-    """The work must get to unmount and remove its things, however often we are cancelled."""
-    task.cancel()
-    outcome = asyncio.gather(task, return_exceptions=True)
-    cancelled = None
-    while not outcome.done():
-        try:
-            await asyncio.shield(outcome)
-        except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        raise cancelled
+        await ended(task)

@@ -1,66 +1,86 @@
 """Settings come from a flag, then the environment, then the user's settings file, then the default."""
 
-import codecs
 import contextlib
+import io
+import os
 import re
+from collections.abc import Iterator, Mapping
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
-from dotenv import dotenv_values
-from pydantic import ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from kfc_runtime.settings_file import is_there, settings_file
 from kfc_schemas.errors import BadInput
 
+Assignments = tuple[tuple[str, str], ...]
+"""Names and values, of which a later one overrides an earlier one. An empty value restores the default."""
 
-class Settings(BaseSettings):
+_in_force: ContextVar[Assignments | None] = ContextVar("settings", default=None)
+
+
+class Settings(BaseModel):
     """Base of each part's settings. The field `foo_bar` is read from `KFC_FOO_BAR`."""
 
-    model_config = SettingsConfigDict(
-        env_prefix="KFC_",
-        env_ignore_empty=True,
-        extra="ignore",
-        frozen=True,
-    )
+    model_config = ConfigDict(frozen=True, validate_default=True)
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
         """A flag that is None was not given."""
-        given = {name: value for name, value in flags.items() if value is not None}
-        file = settings_file()
+        found = dict(assignments())
+        values = {}
+        for name, field in cls.model_fields.items():
+            key = str(field.validation_alias or name)
+            if flags.get(name) is not None:
+                values[key] = flags[name]
+            elif value := found.get(_variable_of(key)):
+                values[key] = value
         try:
-            if not is_there(file):
-                return cls(**given)
-            return cls(_env_file=file, _env_file_encoding=_encoding_of(file), **given)
+            return cls.model_validate(values)
         except ValidationError as error:
             problem = error.errors()[0]
-            field = str(problem["loc"][0]) if problem["loc"] else ""
-            name = field if field.isupper() else f"KFC_{field.upper()}"
+            name = _variable_of(str(problem["loc"][0]) if problem["loc"] else "")
             raise BadInput(f"the setting {name} is not valid: {problem['msg']}") from None
-        except (OSError, UnicodeDecodeError) as error:
-            raise BadInput(f"cannot read {file}: {error}") from None
 
 
-def dotenv_variables(prefix: str) -> dict[str, str]:
-    """For a library that reads its settings from the environment alone."""
-    file = settings_file()
-    found = dotenv_values(file, encoding=_encoding_of(file)) if is_there(file) else {}
-    return {name: value for name, value in found.items() if value and name.startswith(prefix)}
+def _variable_of(key: str) -> str:
+    return key if key.isupper() else f"KFC_{key.upper()}"
 
 
-def _encoding_of(file: Path) -> str:
+def assignments(overrides: Mapping[str, object] | None = None) -> Assignments:
+    """Those that are `in_force`, or else those of the file and the environment as they are now."""
+    found = _in_force.get()
+    if found is None:
+        # Listing names is quicker than listing items, and this runs for each event that is logged.
+        ours = [name for name in os.environ if name.upper().startswith(("KFC_", "OPENAI_", "OTEL_"))]
+        both = (*_in_file().items(), *((name, os.environ[name]) for name in ours))
+        found = tuple((name.upper(), value) for name, value in both if value)
+    given = (overrides or {}).items()
+    return (*found, *((name.upper(), str(value)) for name, value in given if value is not None))
+
+
+@contextlib.contextmanager
+def in_force(settings: Assignments) -> Iterator[None]:
+    """Within the block, and in the tasks that it starts, these are the only settings."""
+    token = _in_force.set(settings)
     try:
-        data = file.read_bytes()
-    except OSError as error:
-        raise BadInput(f"cannot read {file}: {error.strerror}") from None
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
+        yield
+    finally:
+        _in_force.reset(token)
+
+
+def _in_file() -> dict[str, str | None]:
+    if not is_there(file := settings_file()):
+        return {}
+    from dotenv import dotenv_values
+
+    from kfc_text.decoding import decode
+
     try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "latin-1"
-    return "utf-8-sig"
+        return dotenv_values(stream=io.StringIO(decode(file.read_bytes(), "surrogateescape"), newline=None))
+    except (OSError, UnicodeDecodeError) as error:
+        raise BadInput(f"cannot read {file}: {getattr(error, 'strerror', error)}") from None
 
 
 def unread_settings() -> str | None:

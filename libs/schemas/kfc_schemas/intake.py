@@ -10,10 +10,12 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from kfc_schemas.defaults import RANGES as RANGES
+from kfc_schemas.defaults import out_of_range, with_defaults
 from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
 from kfc_schemas.project import VARIABLE_NAME, ProjectTarget
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, MAX_TREE_BYTES, in_units
-from kfc_schemas.spec import KernelTarget, Repair, Task
+from kfc_schemas.spec import KernelTarget, Repair, Target, Task
 from kfc_schemas.values import Blob, Source, Value
 from kfc_text.showing import one_line
 
@@ -26,23 +28,6 @@ OBJECT = f"{ROOT}.object"
 
 KEY_PATTERN = "[A-Za-z0-9_-]{1,128}"
 UPLOAD_PREFIX = "upload:"
-
-RANGES: dict[str, tuple[float, float]] = {
-    "attempts": (1, 64),
-    "cpus": (1, 64),
-    "jobs": (1, 256),
-    "memory_mib": (128, 1 << 16),
-    "context_tokens": (1000, 10**8),
-    "tokens": (1, 10**10),
-    "experiments": (0, 10_000),
-    **dict.fromkeys(("steps", "rounds", "runs", "max_runs", "baseline_runs"), (1, 10_000)),
-    **dict.fromkeys(("dollars", "input", "output", "cached", "cache_write"), (0, 10**6)),
-    **dict.fromkeys(("seconds", "model_seconds", "tool_seconds", "command_seconds"), (0.1, 10**6)),
-    "test_seconds": (0.1, 10**6),
-    **dict.fromkeys(("run_seconds", "baseline_seconds"), (0.1, 10**6)),
-    "size": (0, MAX_TREE_BYTES),
-}
-"""By the field's name, wherever it stands."""
 
 PATTERNS = {
     "digest": "[0-9a-f]{64}",
@@ -103,7 +88,7 @@ def job_for(key: str) -> str:
 def admit(payload: bytes, may_fetch: Callable[[str], bool]) -> CrashSubmitted:
     """The event to log. Nothing in it leads a worker to its own files."""
     submitted = _decoded(payload)
-    for path, name, value in _fields(submitted):
+    for path, name, value in fields_in(submitted):
         _check_field(path, name, value)
     _check_target(submitted.target)
     _check_task(task := submitted.task, submitted.target)
@@ -115,7 +100,7 @@ def admit(payload: bytes, may_fetch: Callable[[str], bool]) -> CrashSubmitted:
 
 
 def blobs_in(value: msgspec.Struct) -> list[Blob]:
-    return list(dict.fromkeys(field for _, _, field in _fields(value) if isinstance(field, Blob)))
+    return list(dict.fromkeys(field for _, _, field in fields_in(value) if isinstance(field, Blob)))
 
 
 def _decoded(payload: bytes) -> CrashSubmitted:
@@ -136,6 +121,8 @@ def _decoded(payload: bytes) -> CrashSubmitted:
     # A misspelt `repro` would otherwise make a job without a reproducer.
     if unknown := next(_unknown(given, msgspec.to_builtins(submitted), "$"), None):
         raise Rejected(Reason.UNKNOWN_FIELD, f"there is no field {unknown}")
+    if isinstance(submitted.task, Repair):
+        return replace(submitted, task=msgspec.convert(with_defaults(given["task"], submitted.target.kind), Repair))
     return submitted
 
 
@@ -148,14 +135,14 @@ def _unknown(given: Any, read: Any, path: str) -> Iterator[str]:
             yield from _unknown(*pair, path)
 
 
-def _fields(value: msgspec.Struct, path: str = "$") -> Iterator[tuple[str, str, object]]:
+def fields_in(value: msgspec.Struct, path: str = "$") -> Iterator[tuple[str, str, object]]:
     """The path, name and value of everything that is set, at any depth. Each item of a list counts."""
     for name in value.__struct_fields__:
         field = getattr(value, name)
         for item in field if isinstance(field, tuple) else () if field is None else (field,):
             yield f"{path}.{name}", name, item
             if isinstance(item, msgspec.Struct):
-                yield from _fields(item, f"{path}.{name}")
+                yield from fields_in(item, f"{path}.{name}")
 
 
 def _check_field(path: str, name: str, value: object) -> None:
@@ -163,8 +150,8 @@ def _check_field(path: str, name: str, value: object) -> None:
         raise Rejected(Reason.LOCAL_PATH, f"{path} names something on a worker, which only its operator may do")
     if isinstance(value, Blob) and value.size > MAX_FILE_BYTES:
         raise Rejected(Reason.TOO_LARGE, f"{path} is larger than the limit of {in_units(MAX_FILE_BYTES)}")
-    if isinstance(value, int | float) and name in RANGES and not RANGES[name][0] <= value <= RANGES[name][1]:
-        raise Rejected(Reason.BAD_FIELD, "{} must be from {:g} to {:g}".format(path, *RANGES[name]))
+    if problem := out_of_range(name, value):
+        raise Rejected(Reason.BAD_FIELD, f"{path} {problem}")
     if name == "test_ids" and not str(value).isprintable():
         raise Rejected(Reason.BAD_FIELD, f"{path} holds {value!r:.80}, which is not a test id")
     if isinstance(value, str) and not re.fullmatch(PATTERNS.get(name, r"[^\x00]*"), value, re.ASCII):
@@ -172,7 +159,7 @@ def _check_field(path: str, name: str, value: object) -> None:
         raise Rejected(Reason.BAD_FIELD, f"{path} {rule}")
 
 
-def _check_target(target: KernelTarget | ProjectTarget) -> None:
+def _check_target(target: Target) -> None:
     if isinstance(target, KernelTarget) and not (target.repro or target.report):
         raise Rejected(Reason.BAD_FIELD, "there is no crash to fix: $.target needs `repro` or `report`")
     if isinstance(target, ProjectTarget) and not (target.run_baseline or (target.test_ids and target.failure_output)):
@@ -182,13 +169,13 @@ def _check_target(target: KernelTarget | ProjectTarget) -> None:
             raise Rejected(Reason.BAD_FIELD, f"$.target.variables: {one_line(name, 80)!r} cannot be set")
 
 
-def _check_task(task: Task, target: KernelTarget | ProjectTarget) -> None:
+def _check_task(task: Task, target: Target) -> None:
     if not isinstance(task, Repair):
         if isinstance(target, KernelTarget) and not target.repro:
             raise Rejected(Reason.BAD_FIELD, "validating a kernel patch needs $.target.repro")
-    elif (task.driver == "replay") != (task.trajectory is not None):
+    elif task.traits.is_recorded != (task.trajectory is not None):
         raise Rejected(Reason.BAD_FIELD, "the driver `replay` and $.task.trajectory go together")
-    elif task.driver == "history" and not (task.aids.planner and isinstance(target, KernelTarget)):
+    elif not task.traits.makes_attempts and not (task.aids.planner and isinstance(target, KernelTarget)):
         raise Rejected(Reason.BAD_FIELD, "the driver `history` needs a kernel and $.task.aids.planner")
 
 

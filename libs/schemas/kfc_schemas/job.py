@@ -148,6 +148,10 @@ class Job:
         return next((s for s in self.submissions if (s.patch.attempt, s.patch.round) == (attempt, round)), None)
 
     @property
+    def chosen(self) -> Submission | None:
+        return self.submission(self.end.attempt, self.end.round) if isinstance(self.end, JobFinished) else None
+
+    @property
     def kernel(self) -> KernelTarget:
         """This and the next three are for code that serves one kind of target."""
         return _narrowed(self.spec.target, KernelTarget)

@@ -1,5 +1,7 @@
 """One line of the job list, as a fold that needs none of a job's other state."""
 
+from typing import Literal
+
 from msgspec.structs import replace
 
 from kfc_schemas import events as ev
@@ -14,7 +16,8 @@ class JobSummary(Value, frozen=True, kw_only=True):
     tree: str
     title: str | None
     submitted_at: float
-    status: Status = "running"
+    status: Status | Literal["interrupted"] = "running"
+    """The log never says `interrupted`; a listing does, of an embedded job whose process has gone."""
     verdict: Verdict | None = None
     flags: tuple[str, ...] = ()
     steps: int = 0
@@ -37,7 +40,7 @@ def summarize(summary: JobSummary | None, record: Record) -> JobSummary | None:
             tree=event.source.origin,
             title=event.title,
             submitted_at=record.at,
-            target=str(event.target.__struct_config__.tag),
+            target=event.target.kind,
         )
     # A cancellation can cross a job's own end. As in the fold, the first of an epoch counts.
     can_end = summary.status == "running" and record.address.slot == f"e{summary.epoch}"

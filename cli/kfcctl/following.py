@@ -1,0 +1,125 @@
+"""Starting, resuming and watching a job, with its progress on the terminal."""
+
+import asyncio
+import dataclasses
+import sys
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kfc import starting
+from kfc.client import Client
+from kfc.handle import JobHandle
+from kfc.progress import reporting_to
+from kfc_schemas.errors import BadInput
+from kfc_schemas.sizes import MAX_FILE_BYTES
+from kfcctl import exits
+from kfcctl.render.live import LiveView
+from kfcctl.render.terminal import note, say, say_json
+from kfcctl.results import Delivery, deliver
+
+if TYPE_CHECKING:
+    from kfc.arguments import Kernel, Project, Task
+
+_STOPPED = "Stopped. Nothing is lost; continue with: kfcctl resume {0}"
+_GOES_ON = "The job goes on. Follow it with: kfcctl resume {0}; stop it with: kfcctl cancel {0}"
+
+
+async def start(
+    tree: str, target: "Kernel | Project", task: "Task", delivery: Delivery, commit: str | None = None
+) -> int:
+    from kfc import syzbot_bug
+
+    folder = tree
+    if delivery.applies and target.kind == "kernel" and (tree == "-" or syzbot_bug.is_bug(tree)):
+        from kfc_scraper.settings import ScraperSettings
+
+        folder = ScraperSettings.load(scraper_clone=target.clone).scraper_clone or tree
+    delivery.check(folder, target)
+    source, target, task = _with_standard_input(tree, target, task)
+    return await see_through(lambda client: client.submit(source, target, task, commit=commit), delivery)
+
+
+def _with_standard_input(tree: str, *arguments: Any) -> tuple[Any, ...]:
+    """The same, with what standard input holds in place of a file that is named `-`."""
+    from kfc.inputs import Contents
+
+    names = [[name for name, file in vars(each).items() if file == Path("-")] for each in arguments]
+    wanting = ["mail"] * (tree == "-") + [name.replace("_", " ") for own in reversed(names) for name in own]
+    if len(wanting) > 1:
+        raise BadInput(f"the {wanting[0]} and the {wanting[1]} cannot both come from standard input")
+    data = Contents.named("-", sys.stdin.buffer.read(MAX_FILE_BYTES + 1)) if wanting else None
+    filled = (dataclasses.replace(each, **dict.fromkeys(own, data)) for each, own in zip(arguments, names, strict=True))
+    return data if tree == "-" else tree, *filled
+
+
+async def resume(job_text: str, delivery: Delivery) -> int:
+    async with Client() as client:
+        found = await client.job(job_text)
+        before = await found.state()
+        delivery.check(before.spec.source.origin, before.spec.target, before.id)
+
+        async def go_on(client: Client) -> JobHandle:
+            job = await client.resume(before.id)
+            if before.status != "finished":
+                note(f"resuming job {job.id}")
+            return job
+
+        return await _follow(client, go_on, delivery, shown=before.last_seq)
+
+
+async def see_through(begin: Callable[[Client], Awaitable[JobHandle]], delivery: Delivery) -> int:
+    async with Client() as client:
+        return await _follow(client, begin, delivery)
+
+
+async def watch(job_text: str, as_json: bool) -> int:
+    async with Client() as client:
+        return await _follow(client, lambda client: client.job(job_text), Delivery(json=as_json), only_looks=True)
+
+
+async def _follow(
+    client: Client,
+    begin: Callable[[Client], Awaitable[JobHandle]],
+    delivery: Delivery,
+    *,
+    shown: int = 0,
+    only_looks: bool = False,
+) -> int:
+    """Show the events after `shown` as they come, and then the result."""
+    with LiveView() as view, reporting_to(view.progress):
+        job = await begin(client)
+        starting.end()
+        session = await client.session()
+        try:
+            if not delivery.detach:
+                async for state, record in job.follow():
+                    if record.seq > shown:
+                        view.event(state, record)
+        except asyncio.CancelledError:
+            if not only_looks:
+                await job.stop()
+                note((_STOPPED if session.embedded else _GOES_ON).format(job.id))
+            raise
+    if not delivery.detach:
+        await job.stop()
+        return await deliver(session, await job.peek(), delivery)
+    if delivery.json:
+        say_json({"job": job.id, "status": "running", "verdict": None, "flags": []})
+    else:
+        say(job.id)
+    return exits.DONE
+
+
+async def cancel(job_text: str, as_json: bool) -> None:
+    from kfc_runtime import exporters
+
+    async with Client() as client:
+        job = await client.job(job_text)
+        # Whoever ends a job reports its root span, and counts it.
+        exporters.start("kfcctl")
+        cancelled, status = await job.cancel(), (await job.state()).status
+    if as_json:
+        say_json({"job": job.id, "status": status})
+    else:
+        say(f"Cancelled job {job.id}" if cancelled else f"Job {job.id} has already ended: {status}")

@@ -1,0 +1,58 @@
+"""What `tool` does."""
+
+import sys
+
+import msgspec
+
+from kfc import starting
+from kfc.client import Client
+from kfc.seat import Answer
+from kfc_runtime.home import Home
+from kfc_schemas.events import BriefReady
+from kfc_schemas.sizes import MAX_FILE_BYTES
+from kfc_text.showing import one_line
+from kfcctl import exits
+from kfcctl.render.terminal import note, say, say_json
+from kfcctl.results import exit_status, status_of
+
+
+async def take(job_text: str, tool: str | None, words: list[str], attempt: int, thought: str, as_json: bool) -> int:
+    if words == ["-"]:
+        from kfc.inputs import Contents, read_file
+        from kfc_crash.decoding import decode
+
+        words = [decode(read_file(Contents.named("-", sys.stdin.buffer.read(MAX_FILE_BYTES + 1)), "arguments"))]
+    if job_text == "last":
+        await starting.others_submitted(Home.from_settings())
+    async with Client() as client:
+        job = await client.job(job_text)
+        said = await (job.call(tool, words, attempt=attempt, thought=thought) if tool else job.brief(attempt))
+    return _print_answer(said, as_json) if isinstance(said, Answer) else _print_brief(job.id, said, as_json)
+
+
+def _print_brief(job_id: str, brief: BriefReady, as_json: bool) -> int:
+    if as_json:
+        say_json({"job": job_id, **msgspec.to_builtins(brief)})
+        return exits.DONE
+    say(f"{brief.system.strip()}\n\n{brief.task.strip()}\n\nTools, as in: kfcctl tool {job_id} bash command=ls")
+    for spec in brief.tools:
+        parameters = ", ".join(spec.parameters.get("properties", ()))
+        say(f"\n{spec.name}({parameters})\n    {one_line(spec.description, 2000)}")
+    return exits.DONE
+
+
+def _print_answer(answer: Answer, as_json: bool) -> int:
+    job, judged = answer.state, answer.judged
+    if answer.logged is None:
+        note(f"kfcctl: {answer.output}")
+        return exit_status(job) if job.status == "failed" else exits.OTHER_VERDICT
+    if as_json:
+        verdict = {"verdict": judged.verdict, "flags": judged.flags} if judged else {}
+        say_json({"job": job.id, "status": job.status, **msgspec.to_builtins(answer.logged), **verdict})
+    else:
+        say(answer.output.rstrip("\n"))
+        if job.end:
+            note(f"Job {job.id} has ended; `kfcctl show {job.id}` prints its result")
+    if judged:
+        return status_of(judged.verdict, judged.flags)
+    return exits.OTHER_VERDICT if answer.error else exits.DONE

@@ -1,0 +1,151 @@
+"""What a job is given. Each field means what the option of `kfcctl` means, and has the same default."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+from kfc.inputs import File, Inputs, KernelFiles, guest_image, parse_cutoff
+from kfc.project_inputs import ProjectFiles, environment_choice
+from kfc_schemas import spec
+from kfc_schemas.defaults import with_defaults
+from kfc_schemas.drivers import DRIVERS, Driver
+from kfc_schemas.errors import BadInput
+from kfc_schemas.project import Backend
+from kfc_schemas.spec import Limits, Price, RunPolicy
+from kfc_schemas.wire import Effort
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel:
+    """A crash, and how to build and run the kernel that has it."""
+
+    config: File | None = None
+    """Only a syzbot bug does without, as it brings its own."""
+    repro: File | None = None
+    report: File | None = None
+    regression: File | None = None
+    vmcore: Path | None = None
+    vmlinux: Path | None = None
+    clone: str | None = None
+    """A repository that has a syzbot bug's commit."""
+    full_config: bool = False
+    compiler: str | None = None
+    build_image: str | None = None
+    image: Path | None = None
+    ssh_key: Path | None = None
+    ssh_user: str = "root"
+    root_device: str | None = None
+    memory_mib: int | None = None
+    cpus: int | None = None
+    kernel_args: str = ""
+    runs: int | None = None
+    max_runs: int | None = None
+    run_seconds: float | None = None
+    baseline_runs: int | None = None
+    baseline_seconds: float | None = None
+
+    kind: ClassVar[Literal["kernel"]] = "kernel"
+
+    def read(self) -> KernelFiles:
+        if self.clone:
+            raise BadInput("--clone goes with a syzbot URL or mail in place of TREE")
+        if self.config is None:
+            raise BadInput("--config is missing; only a syzbot URL or mail in place of TREE brings its own")
+        return KernelFiles(
+            self.config,
+            self.repro,
+            self.report,
+            self.regression,
+            self.vmcore and Path(self.vmcore),
+            self.vmlinux and Path(self.vmlinux),
+            image=guest_image(self.image, self.ssh_key, self.ssh_user, self.root_device),
+            policy=RunPolicy(**_given(self, *RunPolicy.__struct_fields__)),
+            **_given(self, "memory_mib", "cpus", "kernel_args", "full_config", "compiler", "build_image"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """Failing tests, and how to run them. Without ids, the targets are the tests that fail."""
+
+    test_ids: Sequence[str] = ()
+    failure_output: File | None = None
+    run_baseline: bool = True
+    backend: Backend | Literal["oci", "auto"] | None = None
+    image: str | None = None
+    container: str | None = None
+    jobs: int | None = None
+    command_seconds: float | None = None
+    test_seconds: float | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    kind: ClassVar[Literal["project"]] = "project"
+
+    def read(self) -> ProjectFiles:
+        return ProjectFiles(
+            [self.test_ids] if isinstance(self.test_ids, str) else self.test_ids,
+            self.failure_output,
+            environment=environment_choice(self.backend, self.image, self.container),
+            variables=dict(self.env),
+            **_given(self, "run_baseline", "jobs", "command_seconds", "test_seconds"),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Repair:
+    """Find a patch. None leaves a choice to the settings, the driver or the kind of target."""
+
+    driver: Driver = "model"
+    trajectory: File | None = None
+    model: str | None = None
+    reasoning_effort: Effort | None = None
+    price: Price | None = None
+    tool_mode: Literal["auto", "native", "text"] = "auto"
+    attempts: int = 1
+    all_attempts: bool = False
+    limits: Limits = field(default_factory=Limits)
+    trace: bool | None = None
+    planner: bool | None = None
+    memory: bool | None = None
+    review: bool | None = None
+    before: str | None = None
+    excluded_fixes: Sequence[str] = ()
+
+    def stored(self, files: Inputs, kind: str) -> spec.Repair:
+        """The task as the log holds it, for this kind of target. What else the job needs of it goes into `files`."""
+        if (traits := DRIVERS.get(self.driver)) is None:
+            raise BadInput(f"there is no driver {self.driver}; there are {', '.join(DRIVERS)}")
+        if not traits.makes_attempts and (kind != "kernel" or self.planner is False):
+            raise BadInput("--driver history tries the known fixes of a kernel crash, which takes the planner")
+        files.cutoff = parse_cutoff(self.before, self.excluded_fixes)
+        given = _given(self, *spec.Repair.__struct_fields__) | {
+            "trajectory": files.add_trajectory(self.trajectory, wanted=traits.is_recorded),
+            "aids": _given(self, "trace", "planner", "memory"),
+        }
+        task = with_defaults(msgspec.to_builtins(given), kind, has_recorded_reviews=files.has_recorded_reviews)
+        try:
+            return msgspec.convert(task, spec.Repair)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"the task is not valid: {error}") from None
+
+
+@dataclass(frozen=True)
+class Validate:
+    """Judge a patch."""
+
+    patch: File
+
+
+@dataclass(frozen=True)
+class Check:
+    """Judge the tree's uncommitted change against HEAD."""
+
+
+Task = Repair | Validate | Check
+
+
+def _given(arguments: object, *names: str) -> dict[str, Any]:
+    return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}

@@ -1,0 +1,136 @@
+"""What has become of a job."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from kfc.session import Session, why_unfinished
+from kfc_schemas.errors import BadInput
+from kfc_schemas.events import JobFinished
+from kfc_schemas.evidence import Evidence
+from kfc_schemas.job import Job
+from kfc_schemas.values import Verdict
+from kfc_schemas.wording import iso_time
+from kfc_text.showing import readable
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    _session: Session
+    state: Job
+    """All that the log says of the job."""
+    status: str
+    """`finished`, unless this came from `JobHandle.wait` or `JobHandle.peek`."""
+    patch: bytes | None
+    """The best one, whatever its verdict. Where it quotes a secret of the tree, it has a stand-in."""
+
+    @classmethod
+    async def of(cls, session: Session, job: Job) -> Self:
+        return cls(session, job, session.status(job.id, job.status), await session.patch_of(job))
+
+    def __repr__(self) -> str:
+        return f"<Result of job {self.job}: {self.verdict or self.status}{', flagged' if self.flags else ''}>"
+
+    @property
+    def job(self) -> str:
+        return self.state.id
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return self._end.verdict if self._end else None
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is not None and self.verdict.passed
+
+    @property
+    def flags(self) -> tuple[str, ...]:
+        """Signs that the patch only hides the symptom."""
+        return self._end.flags if self._end else ()
+
+    @property
+    def reason(self) -> str:
+        return self._end.reason if self._end else why_unfinished(self.state, self.status)
+
+    @property
+    def evidence(self) -> Evidence | None:
+        return self.state.chosen.outcome.evidence if self.state.chosen else None
+
+    @property
+    def _end(self) -> JobFinished | None:
+        return self.state.end if isinstance(self.state.end, JobFinished) else None
+
+    def unmasked_patch(self) -> bytes:
+        """With the tree's secrets in place of their stand-ins, so that it applies to the user's files."""
+        from kfc_workspace.screening import restored
+
+        if self.patch is None:
+            raise BadInput(f"job {self.job} has no patch")
+        with self._session.scope():
+            return restored(self.patch, Path(self.state.spec.source.origin))
+
+    async def apply(self, *, flagged: bool = False) -> bool:
+        """Change the job's folder, unless it has the patch already. One that has not passed is refused."""
+        from kfc.applying import apply
+
+        if not (self.passed and self.patch):
+            raise BadInput(f"job {self.job} has no patch that is shown to work: {self.reason}")
+        if self.flags and not flagged:
+            raise BadInput(f"the patch of job {self.job} is flagged; review it, and then give flagged=True")
+        with self._session.scope():
+            return await apply(self._session, self.state, self.patch)
+
+    async def mail(self) -> bytes:
+        """The patch as a mail for `git am`. Nothing is sent."""
+        from kfc.mail.exporting import mail_of
+
+        with self._session.scope():
+            return await mail_of(self._session, self.state)
+
+    def as_json(self) -> dict[str, Any]:
+        """What `kfcctl show --json` prints."""
+        job, chosen = self.state, self.state.chosen
+        tried = [(each.patch, each.outcome) for each in job.submissions]
+        fields = {
+            "job": job.id,
+            "status": self.status,
+            "verdict": self.verdict,
+            "flags": self.flags,
+            "reason": self.reason,
+            "title": job.title,
+            "submitted_at": iso_time(job.submitted_at),
+            "source": job.spec.source,
+            "driver": getattr(job.spec.task, "driver", None),
+            "subject": chosen and chosen.patch.subject,
+            "explanation": chosen and chosen.patch.explanation,
+            "patch": None if self.patch is None else readable(self.patch),
+            "p_value": self.evidence and self.evidence.p_value,
+            "baseline": job.baseline and job.baseline.evidence,
+            "evidence": self.evidence,
+            "remarks": chosen.remarks if chosen else [],
+            "review": chosen and chosen.review,
+            "choice": self._end.choice if self._end else "",
+            "steps": job.steps,
+            "usage": job.usage,
+            "warnings": model_warnings(job),
+            "submissions": [
+                {"attempt": patch.attempt, "round": patch.round, "verdict": outcome.verdict, "flags": outcome.flags}
+                for patch, outcome in tried
+            ],
+        }
+        return dict(msgspec.to_builtins(fields))
+
+
+def model_warnings(job: Job) -> list[str]:
+    """Signs that the model did not get its full chance. Attempts share a server, so one of each kind will do."""
+    attempts = job.attempts.values()
+    cut = [turn.reply.warning for attempt in attempts for turn in attempt.turns if turn.reply.warning]
+    in_text = [
+        f"the endpoint refused native tools, so calls were written as text ({refusal.reply.message})"
+        for attempt in attempts
+        for refusal in attempt.refusals
+        if refusal.reply.kind == "no-native-tools"
+    ]
+    return cut[:1] + in_text[:1]
