@@ -8,13 +8,12 @@ import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 
+from kfc.progress import note
 from kfc.session import is_embedded
 from kfc.wiring import SERVICES
 from kfc_runtime.requirements import Requirement, program
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.project import ProjectTarget
 from kfc_schemas.spec import Target
-from kfcctl.render.terminal import note
 
 NATS_SERVER = program("nats-server", "nats-server", "keeps the event log")
 _COMMON = (program("setpriv", "util-linux", "ends child processes when KFC is killed"),)
@@ -35,7 +34,7 @@ def local_requirements(target: Target | None = None) -> list[Requirement]:
     """What this machine needs to run a job. With a server, the services run elsewhere."""
     if not is_embedded():
         return []
-    if not isinstance(target, ProjectTarget):
+    if target is None or target.kind == "kernel":
         return [NATS_SERVER, *requirements()]
     unused = ("patch",) if target.environment.backend in ("local", "auto") else ("patch", "bwrap")
     needs = requirements(("sandbox", "validator"))

@@ -5,9 +5,16 @@ import contextlib
 import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from http import HTTPStatus
+from functools import partial
 
+import uvicorn
 from nats.aio.client import Client
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+from starlette.routing import Route
+from uvicorn.protocols.http.h11_impl import H11Protocol
+from uvicorn.server import ServerState
 
 from kfc_schemas.errors import BadInput, InfrastructureError
 
@@ -40,17 +47,15 @@ def parse_address(text: str) -> tuple[str, int]:
 async def answering(host: str, port: int, readiness: Readiness) -> AsyncIterator[int]:
     """Gives the port. Answers come from the event loop that sends the heartbeats, so a stuck one fails the probe."""
 
-    async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with (
-            contextlib.closing(writer),
-            contextlib.suppress(OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError),
-        ):
-            async with asyncio.timeout(_REQUEST_SECONDS):
-                writer.write(_response(await reader.readuntil(b"\r\n\r\n"), readiness.hindrance))
-                await writer.drain()
+    async def answer(request: Request) -> PlainTextResponse:
+        hindrance = readiness.hindrance if request.scope["path"] == "/readyz" else None
+        return PlainTextResponse(f"{hindrance or 'ok'}\n", 503 if hindrance else 200, {"Connection": "close"})
 
+    app = Starlette(routes=[Route("/healthz", answer), Route("/readyz", answer)])
+    # uvicorn's `Server` would take the process's signals, and its default config the logging.
+    connection = partial(_Connection, uvicorn.Config(app, ws="none", log_config=None), ServerState(), {})
     try:
-        server = await asyncio.start_server(answer, host, port)
+        server = await asyncio.get_running_loop().create_server(connection, host, port)
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
         cause = os.strerror(number) if number > 0 else "no such host"
@@ -59,14 +64,8 @@ async def answering(host: str, port: int, readiness: Readiness) -> AsyncIterator
         yield server.sockets[0].getsockname()[1]
 
 
-def _response(request: bytes, hindrance: str | None) -> bytes:
-    method, _, rest = request.partition(b" ")
-    match rest.partition(b" ")[0].partition(b"?")[0]:
-        case b"/readyz" if hindrance:
-            status, text = HTTPStatus.SERVICE_UNAVAILABLE, hindrance
-        case b"/readyz" | b"/healthz":
-            status, text = HTTPStatus.OK, "ok"
-        case _:
-            status, text = HTTPStatus.NOT_FOUND, "there are /healthz and /readyz"
-    head = f"HTTP/1.0 {status.value} {status.phrase}\r\nContent-Type: text/plain\r\nContent-Length: {len(text) + 1}"
-    return (f"{head}\r\n\r\n" + ("" if method == b"HEAD" else f"{text}\n")).encode()
+class _Connection(H11Protocol):
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        """uvicorn would wait for ever on a client that says nothing."""
+        super().connection_made(transport)
+        self.loop.call_later(_REQUEST_SECONDS, transport.close)

@@ -1,17 +1,15 @@
-"""What `serve` and `provision` do."""
+"""Running services for every job on a server, and making the server ready for them."""
 
 import asyncio
 import contextlib
-import signal
-import sys
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import structlog
 from pydantic import Field
 
 from kfc import health, probes
 from kfc.admitting import check_files
-from kfc.session import is_embedded, open_session
+from kfc.session import Session, is_embedded, open_session
 from kfc.tasks import alongside
 from kfc.upkeep import gc
 from kfc.wiring import ON_REQUEST, SERVICES, create_services
@@ -19,10 +17,8 @@ from kfc_bus import provisioning
 from kfc_bus.connection import BusSettings
 from kfc_bus.consumer import Delivery
 from kfc_bus.host import hosting
-from kfc_runtime import telemetry
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
-from kfcctl.render.terminal import say, say_json
 
 
 class ServeSettings(Settings):
@@ -30,19 +26,21 @@ class ServeSettings(Settings):
     health_address: str | None = None
 
 
-async def serve(asked: Sequence[str], health_address: str | None = None) -> None:
+def services_named(asked: Sequence[str]) -> list[str]:
     for name in asked:
         if name not in (*SERVICES, *ON_REQUEST, "all"):
             raise BadInput(f"there is no service {name}; there are {', '.join(SERVICES + ON_REQUEST)}, or all")
+    return [name for name in SERVICES + ON_REQUEST if name in asked or ("all" in asked and name in SERVICES)]
+
+
+async def serve(names: Sequence[str], health_address: str | None, asked_to_stop: Callable[[], Awaitable[None]]) -> None:
+    """When first asked to stop, running work may finish. A second time, or cancelling, hands it back."""
     if is_embedded():
         raise BadInput("serve needs KFC_NATS_URL; without a server, `kfcctl fix` runs the services itself")
-    names = [name for name in SERVICES if name in asked or "all" in asked]
-    names += [name for name in ON_REQUEST if name in asked]
     settings = ServeSettings.load(health_address=health_address)
     address = probes.parse_address(settings.health_address) if settings.health_address else None
     needs = health.requirements(names)
     health.require(need for need in needs if not need.kernel_only)
-    telemetry.configure(f"kfc-{'+'.join(names)}", sys.stderr)
     log = structlog.get_logger()
     if missing := health.problems(need for need in needs if need.kernel_only):
         log.warning("kernel jobs will fail here", install=health.install_command(missing))
@@ -57,27 +55,15 @@ async def serve(asked: Sequence[str], health_address: str | None = None) -> None
         )
         readiness.client = session.bus.client
         log.info("serving", services=names, server=session.server)
-        await alongside(host.until_broken(), alongside(gc.while_serving(session, names), _sigterm()))
+        await alongside(host.until_broken(), alongside(gc.while_serving(session, names), asked_to_stop()))
         readiness.draining = True
         log.info("draining")
-        waits = [asyncio.create_task(host.drain()), asyncio.create_task(_sigterm())]
-        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        waits = [asyncio.create_task(host.drain()), asyncio.ensure_future(asked_to_stop())]
+        for wait in (await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED))[1]:
+            wait.cancel()
 
 
-async def provision(as_json: bool) -> None:
-    if is_embedded():
-        raise BadInput("provision needs KFC_NATS_URL; a private server needs none")
-    delivery = Delivery(ack_wait=ServeSettings.load().ack_wait)
-    async with open_session() as session:
-        await provisioning.provide(session.bus, create_services(session.home), delivery)
-        streams = await provisioning.replicate(session.bus, BusSettings.load().nats_replicas)
-    if as_json:
-        say_json({"server": session.server, "replicas": streams})
-    else:
-        say("\n".join(f"{name:<24} replicas: {replicas}" for name, replicas in streams.items()))
-
-
-async def _sigterm() -> None:
-    received = asyncio.Event()
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, received.set)
-    await received.wait()
+async def provision(session: Session) -> dict[str, int]:
+    """Returns each stream's replicas."""
+    await provisioning.provide(session.bus, create_services(session.home), Delivery(ServeSettings.load().ack_wait))
+    return await provisioning.replicate(session.bus, BusSettings.load().nats_replicas)

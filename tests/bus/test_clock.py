@@ -1,6 +1,6 @@
 import pytest
 
-from kfc_bus.clock import Clock, NotYet
+from kfc_bus.clock import NotYet, keep_deadline
 from kfc_bus.host import hosting
 from kfc_bus.service import Service, Worker
 from kfc_schemas.address import Address, Entry, Queue
@@ -35,7 +35,7 @@ async def test_a_deadline_waits_for_a_request_that_a_killed_agent_has_yet_to_mak
     await bus.log.append("j1", Entry(CLOCK, DeadlineSet(seconds=0)))
     deadline = await bus.log.at("j1", CLOCK)
     with pytest.raises(NotYet):
-        await Clock(bus.log)(deadline, 2)
+        await keep_deadline(bus.log, deadline, 2)
     await bus.log.append("j1", REQUEST)
-    await Clock(bus.log)(deadline, 3)
+    await keep_deadline(bus.log, deadline, 3)
     assert [asked for asked, _ in (await bus.log.job("j1")).failures] == [REQUEST]

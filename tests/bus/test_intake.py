@@ -4,14 +4,17 @@ import copy
 import gzip
 import json
 import random
+import subprocess
+import sys
 
 import jsonschema
+import nats.errors
 import pytest
 
 from kfc.admitting import check_files
 from kfc_bus import asyncapi, intake
 from kfc_bus.connection import connect
-from kfc_bus.service import Outlet
+from kfc_bus.patience import stop
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_schemas.intake import Rejected, admit
 from tests.support.nats_server import NatsServer
@@ -115,14 +118,12 @@ def test_an_uploads_claims_about_the_workers_files_are_dropped():
 @contextlib.asynccontextmanager
 async def served(url, replicas=2):
     async with connect(url) as bus:
-        await bus.client.jetstream().add_stream(intake.stream_config(1))
-        outlet = Outlet(bus.log, bus.blobs)
-        tasks = [asyncio.create_task(intake.Intake(bus.client, outlet, check_files).serve()) for _ in range(replicas)]
+        await intake.Intake(bus).create()
+        tasks = [asyncio.create_task(intake.Intake(bus, check_files).serve()) for _ in range(replicas)]
         try:
             yield bus
         finally:
-            while tasks := [task for task in tasks if task.cancel()]:
-                await asyncio.wait(tasks, timeout=0.2)
+            await stop(*tasks)
 
 
 async def test_files_arrive_in_chunks_and_a_key_makes_one_job(tmp_path):
@@ -167,3 +168,35 @@ async def test_a_file_that_kfcctl_refuses_is_rejected_by_its_field(tmp_path):
                 answer = await program.submit("key", EXAMPLE | {"target": target, "task": task})
                 assert (answer["reason"], words in answer["message"]) == (reason, True), answer
             assert await bus.log.last_seq() == 0
+
+
+@pytest.mark.timeout(60)
+async def test_the_intake_outlives_its_server_and_its_consumer(server, monkeypatch):
+    monkeypatch.setattr(intake, "_PAUSE_SECONDS", 0.1)
+
+    async def is_answered():
+        async with outsider(server.url) as program:
+            return (await program.submit("key", b"{"))["reason"] == "not-json"
+
+    async with served(server.url, 1) as bus:
+        assert await is_answered()
+        server.kill()
+        await asyncio.to_thread(server.start)
+        assert await is_answered()
+        await bus.client.jetstream().delete_consumer(intake.STREAM, intake.CONSUMER)
+        assert await is_answered()
+
+
+async def test_a_closed_connection_ends_the_intake(server, bus):
+    await intake.Intake(bus).create()
+    serving = asyncio.create_task(intake.Intake(bus).serve())
+    async with outsider(server.url) as program:
+        await program.submit("key", b"{")
+    await bus.client.close()
+    with pytest.raises(nats.errors.ConnectionClosedError):
+        await serving
+
+
+def test_only_a_served_intake_loads_faststream():
+    code = "import sys, kfc_bus.host, kfc_bus.provisioning; sys.exit('faststream' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

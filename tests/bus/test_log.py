@@ -6,13 +6,13 @@ import nats
 import nats.errors
 import pytest
 
-from kfc_bus import patience, stretches
-from kfc_bus.blobs import BUCKET
+from kfc_bus import patience, streams
 from kfc_bus.catalog import list_jobs
 from kfc_bus.connection import connect
 from kfc_bus.log import MAX_EVENT_BYTES
 from kfc_bus.projection import Projection, caught_up
 from kfc_bus.service import blob_of
+from kfc_bus.shelf import BUCKET
 from kfc_schemas.address import SUBMISSION, Address, Entry, end_of, start_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import AttemptEnded, JobCancelled, JobFinished, JobResumed, UnknownEvent
@@ -143,7 +143,7 @@ async def test_a_projection_that_is_cancelled_keeps_what_it_has_read(bus, submit
 
 
 async def test_a_long_scan_gives_each_event_once_and_leaves_no_subscription(bus, monkeypatch):
-    monkeypatch.setattr(stretches, "_MESSAGES", 50)
+    monkeypatch.setattr(streams, "_MESSAGES", 50)
     for number in range(130):
         await bus.log.append("j1", note(str(number), "x" * 50_000))
     tasks = asyncio.all_tasks()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import logging
 import signal
 import socket
 from pathlib import Path
@@ -99,8 +100,27 @@ async def test_probes_outlast_clients_that_speak_no_http():
                 return await reader.read()
 
         for request in (b"", b"\x16\x03\x01\xff", b"x" * 200_000):
-            assert not await answer_to(request)
-        assert (await answer_to(b"GET /readyz?verbose HTTP/1.1\r\n\r\n")).endswith(b"\r\n\r\nstarting\n")
+            assert (await answer_to(request) or b"")[:12] in (b"", b"HTTP/1.1 400")
+        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False) as client:
+            ready, alive = await client.get("/readyz?verbose"), await client.head("/healthz")
+        assert (ready.status_code, ready.text, alive.status_code) == (503, "starting\n", 200)
+
+
+async def test_probes_hang_up_on_a_silent_client_and_take_neither_signals_nor_logging(monkeypatch):
+    def of_the_process():
+        return (
+            signal.getsignal(signal.SIGTERM),
+            signal.getsignal(signal.SIGINT),
+            logging.getLogger("uvicorn").handlers[:],
+        )
+
+    monkeypatch.setattr(probes, "_REQUEST_SECONDS", 0.05)
+    before = of_the_process()
+    async with probes.answering("127.0.0.1", 0, probes.Readiness()) as port:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with contextlib.closing(writer):
+            assert await reader.read() == b""
+        assert of_the_process() == before
 
 
 @pytest.mark.parametrize("text", ["", "host", "host:", "65536", "-1", "\uff18", "80:host"])

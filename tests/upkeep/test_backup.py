@@ -1,7 +1,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import os
 import shutil
 import sqlite3
@@ -10,14 +9,15 @@ from pathlib import Path
 
 import pytest
 
+from kfc.progress import reporting_to
+from kfc.session import open_session
 from kfc.upkeep import archive, backups
 from kfc_bench.demo import project
-from kfc_bus.blobs import BUCKET
 from kfc_bus.connection import connect
 from kfc_bus.copying import LogCopier
 from kfc_bus.host import hosting
-from kfc_bus.objects import Objects
 from kfc_bus.service import Service, Worker
+from kfc_bus.shelf import BUCKET
 from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ToolResult
@@ -50,6 +50,16 @@ def new_server(tmp_path, monkeypatch):
         yield start
 
 
+async def backup(file):
+    async with open_session() as session:
+        return await backups.backup(session, file)
+
+
+async def restore(file):
+    async with open_session() as session:
+        return await backups.restore(session, file)
+
+
 async def write_steps(bus, job, steps):
     await bus.log.append(job, Entry(SUBMISSION, submission(MemoryBlobs())))
     for step in steps:
@@ -70,18 +80,18 @@ async def saved(new_server):
         await write_steps(bus, "one", range(40))
         await bus.client.jetstream().publish("kfc.one.agent.new.e0", b'{"type": "FromTheFuture", "v": 9}')
         await bus.client.jetstream().publish("kfc.one.agent.stray.e0", b"\xff\n")
-    await backups.backup(BACKUP, False)
+    await backup(BACKUP)
     return await records_of(url)
 
 
 async def test_events_keep_their_order_times_and_bytes_through_two_restores(saved, new_server):
     url = new_server()
-    await backups.restore(BACKUP, False)
+    await restore(BACKUP)
     assert await records_of(url) == saved
     async with connect(url) as bus:
         assert [record async for record in bus.log.scan(0)] == saved
         assert await bus.blobs.get(saved[40].event.diff) == b"one 39"
-    await backups.backup(Path("again.zip"), False)
+    await backup(Path("again.zip"))
     with zipfile.ZipFile(BACKUP) as first, zipfile.ZipFile("again.zip") as second:
         assert first.read("events.jsonl") == second.read("events.jsonl")
     assert BACKUP.stat().st_mode & 0o077 == 0
@@ -91,10 +101,10 @@ async def test_a_backup_of_a_growing_log_is_its_start_with_every_object(new_serv
     async with connect(url := new_server()) as bus:
         await write_steps(bus, "one", range(20))
         written = itertools.takewhile(lambda _: not BACKUP.exists(), range(2000))
-        await asyncio.gather(write_steps(bus, "two", written), backups.backup(BACKUP, False))
+        await asyncio.gather(write_steps(bus, "two", written), backup(BACKUP))
     original = await records_of(url)
     url = new_server()
-    await backups.restore(BACKUP, False)
+    await restore(BACKUP)
     restored = await records_of(url)
     assert 21 <= len(restored) < len(original)
     assert restored == original[: len(restored)]
@@ -102,21 +112,20 @@ async def test_a_backup_of_a_growing_log_is_its_start_with_every_object(new_serv
         assert all([await bus.blobs.get(r.event.diff) for r in restored if isinstance(r.event, ToolResult)])
 
 
-async def test_a_damaged_object_is_named_and_the_rest_is_saved(saved, capsys):
+async def test_a_damaged_object_is_named_and_the_rest_is_saved(saved):
     lost = saved[1].event.diff.digest
     async with connect(os.environ["KFC_NATS_URL"]) as bus:
         js = bus.client.jetstream()
-        await js.purge_stream(f"OBJ_{BUCKET}", subject=f"$O.{BUCKET}.C.{(await Objects(js, BUCKET).find(lost)).nuid}")
-    await backups.backup(Path("again.zip"), True)
-    report = json.loads(capsys.readouterr().out.splitlines()[-1])
-    assert (report["objects"], report["damaged"]) == (39, [lost])
+        await js.purge_stream(f"OBJ_{BUCKET}", subject=f"$O.{BUCKET}.C.{(await bus.blobs.find(lost)).nuid}")
+    manifest = await backup(Path("again.zip"))
+    assert (manifest.objects, manifest.damaged) == (39, [lost])
 
 
 async def test_a_single_servers_log_moves_to_a_cluster(saved, tmp_path, monkeypatch):
     with NatsCluster(tmp_path / "cluster") as cluster:
         monkeypatch.setenv("KFC_NATS_URL", cluster.url)
         monkeypatch.setenv("KFC_NATS_REPLICAS", "3")
-        await backups.restore(BACKUP, False)
+        await restore(BACKUP)
         assert await records_of(cluster.url) == saved
 
 
@@ -145,7 +154,7 @@ async def test_a_damaged_backup_is_refused_before_anything_is_written(saved, new
     for data in damaged:
         Path("damaged.zip").write_bytes(data)
         with pytest.raises(BadInput, match=r"is damaged|the format 2"):
-            await backups.restore(Path("damaged.zip"), False)
+            await restore(Path("damaged.zip"))
     async with connect(url) as bus:
         assert (await bus.log.last_seq(), await bus.blobs.has(saved[1].event.diff)) == (0, False)
 
@@ -153,13 +162,13 @@ async def test_a_damaged_backup_is_refused_before_anything_is_written(saved, new
 async def test_nothing_is_ever_replaced(saved, new_server):
     whole = BACKUP.read_bytes()
     with pytest.raises(BadInput, match="exists"):
-        await backups.backup(BACKUP, False)
+        await backup(BACKUP)
     with pytest.raises(BadInput, match="already holds 43 events"):
-        await backups.restore(BACKUP, False)
+        await restore(BACKUP)
     async with connect(url := new_server()) as bus:
         await write_steps(bus, "one", [])
         with pytest.raises(BadInput, match="already holds 1 events"):
-            await backups.restore(BACKUP, False)
+            await restore(BACKUP)
     assert (BACKUP.read_bytes(), len(await records_of(url))) == (whole, 1)
 
 
@@ -167,10 +176,10 @@ async def test_an_interrupted_restore_goes_on_but_a_whole_one_is_not_repeated(sa
     async with connect(url := new_server()) as bus:
         with archive.verified(BACKUP) as opened:
             await LogCopier(bus.client).write(itertools.islice(opened.copies(), 7), 0)
-    await backups.restore(BACKUP, False)
+    await restore(BACKUP)
     assert await records_of(url) == saved
     with pytest.raises(BadInput, match="already holds"):
-        await backups.restore(BACKUP, False)
+        await restore(BACKUP)
 
 
 async def test_running_services_must_be_stopped_first(saved, new_server, monkeypatch):
@@ -186,14 +195,14 @@ async def test_the_history_comes_along_and_replaces_none(tmp_path, new_server):
     new_server()
     with contextlib.closing(sqlite3.connect(tmp_path / "0/history.db")) as live:
         live.executescript("PRAGMA journal_mode = WAL; CREATE TABLE cases (id); INSERT INTO cases VALUES ('bug')")
-        await backups.backup(BACKUP, False)
+        await backup(BACKUP)
     new_server()
     (history := tmp_path / "1/history.db").write_text("another history")
     with pytest.raises(BadInput, match="move that file away"):
-        await backups.restore(BACKUP, False)
+        await restore(BACKUP)
     assert history.read_text() == "another history"
     history.unlink()
-    await backups.restore(BACKUP, False)
+    await restore(BACKUP)
     with contextlib.closing(sqlite3.connect(history)) as restored:
         assert restored.execute("SELECT id FROM cases").fetchall() == [("bug",)]
 
@@ -206,7 +215,7 @@ def test_an_embedded_job_goes_on_in_a_new_home_without_its_folder(tmp_path):
             running.wait_for(lambda: len(model.requests) == 2, "the second request")
             counts = old.ok("backup", BACKUP, "--json").json
             assert old.ok("gc", "--max-cache", "0", "--json").json["cache"]["needed"] > 0
-        assert (counts["jobs"], counts["snapshots"]) == (1, 1)
+        assert (counts["jobs"], counts["snapshots"], counts["damaged"]) == (1, 1, [])
         shutil.rmtree(tree)
         shutil.rmtree(old.home)
         new.ok("restore", BACKUP)
@@ -218,12 +227,14 @@ def test_an_embedded_job_goes_on_in_a_new_home_without_its_folder(tmp_path):
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[: len(data) // 2], lambda data: data[:8192].ljust(len(data))])
-async def test_a_damaged_history_is_named_and_the_log_is_saved(saved, tmp_path, capsys, damage):
+async def test_a_damaged_history_is_named_and_the_log_is_saved(saved, tmp_path, damage):
     with contextlib.closing(sqlite3.connect(history := tmp_path / "0/history.db")) as live:
         live.executescript("CREATE TABLE cases (body); INSERT INTO cases VALUES (randomblob(50000))")
     history.write_bytes(damage(history.read_bytes()))
-    await backups.backup(Path("second.zip"), False)
-    assert str(history) in capsys.readouterr().err
+    notes = []
+    with reporting_to(notes.append):
+        await backup(Path("second.zip"))
+    assert str(history) in notes[-1]
     with archive.verified(Path("second.zip")) as second:
         manifest = second.manifest
     assert (manifest.events, manifest.history, manifest.damaged) == (len(saved), None, ["history.db"])

@@ -1,5 +1,4 @@
 import contextlib
-import json
 import os
 import random
 import time
@@ -9,9 +8,8 @@ import pytest
 
 from kfc.session import Session
 from kfc.upkeep import caches, gc, pins
-from kfc.upkeep.policy import DAY, Caps, Policy
+from kfc.upkeep.policy import DAY, Caps, Policy, total
 from kfc_bus.connection import connect
-from kfc_bus.shelf import Shelf
 from kfc_runtime.cache import in_use
 from kfc_runtime.home import Home
 from kfc_runtime.locks import try_lock
@@ -68,13 +66,8 @@ def job(tmp_path, session, cache):
     return job
 
 
-@pytest.fixture
-def collect(capsys):
-    async def collect(max_cache=None, max_dumps=None, unused_days=30, dry_run=False):
-        await gc.gc(max_cache, max_dumps, unused_days, dry_run, True)
-        return json.loads(capsys.readouterr().out.splitlines()[-1])
-
-    return collect
+async def collect(max_cache=None, dry_run=False):
+    return (await gc.collect(Caps.load(max_cache=max_cache), 30, dry_run=dry_run))["cache"]
 
 
 def present(*paths):
@@ -85,7 +78,7 @@ def stored_files(cache):
     return len(list(cache.glob("trees/objects/*/*")))
 
 
-async def test_only_what_no_unfinished_job_needs_is_removed(job, cache, collect):
+async def test_only_what_no_unfinished_job_needs_is_removed(job, cache):
     running, cancelled = await job("running", None, days_ago=90), await job("cancelled", JobCancelled())
     finished, anothers = await job("finished", FINISHED), await job("anothers", None, logged=False)
     write_tree(cache, {"models/weights": "downloaded", "unknown/file": "a user's"})
@@ -94,7 +87,11 @@ async def test_only_what_no_unfinished_job_needs_is_removed(job, cache, collect)
     assert read_tree(cache) == before
 
     done = await collect("0")
-    assert (done["freed"], done["cache"]) == (planned["freed"], planned["cache"])
+    assert (total(done.removed), done.kept_bytes, done.needed_bytes) == (
+        total(planned.removed),
+        planned.kept_bytes,
+        planned.needed_bytes,
+    )
     assert present(*running, *anothers, cache / "models/weights", cache / "unknown/file") == [True] * 6
     assert present(*cancelled) == [True, False]
     assert present(*finished) == [False, False]
@@ -103,13 +100,13 @@ async def test_only_what_no_unfinished_job_needs_is_removed(job, cache, collect)
     assert not list(cache.rglob("*.removed"))
 
 
-async def test_the_least_recently_used_go_first_and_can_be_made_again(tmp_path, job, cache, collect):
+async def test_the_least_recently_used_go_first_and_can_be_made_again(tmp_path, job, cache):
     stale, old, new = [await job(name, FINISHED, days) for name, days in (("stale", 31), ("old", 2), ("new", 1))]
     await collect()
     assert present(*stale, *old, *new) == [False] * 2 + [True] * 4
     left = await collect("420K")
     assert present(*old, *new) == [False, False, True, True]
-    assert 300_000 < left["cache"]["kept"] <= 420 << 10
+    assert 300_000 < left.kept_bytes <= 420 << 10
     store = TreeStore(cache)
     assert read_tree((await store.open(await store.snapshot(str(tmp_path / "old")))).path)["shared"] == SHARED
 
@@ -118,18 +115,18 @@ async def test_a_job_that_starts_during_a_collection_keeps_its_files(tmp_path, s
     paths = await job("first", FINISHED)
     needs = await caches.needs_of(cache, session.bus.log, release=True)
     await pins.pin(cache, "second", await TreeStore(cache).snapshot(str(tmp_path / "first")))
-    await caches.collect(needs, Policy(0), None)
+    await caches.collect(needs, Policy(0), wait=False)
     assert present(*paths) == [True, True]
 
 
 async def test_the_cap_does_not_wait_for_or_disturb_a_snapshot(session, job, cache):
     paths = await job("first", FINISHED)
     async with in_use(cache):
-        await caches.collect(await caches.needs_of(cache, session.bus.log, release=True), Policy(0), None)
+        await caches.collect(await caches.needs_of(cache, session.bus.log, release=True), Policy(0), wait=False)
     assert present(*paths) == [True, True]
 
 
-async def test_what_a_process_holds_is_kept_and_what_a_dead_one_left_is_not(cache, collect):
+async def test_what_a_process_holds_is_kept_and_what_a_dead_one_left_is_not(cache):
     write_tree(cache, {"workspaces/dead/upper/a.c": "a", "workspaces/dead.lock": "", "projects/bases/b/a.o": "a"})
     (cache / "trace").mkdir()
     with (
@@ -145,7 +142,7 @@ async def test_what_a_process_holds_is_kept_and_what_a_dead_one_left_is_not(cach
     assert present(*held) == [False] * 3
 
 
-async def test_without_the_log_every_pinned_job_counts_as_running(job, cache, collect, monkeypatch):
+async def test_without_the_log_every_pinned_job_counts_as_running(job, cache, monkeypatch):
     pinned, released = await job("pinned", FINISHED, days_ago=90), await job("released", FINISHED)
     (pins.folder_of(cache) / "released").unlink()
     monkeypatch.setattr("kfc_bus.connection._CONNECT_SECONDS", 0)
@@ -165,13 +162,13 @@ async def test_the_caps_apply_by_themselves_to_finished_jobs_dumps_and_builds(se
     console = await bus.blobs.put(b"evidence")
 
     async def stored():
-        return {blob async for blob in Shelf(bus.client).each()}
+        return {blob async for blob in bus.blobs.each()}
 
     assert await gc.apply_caps(session) == []
     monkeypatch.setenv("KFC_MAX_DUMPS", "200K")
     assert [entry.name for entry in await gc.apply_caps(session)] == ["old"]
     assert await stored() == {console, *dumps["running"], *dumps["new"]}
-    assert await Shelf(bus.client).stored_bytes() < 220_000
+    assert await bus.blobs.stored_bytes() < 220_000
     monkeypatch.setenv("KFC_MAX_DUMPS", "0")
     monkeypatch.setenv("KFC_MAX_CACHE", "0")
     await gc.apply_caps(session)

@@ -1,12 +1,18 @@
 """Commands that set up or run this machine."""
 
+import signal
+import sys
+from dataclasses import asdict, replace
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from kfc_schemas.errors import BadInput
+from kfcctl import exits
 from kfcctl.commands import options as opt
 from kfcctl.commands import project
+from kfcctl.render.terminal import say, say_json
 
 Install = Annotated[bool, typer.Option("--install", help="Install missing Debian packages with apt-get.")]
 
@@ -29,10 +35,20 @@ def serve(
 
     SIGTERM lets running work finish. Ctrl-C, or a second SIGTERM, hands it back to the queue.
     """
+    import asyncio
+
     from kfc import serving
+    from kfc_runtime import telemetry
     from kfcctl.running import run
 
-    run(serving.serve(services, health))
+    async def sigterm() -> None:
+        received = asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, received.set)
+        await received.wait()
+
+    names = serving.services_named(services)
+    telemetry.configure(f"kfc-{'+'.join(names)}", sys.stderr)
+    run(serving.serve(names, health, sigterm))
 
 
 def provision(json: opt.Json = False) -> None:
@@ -41,9 +57,20 @@ def provision(json: opt.Json = False) -> None:
     Run it with an administrator's credentials, before the services start. Running it again is safe.
     """
     from kfc import serving
+    from kfc.session import is_embedded, open_session
     from kfcctl.running import run
 
-    run(serving.provision(json))
+    async def provide() -> None:
+        async with open_session() as session:
+            streams = await serving.provision(session)
+        if json:
+            say_json({"server": session.server, "replicas": streams})
+        else:
+            say("\n".join(f"{name:<24} replicas: {replicas}" for name, replicas in streams.items()))
+
+    if is_embedded():
+        raise BadInput("provision needs KFC_NATS_URL; a private server needs none")
+    run(provide())
 
 
 def doctor(
@@ -60,15 +87,34 @@ def doctor(
     json: opt.Json = False,
 ) -> None:
     """Say what is missing on this machine, and how to install it."""
+    from kfc import health
+    from kfc.diagnosis import diagnose
     from kfc.project_inputs import environment_choice
-    from kfcctl import diagnosis
+    from kfc.wiring import ON_REQUEST, SERVICES
+    from kfc_bench.demo import lab
     from kfcctl.running import run
+
+    async def report() -> int:
+        found = await diagnose(tree, choice, [replace(lab.REQUIREMENT, optional=True)], install)
+        if json:
+            say_json(asdict(found))
+        else:
+            for check in found.checks:
+                mark = "ok" if check.ok else "PROBLEM" if check.required else "note"
+                say(f"{mark:<8} {check.name:<20} {check.detail}")
+            if found.install:
+                say(f"\nInstall what is missing with:\n  {found.install}")
+        return exits.DONE if found.ok else exits.INFRASTRUCTURE
 
     choice = environment_choice(environment_backend, environment_image, environment_container)
     if packages:
-        diagnosis.list_packages(json)
-        return
-    run(diagnosis.doctor(install, json, tree, choice))
+        names = health.packages_of(health.requirements(SERVICES + ON_REQUEST))
+        if json:
+            say_json({"packages": names})
+        else:
+            say("\n".join(names))
+    else:
+        run(report())
 
 
 def demo(

@@ -1,11 +1,19 @@
 """Commands that look after the log and the cache."""
 
+import math
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kfc_schemas.errors import BadInput
 from kfcctl.commands import options as opt
+from kfcctl.render.terminal import say, say_json
+
+if TYPE_CHECKING:
+    from kfc.session import Session
+    from kfc.upkeep.archive import Manifest
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, which is a zip file.")]
 
@@ -18,9 +26,11 @@ def register(app: typer.Typer) -> None:
 def backup(file: File, json: opt.Json = False) -> None:
     """Save the log, its objects and the history to one file. Jobs may go on meanwhile."""
     from kfc.upkeep import backups
+    from kfcctl.results import check_writable
     from kfcctl.running import run
 
-    run(backups.backup(file, json))
+    check_writable(file)
+    run(_copy(backups.backup, "Saved", file, json))
 
 
 def restore(file: File, json: opt.Json = False) -> None:
@@ -28,7 +38,24 @@ def restore(file: File, json: opt.Json = False) -> None:
     from kfc.upkeep import backups
     from kfcctl.running import run
 
-    run(backups.restore(file, json))
+    run(_copy(backups.restore, "Restored", file, json))
+
+
+async def _copy(copy: Callable[["Session", Path], Awaitable["Manifest"]], done: str, file: Path, as_json: bool) -> None:
+    from kfc.session import open_session
+    from kfc_schemas.wording import counted
+
+    async with open_session() as session:
+        manifest = await copy(session, file)
+    trees = len({source.tree_id for source in manifest.trees.values()})
+    counts = {"job": manifest.jobs, "event": manifest.events, "object": manifest.objects, "snapshot": trees}
+    if as_json:
+        plural = {f"{noun}s": count for noun, count in counts.items()}
+        rest = {"history": bool(manifest.history), "damaged": manifest.damaged}
+        say_json({"file": str(file), "created": manifest.created, **plural, **rest})
+    else:
+        parts = [counted(count, noun) for noun, count in counts.items() if count or noun != "snapshot"]
+        say(f"{done} {', '.join(parts)}{' and the history' * bool(manifest.history)} ({file})")
 
 
 def gc(
@@ -45,10 +72,28 @@ def gc(
     json: opt.Json = False,
 ) -> None:
     """Remove old builds, snapshots, workspaces, indexes and dumps that no job needs."""
-    from kfc.upkeep import gc as collection
+    from kfc.upkeep.gc import collect
+    from kfc.upkeep.policy import Caps, total
+    from kfc_schemas.sizes import in_units
     from kfcctl.running import run
 
-    run(collection.gc(max_cache, max_dumps, unused_days, dry_run, json))
+    async def report() -> None:
+        outcomes = await collect(Caps.load(max_cache=max_cache, max_dumps=max_dumps), unused_days, dry_run=dry_run)
+        removed = [entry for outcome in outcomes.values() for entry in outcome.removed]
+        if json:
+            listed = [{"kind": entry.kind, "name": entry.name, "size": entry.size} for entry in removed]
+            left = {name: {"kept": each.kept_bytes, "needed": each.needed_bytes} for name, each in outcomes.items()}
+            say_json({"dry_run": dry_run, "freed": total(removed), "removed": listed, **left})
+            return
+        for entry in removed:
+            say(f"{entry.kind:<10} {in_units(entry.size):>10}  {entry.name}")
+        say(f"{'Would free' if dry_run else 'Freed'} {in_units(total(removed))}.")
+        for name, each in outcomes.items():
+            say(f"{name.title()}: {in_units(each.kept_bytes)} kept, of which jobs need {in_units(each.needed_bytes)}.")
+
+    if math.isnan(unused_days):
+        raise BadInput("--unused-days must be a number")
+    run(report())
 
 
 def asyncapi() -> None:

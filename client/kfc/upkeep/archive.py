@@ -5,15 +5,16 @@ import hashlib
 import zipfile
 import zlib
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, cast
 
 import msgspec
 
 from kfc_bus.copying import Copy
 from kfc_bus.service import blob_of
 from kfc_schemas.errors import BadInput
-from kfc_schemas.sizes import MAX_EVENT_BYTES, MIB
+from kfc_schemas.sizes import MAX_EVENT_BYTES
 from kfc_schemas.values import Blob, Source
 
 FORMAT = 1
@@ -81,17 +82,14 @@ class Archive:
                 yield msgspec.json.decode(line, type=Copy)
 
     def digest(self, name: str) -> str:
-        digest = hashlib.sha256()
-        with self.open(name) as member:
-            while chunk := member.read(MIB):
-                digest.update(chunk)
-        return digest.hexdigest()
+        with cast(zipfile.ZipExtFile, self.open(name)) as member:
+            return hashlib.file_digest(member, "sha256").hexdigest()
 
 
 @contextlib.contextmanager
 def writing(sink: IO[bytes]) -> Iterator[Archive]:
     with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as file:
-        yield (archive := Archive(file, Manifest()))
+        yield (archive := Archive(file, Manifest(created=datetime.now(UTC).isoformat(timespec="seconds"))))
         file.writestr(_MANIFEST, msgspec.json.encode(archive.manifest))
 
 

@@ -1,4 +1,4 @@
-"""What `backup` and `restore` do."""
+"""Saving the log, its objects, the history and unfinished jobs' snapshots to one file, and loading them again."""
 
 import asyncio
 import contextlib
@@ -8,66 +8,58 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import IO
 
 import msgspec
 from msgspec.structs import replace
 
-from kfc.session import Session, open_session
+from kfc.progress import note
+from kfc.session import Session
 from kfc.upkeep import archive as archives
 from kfc.upkeep import pins, reserves
 from kfc.upkeep.archive import EVENTS, HISTORY, Archive, Manifest
 from kfc_bus.copying import LogCopier
-from kfc_bus.shelf import Shelf
 from kfc_history.presence import FILE_NAME
 from kfc_runtime.disk import as_disk_full
 from kfc_schemas import codec
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
 from kfc_schemas.events import CrashSubmitted, JobFinished
 from kfc_schemas.values import Blob, Source
-from kfc_schemas.wording import counted
 from kfc_text.showing import one_line
 from kfc_workspace import remotes
 from kfc_workspace.shipping import uploaded
 from kfc_workspace.trees import TreeStore
-from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import check_writable
 
 _OBJECTS_AT_ONCE = 8
 
 
-async def backup(file: Path, as_json: bool) -> None:
-    check_writable(file)
+async def backup(session: Session, file: Path) -> Manifest:
     if file.exists():
         raise BadInput(f"{file} exists; a backup never replaces a file")
-    async with open_session() as session:
-        with _whole(file) as sink, archives.writing(sink) as archive:
-            archive.manifest.created = datetime.now(UTC).isoformat(timespec="seconds")
-            # An object is stored before the event that names it, so copying the log first leaves none out.
-            unfinished = await _copy_log(session, archive)
-            await _copy_objects(session, archive)
-            await _copy_trees(session, archive, unfinished)
-            _copy_history(session.home.state / FILE_NAME, archive, file.absolute().parent)
-    _report("Saved", archive.manifest, file, as_json)
+    with _whole(file) as sink, archives.writing(sink) as archive:
+        # An object is stored before the event that names it, so copying the log first leaves none out.
+        unfinished = await _copy_log(session, archive)
+        await _copy_objects(session, archive)
+        await _copy_trees(session, archive, unfinished)
+        _copy_history(session.home.state / FILE_NAME, archive, file.absolute().parent)
+    return archive.manifest
 
 
-async def restore(file: Path, as_json: bool) -> None:
+async def restore(session: Session, file: Path) -> Manifest:
     with archives.verified(file) as archive:
-        async with open_session() as session:
-            copier, history = LogCopier(session.bus.client), session.home.state / FILE_NAME
-            done = await copier.restored_so_far(archive.copies())
-            await copier.require_no_workers()
-            _restore_history(archive, history)
-            for blob in archive.objects:
-                await session.bus.blobs.put(await archive.objects.get(blob))
-            for job, source in archive.manifest.trees.items():
-                await pins.pin(session.home.cache, job, replace(source, parcel=None))
-                await TreeStore(session.home.cache).open(source, archive.trees)
-                await reserves.keep(session.home, job, replace(source, parcel=None))
-            await copier.write(archive.copies(), done)
-    _report("Restored", archive.manifest, file, as_json)
+        copier = LogCopier(session.bus.client)
+        done = await copier.restored_so_far(archive.copies())
+        await copier.require_no_workers()
+        _restore_history(archive, session.home.state / FILE_NAME)
+        for blob in archive.objects:
+            await session.bus.blobs.put(await archive.objects.get(blob))
+        for job, source in archive.manifest.trees.items():
+            await pins.pin(session.home.cache, job, replace(source, parcel=None))
+            await TreeStore(session.home.cache).open(source, archive.trees)
+            await reserves.keep(session.home, job, replace(source, parcel=None))
+        await copier.write(archive.copies(), done)
+    return archive.manifest
 
 
 async def _copy_log(session: Session, archive: Archive) -> dict[str, Source]:
@@ -100,7 +92,7 @@ async def _copy_objects(session: Session, archive: Archive) -> None:
                 archive.manifest.damaged.append(blob.digest)
 
     batch = []
-    async for blob in Shelf(session.bus.client).each():
+    async for blob in session.bus.blobs.each():
         batch.append(blob)
         if len(batch) == _OBJECTS_AT_ONCE:
             await asyncio.gather(*map(copy, batch))
@@ -179,15 +171,3 @@ def _whole(file: Path) -> Iterator[IO[bytes]]:
             os.close(folder)
     finally:
         Path(draft).unlink(missing_ok=True)
-
-
-def _report(done: str, manifest: Manifest, file: Path, as_json: bool) -> None:
-    trees = len({source.tree_id for source in manifest.trees.values()})
-    counts = {"job": manifest.jobs, "event": manifest.events, "object": manifest.objects, "snapshot": trees}
-    if as_json:
-        plural = {f"{noun}s": count for noun, count in counts.items()}
-        rest = {"history": bool(manifest.history), "damaged": manifest.damaged}
-        say_json({"file": str(file), "created": manifest.created, **plural, **rest})
-    else:
-        parts = [counted(count, noun) for noun, count in counts.items() if count or noun != "snapshot"]
-        say(f"{done} {', '.join(parts)}{' and the history' * bool(manifest.history)} ({file})")

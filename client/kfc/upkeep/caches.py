@@ -4,14 +4,15 @@ import contextlib
 import secrets
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from kfc.progress import note
 from kfc.upkeep import pins
 from kfc.upkeep.inventory import RETIRED, Item, inventory, objects_in
-from kfc.upkeep.policy import DAY, Entry, Outcome, Policy
+from kfc.upkeep.policy import DAY, Outcome, Policy, total
 from kfc_bus.service import Log
 from kfc_runtime.cache import gate_of
 from kfc_runtime.locks import locked, try_lock
@@ -62,8 +63,8 @@ async def needs_of(cache: Path, log: Log | None, *, release: bool) -> Needs:
     return needs
 
 
-async def collect(needs: Needs, policy: Policy, on_wait: Callable[[], None] | None) -> Outcome:
-    """Without `on_wait`, nothing is removed while a snapshot is being taken."""
+async def collect(needs: Needs, policy: Policy, *, wait: bool) -> Outcome:
+    """Without `wait`, nothing is removed while a snapshot is being taken."""
     store = TreeStore(needs.cache)
     pinned_at = {store.id_of(pin.source): pin.used_at for pin in sorted(needs.seen, key=lambda pin: pin.used_at)}
     items = await in_thread(partial(inventory, needs.cache, needs.trees | needs.snapshots, pinned_at))
@@ -73,8 +74,10 @@ async def collect(needs: Needs, policy: Policy, on_wait: Callable[[], None] | No
         gate = gate_of(needs.cache)
         retired: list[Path] = []
         async with contextlib.AsyncExitStack() as stack:
-            if on_wait:
-                await stack.enter_async_context(locked(gate, on_wait=on_wait))
+            if wait:
+                await stack.enter_async_context(
+                    locked(gate, on_wait=lambda: note("Waiting for a snapshot to be taken"))
+                )
             elif lock := try_lock(gate):
                 stack.enter_context(lock)
             else:
@@ -86,12 +89,7 @@ async def collect(needs: Needs, policy: Policy, on_wait: Callable[[], None] | No
             chosen = await in_thread(partial(_retire_all, needs, chosen, retired))
         for folder in retired:
             await in_thread(partial(remove_tree, folder))
-    removed = [Entry(item.kind, str(item.path.relative_to(needs.cache)), item.size) for item in chosen]
-    return Outcome(removed, _total(items) - _total(chosen), _total(busy))
-
-
-def _total(items: Iterable[Item]) -> int:
-    return sum(item.size for item in items)
+    return Outcome(chosen, total(items) - total(chosen), total(busy))
 
 
 def _retire_all(needs: Needs, chosen: list[Item], retired: list[Path]) -> list[Item]:

@@ -1,32 +1,28 @@
-"""What `gc` does, and what is done without being asked."""
+"""Keeping the cache and the dumps within their caps, when asked and by itself."""
 
 import asyncio
 import contextlib
-import math
 import shutil
 import time
 from collections.abc import Sequence
-from dataclasses import asdict
 from pathlib import Path
 
+from kfc.progress import note
 from kfc.session import Session, open_session
 from kfc.upkeep import caches, dumps, pins, reserves
-from kfc.upkeep.policy import Caps, Entry, Outcome, Policy
-from kfc_bus.shelf import Shelf
+from kfc.upkeep.policy import Caps, Entry, Outcome, Policy, total
 from kfc_runtime.home import Home
-from kfc_schemas.errors import BadInput, InfrastructureError
+from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import in_units
-from kfcctl.render.terminal import note, say, say_json
 
 EVERY_SECONDS = 600
 
 _PINS_WORTH_A_LOOK = 1000
 
 
-async def gc(max_cache: str | None, max_dumps: str | None, unused_days: float, dry_run: bool, as_json: bool) -> None:
-    if math.isnan(unused_days):
-        raise BadInput("--unused-days must be a number")
-    caps, cache = Caps.load(max_cache=max_cache, max_dumps=max_dumps), Home.from_settings().cache
+async def collect(caps: Caps, unused_days: float, *, dry_run: bool = False) -> dict[str, Outcome]:
+    """The outcomes for the `cache` and, if the log can be read, the `dumps`."""
+    cache = Home.from_settings().cache
     async with contextlib.AsyncExitStack() as stack:
         session = None
         try:
@@ -37,24 +33,23 @@ async def gc(max_cache: str | None, max_dumps: str | None, unused_days: float, d
         if session and not dry_run:
             await reserves.release_finished(session.home, session.bus.log)
         needs = await caches.needs_of(cache, session.bus.log if session else None, release=not dry_run)
-        policy = Policy(caps.max_cache, unused_days, dry_run)
-        outcomes = {"cache": await caches.collect(needs, policy, lambda: note("Waiting for a snapshot to be taken"))}
+        outcomes = {"cache": await caches.collect(needs, Policy(caps.max_cache, unused_days, dry_run), wait=True)}
         if session:
             outcomes["dumps"] = await dumps.collect(session, Policy(caps.max_dumps, unused_days, dry_run))
-    _report(outcomes, dry_run, as_json)
+    return outcomes
 
 
 async def apply_caps(session: Session, *, to_cache: bool = True, to_dumps: bool = True) -> list[Entry]:
     """Costs next to nothing until the disk, or the object store, holds more than its cap in all."""
     caps, cache, log = Caps.load(), session.home.cache, session.bus.log
-    removed = []
+    removed: list[Entry] = []
     if to_cache and cache.is_dir():
         may_exceed = shutil.disk_usage(cache).used > caps.max_cache
         if (may_exceed or len(list(pins.folder_of(cache).glob("*"))) > _PINS_WORTH_A_LOOK) and _is_due(cache, caps):
             needs = await caches.needs_of(cache, log, release=True)
             if may_exceed:
-                removed += (await caches.collect(needs, Policy(caps.max_cache), None)).removed
-    if to_dumps and await Shelf(session.bus.client).stored_bytes() > caps.max_dumps:
+                removed += (await caches.collect(needs, Policy(caps.max_cache), wait=False)).removed
+    if to_dumps and await session.bus.blobs.stored_bytes() > caps.max_dumps:
         removed += (await dumps.collect(session, Policy(caps.max_dumps))).removed
     return removed
 
@@ -63,7 +58,7 @@ async def after_job(session: Session) -> None:
     try:
         await reserves.release_finished(session.home, session.bus.log)
         if removed := await apply_caps(session, to_dumps=session.embedded):
-            note(f"Freed {in_units(_total(removed))} to stay within KFC_MAX_CACHE and KFC_MAX_DUMPS")
+            note(f"Freed {in_units(total(removed))} to stay within KFC_MAX_CACHE and KFC_MAX_DUMPS")
     except (InfrastructureError, OSError) as error:
         note(f"kfcctl: cannot apply the size caps: {error}")
 
@@ -75,7 +70,7 @@ async def while_serving(session: Session, services: Sequence[str]) -> None:
     while True:
         try:
             if removed := await apply_caps(session, to_dumps="agent" in services):
-                structlog.get_logger().info("size caps applied", removed=len(removed), bytes=_total(removed))
+                structlog.get_logger().info("size caps applied", removed=len(removed), bytes=total(removed))
         except Exception:
             structlog.get_logger().warning("cannot apply the size caps", exc_info=True)
         await asyncio.sleep(EVERY_SECONDS / 10)
@@ -90,20 +85,3 @@ def _is_due(cache: Path, caps: Caps) -> bool:
     with contextlib.suppress(OSError):
         stamp.write_text(str(caps.max_cache))
     return True
-
-
-def _total(entries: Sequence[Entry]) -> int:
-    return sum(entry.size for entry in entries)
-
-
-def _report(outcomes: dict[str, Outcome], dry_run: bool, as_json: bool) -> None:
-    removed = [entry for outcome in outcomes.values() for entry in outcome.removed]
-    if as_json:
-        left = {name: {"kept": each.kept_bytes, "needed": each.needed_bytes} for name, each in outcomes.items()}
-        say_json({"dry_run": dry_run, "freed": _total(removed), "removed": list(map(asdict, removed)), **left})
-        return
-    for entry in removed:
-        say(f"{entry.kind:<10} {in_units(entry.size):>10}  {entry.name}")
-    say(f"{'Would free' if dry_run else 'Freed'} {in_units(_total(removed))}.")
-    for name, each in outcomes.items():
-        say(f"{name.title()}: {in_units(each.kept_bytes)} kept, of which jobs need {in_units(each.needed_bytes)}.")

@@ -5,13 +5,11 @@ import os
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
+from kfc.upkeep.policy import Entry
 from kfc_workspace.trees import Tree, TreeStore
-
-Kind = Literal["snapshot", "clone", "build", "workspace", "index", "dump"]
 
 RETIRED = ".removed"
 """Ends the name of a folder that is being deleted."""
@@ -22,11 +20,8 @@ _FOLDER_BYTES = 4096
 
 
 @dataclass(frozen=True)
-class Item:
-    kind: Kind
+class Item(Entry):
     path: Path
-    size: int
-    used_at: float
     tree: str = ""
     """The snapshot that it is, or was made from."""
     lock: Path | None = None
@@ -60,9 +55,9 @@ def _snapshots(cache: Path, kept: Collection[str], pinned_at: Mapping[str, float
     used_at = {tree: max(_changed_at(tree.path.parent), pinned_at.get(tree.id, 0)) for tree in trees}
     for tree in sorted(trees, key=lambda tree: (tree.id in kept, used_at[tree]), reverse=True):
         with contextlib.suppress(FileNotFoundError):
-            yield Item("snapshot", tree.path.parent, _own_size(tree, sizes), used_at[tree], tree.id)
+            yield Item("snapshot", f"trees/{tree.id}", _own_size(tree, sizes), used_at[tree], tree.path.parent, tree.id)
     if sizes:
-        yield Item("snapshot", cache / "trees/objects", sum(sizes.values()), 0)
+        yield Item("snapshot", "trees/objects", sum(sizes.values()), 0, cache / "trees/objects")
 
 
 def _own_size(tree: Tree, unclaimed: dict[str, int]) -> int:
@@ -83,32 +78,31 @@ def _others(cache: Path) -> Iterator[Item]:
     def folders(pattern: str) -> Iterator[Path]:
         return (path for path in matches(pattern) if path.is_dir() and path.name != "scratch")
 
+    def item(kind: str, path: Path) -> Item:
+        return Item(kind, str(path.relative_to(cache)), _size_of(path), _changed_at(path), path)
+
     for lock in matches(*(f"{parent}/*.lock" for parent in _SCRATCH)):
-        yield replace(_item("workspace", lock.with_suffix("")), used_at=0, lock=lock, first=(lock,))
+        yield replace(item("workspace", lock.with_suffix("")), used_at=0, lock=lock, first=(lock,))
     for path in (path for parent in _RETIRING for path in cache.glob(f"{parent}/*{RETIRED}")):
-        yield replace(_item("workspace", path), used_at=0)
+        yield replace(item("workspace", path), used_at=0)
     for path in folders("validator/bases/*"):
-        yield replace(_item("build", path), tree=_tree_of_kernel(path), first=(path / "finished",))
+        yield replace(item("build", path), tree=_tree_of_kernel(path), first=(path / "finished",))
     for path in folders("projects/bases/*"):
         use = path.with_suffix(".use")
-        yield replace(_item("build", path), used_at=_changed_at(use), tree=_text_of(use), lock=use)
+        yield replace(item("build", path), used_at=_changed_at(use), tree=_text_of(use), lock=use)
     for path in folders("git-layers/*"):
-        yield replace(_item("clone", path), tree=path.name.partition("-")[0])
+        yield replace(item("clone", path), tree=path.name.partition("-")[0])
     for path in folders("trees/remotes/*.git"):
-        yield replace(_item("clone", path), lock=path.with_suffix(".lock"))
+        yield replace(item("clone", path), lock=path.with_suffix(".lock"))
     for path in matches("trace/index-*.sqlite"):
         beside = tuple(Path(f"{path}-{suffix}") for suffix in ("wal", "shm"))
         size = sum(map(_size_of, (path, *beside)))
-        yield Item("index", path, size, _changed_at(path), lock=path.with_suffix(".lock"), first=beside)
+        yield replace(item("index", path), size=size, lock=path.with_suffix(".lock"), first=beside)
     for path in matches("trees/origins/*.id"):
-        yield replace(_item("index", path), tree=_text_of(path))
+        yield replace(item("index", path), tree=_text_of(path))
     listings = (f"trees/origins/*.{kind}" for kind in ("files", "commit", "upload"))
-    yield from (_item("index", path) for path in matches("trees/receipts/*", *listings))
-    yield from (_item("build", path) for path in matches("validator/programs/*", "validator/configs/*"))
-
-
-def _item(kind: Kind, path: Path) -> Item:
-    return Item(kind, path, _size_of(path), _changed_at(path))
+    yield from (item("index", path) for path in matches("trees/receipts/*", *listings))
+    yield from (item("build", path) for path in matches("validator/programs/*", "validator/configs/*"))
 
 
 def _tree_of_kernel(base: Path) -> str:

@@ -1,9 +1,9 @@
 """What to remove, given sizes and times."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 from kfc_runtime.limits import Size
 from kfc_runtime.settings import Settings
@@ -17,15 +17,21 @@ class Caps(Settings):
     max_dumps: Size = 20 * GIB
 
 
-class Removable(Protocol):
-    @property
-    def size(self) -> int: ...
+@dataclass(frozen=True)
+class Entry:
+    """Something that could be removed."""
 
-    @property
-    def used_at(self) -> float: ...
+    kind: str
+    name: str
+    size: int
+    used_at: float
 
 
-T = TypeVar("T", bound=Removable)
+T = TypeVar("T", bound=Entry)
+
+
+def total(entries: Iterable[Entry]) -> int:
+    return sum(entry.size for entry in entries)
 
 
 @dataclass(frozen=True)
@@ -36,7 +42,7 @@ class Policy:
 
     def choose(self, items: Sequence[T], busy: Collection[T]) -> list[T]:
         """`items` come least recently used first."""
-        excess = sum(item.size for item in items) - self.max_bytes
+        excess = total(items) - self.max_bytes
         stale = -1 if self.unused_days is None else time.time() - self.unused_days * DAY
         chosen = []
         for item in items:
@@ -47,15 +53,8 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Entry:
-    kind: str
-    name: str
-    size: int
-
-
-@dataclass(frozen=True)
 class Outcome:
-    removed: list[Entry]
+    removed: Sequence[Entry]
     kept_bytes: int
     needed_bytes: int
     """The part of what is kept that unfinished jobs need."""

@@ -10,6 +10,7 @@ import time
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from kfc.progress import note
 from kfc.upkeep.policy import DAY
 from kfc_bus.service import Log
 from kfc_runtime.cache import in_use
@@ -25,7 +26,6 @@ from kfc_workspace import remotes
 from kfc_workspace.files import remove_tree, scratch_folder
 from kfc_workspace.threads import entered_in_thread, in_thread, to_the_end
 from kfc_workspace.trees import TreeStore
-from kfcctl.render.terminal import note
 
 _HEAD_START_SECONDS = 0.5
 _UNUSED_DAYS = 30

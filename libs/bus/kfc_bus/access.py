@@ -13,6 +13,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from kfc_bus.patience import stop
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_text.showing import one_line
 
@@ -95,9 +96,7 @@ class WatchfulClient(Client):
             while not trying.done() and self._turned_away < len(servers) and time.monotonic() < deadline:
                 await asyncio.wait([trying], timeout=_POLL_SECONDS)
         finally:
-            # Before Python 3.12, wait_for (which nats-py uses) drops a cancellation that coincides with its result.
-            while trying.cancel():
-                await asyncio.wait([trying], timeout=_POLL_SECONDS)
+            await stop(trying)
         if trying.cancelled():
             raise TimeoutError
         trying.result()

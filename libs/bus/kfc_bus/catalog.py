@@ -10,7 +10,7 @@ import hashlib
 import random
 import sqlite3
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,8 +19,9 @@ from typing import TypeVar
 import msgspec
 
 from kfc_bus.connection import Bus
-from kfc_bus.job_table import FORMAT, JobFilter, JobTable, Position, Row
+from kfc_bus.job_table import FORMAT, JobFilter, JobTable, Row
 from kfc_bus.log import EventLog
+from kfc_bus.projection import is_of
 from kfc_bus.shared_checkpoint import SharedCheckpoint
 from kfc_runtime.home import Home
 from kfc_schemas.address import Record
@@ -116,7 +117,7 @@ class Catalog:
                 self._file.parent.mkdir(parents=True, exist_ok=True)
             self._table = JobTable(self._file)
         table = self._table
-        if not await self._is_of_this_log(table.position):
+        if not await is_of(self._log, *table.position):
             table.replace_with(None)
         if self._shared and await self._log.last_seq() - table.position.seq > SHARED_LAG:
             await self._adopt(self._shared, table)
@@ -141,24 +142,15 @@ class Catalog:
                 table.replace_with(copy)
 
     async def _shared_seq(self) -> int:
-        position = Position(*await self._shared.position()) if self._shared else None
-        return position.seq if position and await self._is_of_this_log(position) else 0
-
-    async def _is_of_this_log(self, position: Position) -> bool:
-        if position.seq == 0:
-            return True
-        record = await self._log.at_seq(position.seq)
-        return record is not None and record.address.subject(record.job) == position.subject
+        position = await self._shared.position() if self._shared else None
+        return position.seq if position and await is_of(self._log, *position) else 0
 
 
-@contextlib.contextmanager
-def open_catalog(bus: Bus, home: Home | None, server: str | None = None) -> Iterator[Catalog]:
+def open_catalog(bus: Bus, home: Home | None, server: str | None = None) -> contextlib.AbstractContextManager[Catalog]:
     """`server` tells apart the logs that one home is used with. Without a home, nothing is kept on this machine."""
     name = hashlib.sha256((server or "private").encode()).hexdigest()[:16]
     file = home.state / "projections" / f"jobs-{name}-{FORMAT}.sqlite" if home else None
-    shared = SharedCheckpoint(bus.client.jetstream(), f"jobs-{FORMAT}")
-    with contextlib.closing(Catalog(bus.log, file, shared)) as catalog:
-        yield catalog
+    return contextlib.closing(Catalog(bus.log, file, SharedCheckpoint(bus.client)))
 
 
 async def list_jobs(log: EventLog, checkpoint_file: Path) -> list[JobSummary]:

@@ -15,24 +15,20 @@ class NotYet(Exception):
         self.seconds = seconds
 
 
-class Clock:
-    def __init__(self, log: EventLog) -> None:
-        self._log = log
-
-    async def __call__(self, record: Record, deliveries: int) -> None:
-        deadline = record.event
-        if not isinstance(deadline, DeadlineSet) or await self._log.at(record.job, record.address.reply):
-            return
-        # The wait starts at the first delivery, so time during which nothing ran is not held against a service.
-        left = deadline.seconds if deliveries == 1 else record.at + deadline.seconds - time.time()
-        if left > 0:
-            raise NotYet(min(left, deadline.seconds))
-        job = await self._log.job_with(record)
-        if job and _is_yet_to_ask(job, record.address):
-            # An agent died between the deadline and its request. A reply that came before that would never count.
-            raise NotYet(deadline.seconds)
-        late = WorkFailed(kind="infrastructure", message=f"no answer within {deadline.seconds:g} s")
-        await self._log.append(record.job, Entry(record.address.reply, late))
+async def keep_deadline(log: EventLog, record: Record, deliveries: int) -> None:
+    deadline = record.event
+    if not isinstance(deadline, DeadlineSet) or await log.at(record.job, record.address.reply):
+        return
+    # The wait starts at the first delivery, so time during which nothing ran is not held against a service.
+    left = deadline.seconds if deliveries == 1 else record.at + deadline.seconds - time.time()
+    if left > 0:
+        raise NotYet(min(left, deadline.seconds))
+    job = await log.job_with(record)
+    if job and _is_yet_to_ask(job, record.address):
+        # An agent died between the deadline and its request. A reply that came before that would never count.
+        raise NotYet(deadline.seconds)
+    late = WorkFailed(kind="infrastructure", message=f"no answer within {deadline.seconds:g} s")
+    await log.append(record.job, Entry(record.address.reply, late))
 
 
 def _is_yet_to_ask(job: Job, deadline: Address) -> bool:

@@ -9,16 +9,15 @@ from urllib.parse import urlsplit
 
 import nats.errors
 from nats.aio.client import Client
-from nats.js import JetStreamContext, api
-from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
+from nats.js import JetStreamContext
+from nats.js.errors import APIError, ServiceUnavailableError
 from pydantic import Field, SecretStr
 
 from kfc_bus.access import Access, WatchfulClient
-from kfc_bus.blobs import BUCKET, BlobStore
-from kfc_bus.log import STREAM, EventLog, stream_config
-from kfc_bus.objects import Objects
+from kfc_bus.log import EventLog
 from kfc_bus.patience import patiently
 from kfc_bus.progress import Progress
+from kfc_bus.shelf import Shelf
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput, InfrastructureError
 
@@ -48,7 +47,7 @@ class BusSettings(Settings):
 class Bus:
     client: Client
     log: EventLog
-    blobs: BlobStore
+    blobs: Shelf
     progress: Progress
 
 
@@ -57,14 +56,15 @@ async def connect(url: str, replicas: int = 1, access: Access | None = None) -> 
     """Connect, and create the log and the object store if the server has none."""
     client = await _open(url, access or Access())
     try:
-        js = client.jetstream()
+        bus = Bus(client, EventLog(client), Shelf(client), Progress(client))
         version = client.connected_server_version
         if (version.major, version.minor) < (2, 9):
             raise InfrastructureError("KFC needs nats-server 2.9 or later", retryable=False)
-        await _require_jetstream(js, url)
+        await _require_jetstream(client.jetstream(), url)
         with naming_too_many_replicas():
-            await patiently(lambda: _create_missing(js, replicas))
-        yield Bus(client, EventLog(client), BlobStore(Objects(js, BUCKET)), Progress(client))
+            await patiently(lambda: bus.log.create_stream(replicas))
+            await patiently(lambda: bus.blobs.create_bucket(replicas))
+        yield bus
     finally:
         with contextlib.suppress(OSError, nats.errors.Error):
             await client.close()
@@ -123,15 +123,3 @@ async def _require_jetstream(js: JetStreamContext, url: str) -> None:
             ) from None
     except (TimeoutError, APIError):
         pass
-
-
-async def _create_missing(js: JetStreamContext, replicas: int) -> None:
-    try:
-        await js.stream_info(STREAM)
-    except NotFoundError:
-        await js.add_stream(stream_config(replicas))
-    try:
-        await js.object_store(BUCKET)
-    except NotFoundError:
-        config = api.ObjectStoreConfig(bucket=BUCKET, storage=api.StorageType.FILE, replicas=replicas)
-        await js.create_object_store(BUCKET, config)

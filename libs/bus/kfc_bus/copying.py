@@ -9,10 +9,11 @@ from functools import partial
 import msgspec
 from nats.aio.client import Client
 from nats.js import api
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError
 
 from kfc_bus.log import STREAM, TIME_HEADER, written_at
 from kfc_bus.patience import is_conflict, patiently
+from kfc_bus.streams import message_in, state_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 
 _AT_ONCE = 32
@@ -37,6 +38,8 @@ class Copy(msgspec.Struct, frozen=True, omit_defaults=True):
 class LogCopier:
     def __init__(self, client: Client) -> None:
         self._js = client.jetstream()
+        self._get = partial(message_in, self._js, STREAM)
+        self._state = partial(state_of, self._js, STREAM)
 
     async def read(self) -> AsyncIterator[Copy]:
         """The log as it is now. It only grows, so its start is a state that every job has been in."""
@@ -94,15 +97,6 @@ class LogCopier:
             stored = await self._get(seq)
             if stored is None or _copy_of(stored) != copy:
                 raise _disturbed() from None
-
-    async def _state(self) -> api.StreamState:
-        return (await patiently(lambda: self._js.stream_info(STREAM))).state
-
-    async def _get(self, seq: int) -> api.RawStreamMsg | None:
-        try:
-            return await patiently(lambda: self._js.get_msg(STREAM, seq))
-        except NotFoundError:
-            return None
 
 
 def _copy_of(raw: api.RawStreamMsg) -> Copy:

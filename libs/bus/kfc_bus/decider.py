@@ -11,35 +11,29 @@ from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import JobFailed
 from kfc_schemas.job import Job
 
-_log = structlog.get_logger()
+
+async def advance(log: EventLog, decide: Callable[[Job], Sequence[Entry]], record: Record, _deliveries: int) -> None:
+    """The record only says that the job moved. Decisions come from the whole fold, so repeats change nothing."""
+    decided_at = 0
+    while (job := await log.job_with(record)) and job.last_seq > decided_at:
+        decided_at = job.last_seq
+        try:
+            entries = decide(job)
+        except Exception as error:
+            await _fail(log, job, error)
+            return
+        if not entries:
+            return
+        try:
+            for entry in entries:
+                await log.append(job.id, entry)
+        except InfrastructureError as error:
+            if error.retryable:
+                raise
+            await _fail(log, job, error)
 
 
-class Decider:
-    def __init__(self, log: EventLog, decide: Callable[[Job], Sequence[Entry]]) -> None:
-        self._log = log
-        self._decide = decide
-
-    async def __call__(self, record: Record, _deliveries: int) -> None:
-        """The record only says that the job moved. Decisions come from the whole fold, so repeats change nothing."""
-        decided_at = 0
-        while (job := await self._log.job_with(record)) and job.last_seq > decided_at:
-            decided_at = job.last_seq
-            try:
-                entries = self._decide(job)
-            except Exception as error:
-                await self._fail(job, error)
-                return
-            if not entries:
-                return
-            try:
-                for entry in entries:
-                    await self._log.append(job.id, entry)
-            except InfrastructureError as error:
-                if error.retryable:
-                    raise
-                await self._fail(job, error)
-
-    async def _fail(self, job: Job, error: Exception) -> None:
-        _log.error("cannot decide", exc_info=error)
-        failure = failure_of(error)
-        await self._log.append(job.id, Entry(end_of(job.epoch), JobFailed(kind=failure.kind, message=failure.message)))
+async def _fail(log: EventLog, job: Job, error: Exception) -> None:
+    structlog.get_logger().error("cannot decide", exc_info=error)
+    failure = failure_of(error)
+    await log.append(job.id, Entry(end_of(job.epoch), JobFailed(kind=failure.kind, message=failure.message)))

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterator
 
 import nats.errors
 from nats.js import JetStreamContext
@@ -24,11 +23,11 @@ async def report_depths(js: JetStreamContext) -> None:
     """Until cancelled. Every replica reports the same figures, so a query takes their maximum."""
     readings: list[metrics.Observation] = []
 
-    def newest(_options: metrics.CallbackOptions) -> Iterator[metrics.Observation]:
-        yield from readings
-
     metrics.get_meter("kfc_bus").create_observable_gauge(
-        "kfc.queue.depth", [newest], "{request}", "Requests that wait for a worker, or that one holds"
+        "kfc.queue.depth",
+        [lambda _options: readings],
+        "{request}",
+        "Requests that wait for a worker, or that one holds",
     )
     while True:
         readings = [reading for queue in _QUEUES for reading in await _read(js, queue)]

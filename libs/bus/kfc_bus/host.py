@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from functools import partial
 
 from kfc_bus.catalog import keep_shared
-from kfc_bus.clock import Clock
+from kfc_bus.clock import keep_deadline
 from kfc_bus.connection import Bus
 from kfc_bus.consumer import Consumer, Delivery
-from kfc_bus.decider import Decider
+from kfc_bus.decider import advance
 from kfc_bus.depths import measuring, report_depths
 from kfc_bus.intake import FileCheck, Intake
+from kfc_bus.patience import stop
 from kfc_bus.presence import present
 from kfc_bus.service import Outlet, Service
 from kfc_bus.worker import Responder
@@ -22,7 +24,7 @@ _JOBS_DECIDED_AT_ONCE = 16
 
 
 class Host:
-    def __init__(self, consumers: Sequence[Consumer], watchers: Sequence[Coroutine[None, None, None]] = ()) -> None:
+    def __init__(self, consumers: Sequence[Consumer], watchers: Sequence[Coroutine[None, None, None]]) -> None:
         self._consumers = consumers
         self._pulling = [asyncio.create_task(work) for work in (*(c.pull() for c in consumers), *watchers)]
 
@@ -36,30 +38,22 @@ class Host:
 
     async def drain(self) -> None:
         """Take nothing new, and let running work finish."""
-        await self._stop_pulling()
+        await stop(*self._pulling)
         await asyncio.gather(*(consumer.drain() for consumer in self._consumers))
 
     async def close(self) -> None:
         """Cancel running work, and hand it back to its queue."""
-        await self._stop_pulling()
+        await stop(*self._pulling)
         await asyncio.gather(*(consumer.close() for consumer in self._consumers))
 
-    async def _stop_pulling(self) -> None:
-        # Before Python 3.12, wait_for (which nats-py uses) drops a cancellation that coincides with its result.
-        while pulling := [task for task in self._pulling if task.cancel()]:
-            await asyncio.wait(pulling, timeout=0.2)
 
-
-def consumers_of(bus: Bus, service: Service, delivery: Delivery, job: Job | None = None) -> list[Consumer]:
-    consumers = []
+def consumers_of(bus: Bus, service: Service, delivery: Delivery, job: Job | None = None) -> Iterator[Consumer]:
     for worker in service.workers:
-        respond = Responder(bus, worker.handle, delivery)
-        consumers.append(Consumer(bus, worker.queue, respond, worker.concurrency, delivery, job))
+        yield Consumer(bus, worker.queue, Responder(bus, worker.handle, delivery), worker.concurrency, delivery, job)
     if service.decide:
-        decide = Decider(bus.log, service.decide)
-        consumers.append(Consumer(bus, Queue.AGENT, decide, 1 if job else _JOBS_DECIDED_AT_ONCE, delivery, job))
-        consumers.append(Consumer(bus, Queue.CLOCK, Clock(bus.log), _JOBS_DECIDED_AT_ONCE, delivery, job))
-    return consumers
+        decide = partial(advance, bus.log, service.decide)
+        yield Consumer(bus, Queue.AGENT, decide, 1 if job else _JOBS_DECIDED_AT_ONCE, delivery, job)
+        yield Consumer(bus, Queue.CLOCK, partial(keep_deadline, bus.log), _JOBS_DECIDED_AT_ONCE, delivery, job)
 
 
 @contextlib.asynccontextmanager
@@ -74,7 +68,7 @@ async def hosting(
     """Serve every job, or only `job`, which the caller must own."""
     delivery = delivery or Delivery()
     async with contextlib.AsyncExitStack() as stack:
-        consumers = []
+        consumers: list[Consumer] = []
         for service in services:
             stack.push_async_callback(service.close)
             consumers += consumers_of(bus, service, delivery, job)
@@ -85,8 +79,7 @@ async def hosting(
         outlet = Outlet(bus.log, bus.blobs)
         watchers = [service.watch(outlet) for service in services if service.watch and job is None]
         if job is None and any(service.decide for service in services):
-            watchers.append(keep_shared(bus))
-            watchers.append(Intake(bus.client, outlet, check_files).serve())
+            watchers += [keep_shared(bus), Intake(bus, check_files).serve()]
             if measuring():
                 watchers.append(report_depths(bus.client.jetstream()))
         host = Host(consumers, watchers)

@@ -3,36 +3,29 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import msgspec
 import nats.errors
 import structlog
-from nats.aio.client import Client
-from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import NotFoundError
 
-from kfc_bus import log
+from kfc_bus.connection import Bus
+from kfc_bus.log import replicas_of_log
 from kfc_bus.patience import patiently
-from kfc_bus.service import Outlet, blob_of
+from kfc_bus.service import blob_of
+from kfc_bus.streams import message_in
 from kfc_runtime.git_remotes import GitRemotes
+from kfc_schemas import intake as rules
 from kfc_schemas.address import SUBMISSION, Entry
 from kfc_schemas.errors import KfcError
 from kfc_schemas.events import CrashSubmitted
-from kfc_schemas.intake import (
-    ANSWER,
-    OBJECT,
-    ROOT,
-    SUBMIT,
-    Answer,
-    Reason,
-    Rejected,
-    SubmissionAccepted,
-    admit,
-    blobs_in,
-    job_for,
-)
+from kfc_schemas.intake import Reason, Rejected, SubmissionAccepted
 from kfc_schemas.values import Blob
+
+if TYPE_CHECKING:
+    from faststream.nats.message import NatsMessage
 
 STREAM = "KFC_INTAKE"
 CONSUMER = "intake"
@@ -47,83 +40,94 @@ FileCheck = Callable[[CrashSubmitted, Callable[[Blob], Awaitable[bytes]]], Await
 _log = structlog.get_logger()
 
 
-def stream_config(replicas: int) -> api.StreamConfig:
-    return api.StreamConfig(
-        name=STREAM,
-        subjects=[f"{ROOT}.>"],
-        storage=api.StorageType.FILE,
-        num_replicas=replicas,
-        max_age=KEPT_DAYS * 24 * 3600,
-    )
-
-
 class Intake:
-    def __init__(self, client: Client, outlet: Outlet, check_files: FileCheck | None = None) -> None:
+    def __init__(self, bus: Bus, check_files: FileCheck | None = None) -> None:
+        self._bus = bus
+        self._js = bus.client.jetstream()
         self._check_files = check_files
-        self._client = client
-        self._js = client.jetstream()
-        self._outlet = outlet
         self._remotes = GitRemotes.load()
 
     async def serve(self) -> None:
         """Answer submissions until cancelled. Any number of replicas may do so at once."""
-        while True:
+        while not self._bus.client.is_closed:
             try:
                 await patiently(self.create)
                 await self._pull()
             except (KfcError, nats.errors.Error) as error:
-                if self._client.is_closed:
-                    raise
                 _log.warning("the intake is not served; will try again", problem=str(error))
                 await asyncio.sleep(_PAUSE_SECONDS)
+        raise nats.errors.ConnectionClosedError
 
     async def create(self) -> None:
         try:
             await self._js.stream_info(STREAM)
         except NotFoundError:
-            await self._js.add_stream(stream_config((await self._js.stream_info(log.STREAM)).config.num_replicas or 1))
-        config = api.ConsumerConfig(durable_name=CONSUMER, filter_subject=f"{SUBMIT}.>", ack_wait=_ACK_SECONDS)
+            await self._js.add_stream(
+                name=STREAM,
+                subjects=[f"{rules.ROOT}.>"],
+                storage=api.StorageType.FILE,
+                num_replicas=await replicas_of_log(self._bus.client),
+                max_age=KEPT_DAYS * 24 * 3600,
+            )
+        config = api.ConsumerConfig(durable_name=CONSUMER, filter_subject=f"{rules.SUBMIT}.>", ack_wait=_ACK_SECONDS)
         await self._js.add_consumer(STREAM, config)
 
     async def _pull(self) -> None:
-        subscription = await self._js.pull_subscribe_bind(durable=CONSUMER, stream=STREAM)
+        from faststream import AckPolicy
+        from faststream.nats import JStream, NatsBroker, PullSub
+
+        broker = NatsBroker(logger=None)
+        # The bus's connection has the user's credentials and certificates, and reconnects for ever.
+        broker.config.broker_config.connect(self._bus.client)
+        subscriber = broker.subscriber(
+            f"{rules.SUBMIT}.>",
+            stream=JStream(STREAM, declare=False),
+            durable=CONSUMER,
+            pull_sub=PullSub(batch_size=1),
+            ack_policy=AckPolicy.MANUAL,
+        )
         try:
-            while True:
+            # With a handler, FastStream's own loop would spin for ever once the connection is closed.
+            while not self._bus.client.is_closed:
                 with contextlib.suppress(TimeoutError):
-                    await self._answer((await subscription.fetch(1, timeout=_PAUSE_SECONDS))[0])
+                    if message := await subscriber.get_one(timeout=_PAUSE_SECONDS):
+                        await self._answer(message)
+                    else:
+                        # This raises if the consumer is gone, of which a pull may hear nothing.
+                        await self._js.consumer_info(STREAM, CONSUMER)
         finally:
             with contextlib.suppress(nats.errors.Error):
-                await subscription.unsubscribe()
+                await subscriber.stop()
 
-    async def _answer(self, message: Msg) -> None:
-        key = message.subject.removeprefix(f"{SUBMIT}.")
-        answer: Answer
+    async def _answer(self, message: "NatsMessage") -> None:
+        key = message.raw_message.subject.removeprefix(f"{rules.SUBMIT}.")
+        answer: rules.Answer
         try:
             try:
                 answer = SubmissionAccepted(job=await self._submit(key, message))
             except Rejected as rejected:
                 answer = rejected.answer
-            await patiently(lambda: self._js.publish(f"{ANSWER}.{key}", msgspec.json.encode(answer)))
+            await patiently(lambda: self._js.publish(f"{rules.ANSWER}.{key}", msgspec.json.encode(answer)))
         except Exception:
             # Our failure is no fault of the submission, which must neither be lost nor hold up the others.
             _log.exception("cannot answer a submission yet", key=key)
-            await message.nak(delay=_PAUSE_SECONDS)
+            await message.nack(delay=_PAUSE_SECONDS)
         else:
             _log.info("submission answered", key=key, **msgspec.to_builtins(answer))
             await message.ack()
 
-    async def _submit(self, key: str, message: Msg) -> str:
-        job = job_for(key)
-        submitted = admit(message.data, self._remotes.allow)
-        if await self._outlet.log.at(job, SUBMISSION) is None:
+    async def _submit(self, key: str, message: "NatsMessage") -> str:
+        job = rules.job_for(key)
+        submitted = rules.admit(message.body, self._remotes.allow)
+        if await self._bus.log.at(job, SUBMISSION) is None:
             if self._check_files:
                 await self._check_files(submitted, self._assembled)
-            for blob in blobs_in(submitted):
-                await self._outlet.blobs.put(await self._assembled(blob))
+            for blob in rules.blobs_in(submitted):
+                await self._bus.blobs.put(await self._assembled(blob))
                 await message.in_progress()
-            if await self._outlet.log.append(job, Entry(SUBMISSION, submitted)):
+            if await self._bus.log.append(job, Entry(SUBMISSION, submitted)):
                 return job
-        logged = await self._outlet.log.at(job, SUBMISSION)
+        logged = await self._bus.log.at(job, SUBMISSION)
         if logged and logged.event != submitted:
             raise Rejected(Reason.KEY_REUSED, f"this key made the job {job}, from another submission")
         return job
@@ -131,16 +135,10 @@ class Intake:
     async def _assembled(self, blob: Blob) -> bytes:
         data = bytearray()
         while len(data) < blob.size:
-            subject = f"{OBJECT}.{blob.digest}.{len(data)}"
-            if not (chunk := await self._last(subject)):
+            subject = f"{rules.OBJECT}.{blob.digest}.{len(data)}"
+            if not ((chunk := await message_in(self._js, STREAM, subject=subject)) and chunk.data):
                 raise Rejected(Reason.MISSING_OBJECT, f"nothing was published to {subject}")
-            data += chunk
+            data += chunk.data
         if blob_of(whole := bytes(data)) != blob:
             raise Rejected(Reason.DAMAGED_OBJECT, f"the chunks of {blob.digest} have another size or SHA-256")
         return whole
-
-    async def _last(self, subject: str) -> bytes | None:
-        try:
-            return (await patiently(lambda: self._js.get_last_msg(STREAM, subject))).data
-        except NotFoundError:
-            return None

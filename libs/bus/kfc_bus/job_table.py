@@ -52,7 +52,7 @@ class JobFilter:
 class Position(NamedTuple):
     seq: int
     subject: str
-    """Of the event at `seq`. A log that was replaced or restored has another there."""
+    """Of the event at `seq`."""
 
 
 class Row(NamedTuple):

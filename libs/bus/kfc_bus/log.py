@@ -2,18 +2,19 @@
 
 import asyncio
 import contextlib
-from collections import OrderedDict
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import APIError, NotFoundError
 
+from kfc_bus.lifetimes import subscribed
 from kfc_bus.patience import is_conflict, patiently
-from kfc_bus.stretches import stretch
+from kfc_bus.streams import message_in, state_of, stretch
 from kfc_runtime.keys import own_mask
 from kfc_schemas import codec
 from kfc_schemas.address import SUBJECT_ROOT, SUBMISSION, Address, Entry, Record, admitted, parse_subject
@@ -34,17 +35,8 @@ _CACHED_JOBS = 256
 _WORTH_STREAMING = 32
 
 
-def stream_config(replicas: int) -> api.StreamConfig:
-    return api.StreamConfig(
-        name=STREAM,
-        subjects=[f"{SUBJECT_ROOT}.>"],
-        storage=api.StorageType.FILE,
-        num_replicas=replicas,
-        max_msgs_per_subject=1,
-        discard=api.DiscardPolicy.NEW,
-        discard_new_per_subject=True,
-        republish=api.RePublish(src=f"{SUBJECT_ROOT}.>", dest=f"{_STORED_ROOT}.>", headers_only=True),
-    )
+async def replicas_of_log(client: Client) -> int:
+    return (await client.jetstream().stream_info(STREAM)).config.num_replicas or 1
 
 
 def written_at(headers: Mapping[str, str] | None, stored: datetime) -> float:
@@ -54,10 +46,13 @@ def written_at(headers: Mapping[str, str] | None, stored: datetime) -> float:
 
 
 def record_of(message: Msg) -> Record:
-    job, address = parse_subject(message.subject)
-    metadata = message.metadata
-    event = admitted(address, codec.decode(message.data))
-    return Record(job, address, event, metadata.sequence.stream, written_at(message.headers, metadata.timestamp))
+    at = written_at(message.headers, message.metadata.timestamp)
+    return _record(message.subject, message.data, message.metadata.sequence.stream, at)
+
+
+def _record(subject: str, payload: bytes, seq: int, at: float) -> Record:
+    job, address = parse_subject(subject)
+    return Record(job, address, admitted(address, codec.decode(payload)), seq, at)
 
 
 def _is_event(subject: str) -> bool:
@@ -75,7 +70,22 @@ class EventLog:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._js = client.jetstream()
-        self._folds: OrderedDict[str, _CachedFold] = OrderedDict()
+        self._fold_of = lru_cache(_CACHED_JOBS)(lambda job: _CachedFold())
+
+    async def create_stream(self, replicas: int) -> None:
+        try:
+            await self._js.stream_info(STREAM)
+        except NotFoundError:
+            await self._js.add_stream(
+                name=STREAM,
+                subjects=[f"{SUBJECT_ROOT}.>"],
+                storage=api.StorageType.FILE,
+                num_replicas=replicas,
+                max_msgs_per_subject=1,
+                discard=api.DiscardPolicy.NEW,
+                discard_new_per_subject=True,
+                republish=api.RePublish(src=f"{SUBJECT_ROOT}.>", dest=f"{_STORED_ROOT}.>", headers_only=True),
+            )
 
     async def append(self, job: str, entry: Entry) -> bool:
         """False if the address is taken: by a rival, or by an earlier try of ours whose answer got lost."""
@@ -102,7 +112,7 @@ class EventLog:
             return True
 
         # Whoever serves a request or ends a job has just read it. A read here could fail or delay the append.
-        before = self._folds[job].job if job in self._folds else None
+        before = self._fold_of(job).job
         stored = await patiently(append_once)
         if stored:
             spans.appended(entry.event, before)
@@ -124,10 +134,7 @@ class EventLog:
 
     async def job(self, job: str) -> Job | None:
         """The job's state now. Only events since the last call are read."""
-        cached = self._folds.setdefault(job, _CachedFold())
-        self._folds.move_to_end(job)
-        if len(self._folds) > _CACHED_JOBS:
-            self._folds.popitem(last=False)
+        cached = self._fold_of(job)
         async with cached.lock:
             async for record in self.read(job, cached.job.last_seq if cached.job else 0):
                 cached.job = evolve(cached.job, record)
@@ -170,15 +177,11 @@ class EventLog:
         async def notice(_: Msg) -> None:
             changed.set()
 
-        subscription = await self._client.subscribe(f"{_STORED_ROOT}.{job}.{pattern}", cb=notice)
-        try:
+        async with subscribed(self._client, f"{_STORED_ROOT}.{job}.{pattern}", notice):
             yield changed
-        finally:
-            if not self._client.is_closed:
-                await subscription.unsubscribe()
 
     async def last_seq(self) -> int:
-        return (await patiently(lambda: self._js.stream_info(STREAM))).state.last_seq
+        return (await state_of(self._js, STREAM)).last_seq
 
     async def scan(self, after: int) -> AsyncIterator[Record]:
         """All jobs' events after a checkpoint, for projections."""
@@ -198,13 +201,9 @@ class EventLog:
         return await self._get(seq=after + 1, subject=f"{SUBJECT_ROOT}.{job}.>")
 
     async def _get(self, seq: int | None = None, subject: str | None = None) -> Record | None:
-        try:
-            raw = await patiently(lambda: self._js.get_msg(STREAM, seq, subject, next=bool(seq and subject)))
-        except NotFoundError:
+        if not (raw := await message_in(self._js, STREAM, seq, subject)):
             return None
         assert raw.subject and raw.seq and raw.time
         if not _is_event(raw.subject):
             return await self._get(raw.seq + 1, subject) if seq and subject else None
-        job, address = parse_subject(raw.subject)
-        event = admitted(address, codec.decode(raw.data or b""))
-        return Record(job, address, event, raw.seq, written_at(raw.headers, raw.time))
+        return _record(raw.subject, raw.data or b"", raw.seq, written_at(raw.headers, raw.time))

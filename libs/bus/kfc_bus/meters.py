@@ -6,7 +6,6 @@ from opentelemetry import metrics
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry
-from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.job import Job, status_after
 from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Repair
@@ -38,7 +37,7 @@ def appended(entry: Entry, job: Job | None) -> None:
         _failures.add(1, {"stage": stage, "kind": event.kind})
     if job is None:
         return
-    target = {"target": str(job.spec.target.__struct_config__.tag)}
+    target = {"target": job.spec.target.kind}
     if isinstance(event, ev.Reply) and event.seconds:
         _stage_seconds.record(event.seconds, {"stage": stage, **target})
     if isinstance(usage := getattr(event, "usage", None), Usage) and usage.tokens:
@@ -49,9 +48,8 @@ def appended(entry: Entry, job: Job | None) -> None:
             _job_seconds.record(max(time.time() - job.submitted_at, 0), target)
         case ev.JobFailed() | ev.JobCancelled():
             _jobs.add(1, {"status": status_after(event), "verdict": "none", "flagged": "false", **target})
-        case ev.BaselineDone(evidence=evidence):
-            if evidence.build_id if isinstance(evidence, KernelBaseline) else evidence.commands:
-                _looked_up(f"{target['target']}-baseline", evidence.build_cached)
+        case ev.BaselineDone(evidence=baseline) if baseline.was_built:
+            _looked_up(f"{baseline.kind}-baseline", baseline.build_cached)
         case ev.ValidationDone(evidence=evidence):
             _verdicts.add(1, {"stage": stage, **_judgement(event), **target})
             if isinstance(evidence, ProjectEvidence) and evidence.commands:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import nats.errors
 from nats.js.errors import APIError, NoStreamResponseError, ServiceUnavailableError
@@ -61,6 +61,12 @@ async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
         if time.monotonic() > deadline:
             raise BusUnavailable(f"the NATS server has been unavailable for {PATIENCE_SECONDS:.0f} s: {cause}")
         await asyncio.sleep(0.25)
+
+
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    """Cancel them until they end, for the reason that `_cancellable` gives."""
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=0.1)
 
 
 async def _cancellable(operation: Awaitable[T]) -> T:

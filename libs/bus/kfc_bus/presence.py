@@ -13,6 +13,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 
 from kfc_bus.connection import Bus
+from kfc_bus.lifetimes import meanwhile, subscribed
 from kfc_bus.progress import Notice
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import InfrastructureError
@@ -27,17 +28,11 @@ _SERVICES: dict[str, str] = {Queue.MODEL: "agent", Queue.CODEX: "sandbox", Queue
 _UNSERVED = (Queue.EXTERNAL, Queue.INLINE)
 
 
-@contextlib.asynccontextmanager
-async def present(client: Client, queue: str) -> AsyncIterator[None]:
+def present(client: Client, queue: str) -> contextlib.AbstractAsyncContextManager[object]:
     async def ignore(_: Msg) -> None:
         pass
 
-    subscription = await client.subscribe(f"{_ROOT}.{queue}", cb=ignore)
-    try:
-        yield
-    finally:
-        with contextlib.suppress(nats.errors.Error):
-            await subscription.unsubscribe()
+    return subscribed(client, f"{_ROOT}.{queue}", ignore)
 
 
 async def missing_services(client: Client, job: Job) -> list[str]:
@@ -68,11 +63,8 @@ async def watching(bus: Bus, job_id: str, show: Callable[[str], None]) -> AsyncI
                         show(Notice(complaint(service)))
                 named = missing
 
-    task = asyncio.create_task(watch())
-    try:
+    with meanwhile(watch()):
         yield
-    finally:
-        task.cancel()
 
 
 async def _is_absent(client: Client, queue: str) -> bool:

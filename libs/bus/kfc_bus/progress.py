@@ -8,6 +8,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 
+from kfc_bus.lifetimes import meanwhile, subscribed
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line, readable
 
@@ -39,9 +40,7 @@ class Progress:
 
         async def flush(lines: list[str], headers: dict[str, str] | None = None) -> None:
             while lines:
-                text = one_line(lines.pop(0)).encode(errors="replace")
-                with contextlib.suppress(nats.errors.Error):
-                    await self._client.publish(f"{_ROOT}.{job}", text, headers=headers)
+                await self._send(job, lines.pop(0), headers)
 
         async def send() -> None:
             while True:
@@ -49,37 +48,29 @@ class Progress:
                 await flush(notices, {_NOTICE: "1"})
                 await flush(newest)
 
-        sender = asyncio.create_task(send())
         try:
-            yield report
+            with meanwhile(send()):
+                yield report
         finally:
-            sender.cancel()
             await flush(notices, {_NOTICE: "1"})
 
     async def alarm(self, job: str, problem: Exception) -> None:
         """For a failure that cannot be logged, since it is the log that fails."""
-        with contextlib.suppress(nats.errors.Error):
-            await self._client.publish(f"{_ROOT}.{job}", one_line(str(problem)).encode(), headers={_ALARM: "1"})
+        await self._send(job, str(problem), {_ALARM: "1"})
 
     async def until_alarm(self, job: str) -> None:
-        subscription = await self._client.subscribe(f"{_ROOT}.{job}")
-        try:
+        async with subscribed(self._client, f"{_ROOT}.{job}") as subscription:
             async for message in subscription.messages:
                 if _ALARM in (message.headers or {}):
                     raise InfrastructureError(f"{readable(message.data)}. With room again: kfcctl resume {job}")
-        finally:
-            with contextlib.suppress(nats.errors.Error):
-                await subscription.unsubscribe()
 
-    @contextlib.asynccontextmanager
-    async def listening(self, job: str, show: Callable[[str], None]) -> AsyncIterator[None]:
+    def listening(self, job: str, show: Callable[[str], None]) -> contextlib.AbstractAsyncContextManager[object]:
         async def receive(message: Msg) -> None:
             line = readable(message.data)
             show(Notice(line) if _NOTICE in (message.headers or {}) else line)
 
-        subscription = await self._client.subscribe(f"{_ROOT}.{job}", cb=receive)
-        try:
-            yield
-        finally:
-            if not self._client.is_closed:
-                await subscription.unsubscribe()
+        return subscribed(self._client, f"{_ROOT}.{job}", receive)
+
+    async def _send(self, job: str, line: str, headers: dict[str, str] | None) -> None:
+        with contextlib.suppress(nats.errors.Error):
+            await self._client.publish(f"{_ROOT}.{job}", one_line(line).encode(errors="replace"), headers=headers)

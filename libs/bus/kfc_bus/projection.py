@@ -19,7 +19,6 @@ class Projection(msgspec.Struct):
 
     seq: int = 0
     subject: str = ""
-    """Of the event at `seq`. A log that was replaced or restored has another there."""
 
 
 P = TypeVar("P", bound=Projection)
@@ -41,13 +40,18 @@ async def caught_up(log: Log, checkpoint_file: Path, kind: type[P], apply: Calla
     return state
 
 
+async def is_of(log: Log, seq: int, subject: str) -> bool:
+    """Whether a checkpoint is of this log. One that was replaced or restored has another subject at `seq`."""
+    last = await log.at_seq(seq) if seq else None
+    return last.address.subject(last.job) == subject if last else not seq
+
+
 async def _load(log: Log, file: Path, kind: type[P]) -> P:
     try:
         state = msgspec.json.decode(file.read_bytes(), type=kind)
     except (OSError, UnicodeDecodeError, msgspec.DecodeError):
         return kind()
-    last = await log.at_seq(state.seq) if state.seq else None
-    return state if last and last.address.subject(last.job) == state.subject else kind()
+    return state if await is_of(log, state.seq, state.subject) else kind()
 
 
 def _save(state: Projection, file: Path) -> None:

@@ -1,23 +1,22 @@
 """What an administrator makes, so that services need no right to, and a queue has a depth before any worker runs."""
 
 from collections.abc import Sequence
-
-from nats.js import JetStreamContext, api
+from functools import partial
 
 from kfc_bus.connection import Bus, naming_too_many_replicas
 from kfc_bus.consumer import Delivery
 from kfc_bus.host import consumers_of
 from kfc_bus.intake import Intake
 from kfc_bus.patience import patiently
-from kfc_bus.service import Outlet, Service
+from kfc_bus.service import Service
 from kfc_bus.shared_checkpoint import SharedCheckpoint
 
 _OURS = ("KFC_", "OBJ_KFC_")
 
 
 async def provide(bus: Bus, services: Sequence[Service], delivery: Delivery) -> None:
-    await patiently(Intake(bus.client, Outlet(bus.log, bus.blobs)).create)
-    await patiently(SharedCheckpoint(bus.client.jetstream(), "").create_bucket)
+    await patiently(Intake(bus).create)
+    await patiently(SharedCheckpoint(bus.client).create_bucket)
     for service in services:
         try:
             for consumer in consumers_of(bus, service, delivery):
@@ -29,12 +28,11 @@ async def provide(bus: Bus, services: Sequence[Service], delivery: Delivery) -> 
 async def replicate(bus: Bus, replicas: int) -> dict[str, int]:
     """Each stream's replicas. They are never lowered, as a forgotten setting would drop two copies of the log."""
     js = bus.client.jetstream()
-    configs = [stream.config for stream in await patiently(js.streams_info)]
-    return {c.name: await _raise(js, c, replicas) for c in configs if c.name and c.name.startswith(_OURS)}
-
-
-async def _raise(js: JetStreamContext, config: api.StreamConfig, replicas: int) -> int:
-    if (config.num_replicas or 1) < replicas:
-        with naming_too_many_replicas():
-            config = (await patiently(lambda: js.update_stream(config, num_replicas=replicas))).config
-    return config.num_replicas or 1
+    counts = {}
+    for config in (stream.config for stream in await patiently(js.streams_info)):
+        if (name := config.name) and name.startswith(_OURS):
+            if (config.num_replicas or 1) < replicas:
+                with naming_too_many_replicas():
+                    config = (await patiently(partial(js.update_stream, config, num_replicas=replicas))).config
+            counts[name] = config.num_replicas or 1
+    return counts

@@ -13,6 +13,8 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from platformdirs import user_data_path
+
 from kfc_runtime.process import find_program, require_program
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line
@@ -46,8 +48,7 @@ def syncing_server(tell: Callable[[str], None] = lambda line: None) -> str:
 
 def _places() -> list[Path]:
     """With the installation, where it serves every home, or else with the user. Never in a cache, which may go."""
-    data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
-    return [Path(sys.prefix, "libexec/kfc", _NAME), data / "kfc" / _NAME]
+    return [Path(sys.prefix, "libexec/kfc", _NAME), user_data_path("kfc") / _NAME]
 
 
 def _can_create(place: Path) -> bool:

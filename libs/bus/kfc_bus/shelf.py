@@ -1,52 +1,38 @@
-"""The object store as a whole: what it holds, and how much."""
+"""Logs, diffs and reports, stored by digest so that events stay small."""
 
-import base64
+import io
 from collections.abc import AsyncIterator
-from functools import partial
 
-import msgspec
 from nats.aio.client import Client
-from nats.js.errors import NotFoundError
 
-from kfc_bus.blobs import BUCKET
 from kfc_bus.objects import Objects
-from kfc_bus.patience import patiently
+from kfc_bus.service import blob_of
+from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.values import Blob
 
-_STREAM = f"OBJ_{BUCKET}"
-_NAMES = f"$O.{BUCKET}.M"
+BUCKET = "KFC_BLOBS"
 
 
-class _Description(msgspec.Struct):
-    name: str
-    size: int = 0
-    deleted: bool = False
-
-
-class Shelf:
+class Shelf(Objects):
     def __init__(self, client: Client) -> None:
-        self._js = client.jetstream()
-        self._objects = Objects(self._js, BUCKET)
+        super().__init__(client, BUCKET)
 
-    async def stored_bytes(self) -> int:
-        return (await patiently(lambda: self._js.stream_info(_STREAM))).state.bytes
+    async def has(self, blob: Blob) -> bool:
+        return bool(await self.find(blob.digest))
 
-    async def each(self) -> AsyncIterator[Blob]:
-        """All that were there at the start. One that is written again meanwhile may come twice."""
-        seq = 0
-        while True:
-            try:
-                raw = await patiently(partial(self._js.get_msg, _STREAM, seq + 1, f"{_NAMES}.>", next=True))
-            except NotFoundError:
-                return
-            assert raw.seq and raw.data
-            seq, described = raw.seq, msgspec.json.decode(raw.data, type=_Description)
-            if not described.deleted:
-                yield Blob(described.name, described.size)
+    async def put(self, data: bytes) -> Blob:
+        blob = blob_of(data)
+        if not (stored := await self.find(blob.digest)):
+            await self.write(blob.digest, io.BytesIO(data), stored)
+        return blob
 
-    async def remove(self, blob: Blob) -> None:
-        """The name goes first, so that no reader finds an object without its chunks."""
-        if stored := await self._objects.find(blob.digest):
-            name = base64.urlsafe_b64encode(blob.digest.encode()).decode()
-            for subject in (f"{_NAMES}.{name}", f"$O.{BUCKET}.C.{stored.nuid}"):
-                await patiently(partial(self._js.purge_stream, _STREAM, subject=subject))
+    async def get(self, blob: Blob) -> bytes:
+        if not (stored := await self.find(blob.digest)):
+            raise InfrastructureError(f"object {blob.digest} is missing from the store", retryable=False)
+        data = b"".join([chunk async for chunk in self.read(stored)])
+        if blob_of(data) != blob:
+            raise InfrastructureError(f"object {blob.digest} is damaged in the store", retryable=False)
+        return data
+
+    def each(self) -> AsyncIterator[Blob]:
+        return (Blob(stored.name, stored.size) async for stored in self.listing())

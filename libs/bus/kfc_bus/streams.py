@@ -1,4 +1,4 @@
-"""Reading a stream quickly, in bounded memory. An ordered consumer would let the server run 32 MiB ahead of us."""
+"""Reading a JetStream stream, patiently."""
 
 import asyncio
 import contextlib
@@ -7,14 +7,35 @@ from collections.abc import AsyncGenerator
 import nats.errors
 from nats.aio.client import Client
 from nats.aio.msg import Msg
-from nats.js import api
+from nats.js import JetStreamContext, api
+from nats.js.errors import NotFoundError
+
+from kfc_bus.lifetimes import subscribed
+from kfc_bus.patience import patiently
 
 _MESSAGES = 2000
 _QUIET_SECONDS = 5
 
 
+async def message_in(
+    js: JetStreamContext, stream: str, seq: int | None = None, subject: str | None = None
+) -> api.RawStreamMsg | None:
+    """The one at `seq`, or the subject's last. Given both, the subject's first from `seq` on."""
+    try:
+        return await patiently(lambda: js.get_msg(stream, seq, subject, next=bool(seq and subject)))
+    except NotFoundError:
+        return None
+
+
+async def state_of(js: JetStreamContext, stream: str) -> api.StreamState:
+    return (await patiently(lambda: js.stream_info(stream))).state
+
+
 async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGenerator[Msg, None]:
-    """Some of the messages that follow `after`, with no gap. Any trouble, such as the loss of a node, ends it early."""
+    """Some of the messages that follow `after`, with no gap. Any trouble, such as the loss of a node, ends it early.
+
+    An ordered consumer would let the server run 32 MiB ahead of us.
+    """
     arrived: asyncio.Queue[Msg] = asyncio.Queue()
     config = api.ConsumerConfig(
         deliver_subject=(inbox := client.new_inbox()),
@@ -27,8 +48,7 @@ async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGe
         num_replicas=1,
         mem_storage=True,
     )
-    subscription = await client.subscribe(inbox, cb=arrived.put)
-    try:
+    async with subscribed(client, inbox, arrived.put) as subscription:
         with contextlib.suppress(TimeoutError, nats.errors.Error):
             await subscription.unsubscribe(limit=_MESSAGES)
             await client.jetstream().add_consumer(stream, config)
@@ -48,6 +68,3 @@ async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGe
                 yield message
                 if message.metadata.sequence.stream >= last:
                     return
-    finally:
-        with contextlib.suppress(nats.errors.Error):
-            await subscription.unsubscribe()
