@@ -58,11 +58,12 @@ async def resume(job_text: str, delivery: Delivery) -> int:
         found = await client.job(job_text)
         before = await found.state()
         delivery.check(before.spec.source.origin, before.spec.target, before.id)
+        if before.status == "finished" and not before.learning:
+            return await deliver(await client.session(), await found.peek(), delivery)
 
         async def go_on(client: Client) -> JobHandle:
             job = await client.resume(before.id)
-            if before.status != "finished":
-                note(f"resuming job {job.id}")
+            note(f"resuming job {job.id}")
             return job
 
         return await _follow(client, go_on, delivery, shown=before.last_seq)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import secrets
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,9 @@ from kfc_schemas.values import Verdict
 if TYPE_CHECKING:
     from kfc.arguments import Kernel, Project, Repair, Task
     from kfc.inputs import File
+
+# httpx loads its own command line, and rich with it, unless that import fails.
+sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 Tree = Path | str
 """A folder, or a git URL with `commit`."""
@@ -65,7 +69,7 @@ class Client:
         assert self._stack
         with self.scope():
             try:
-                await asyncio.gather(*(handle.stop() for handle in self._handles.values()))
+                await asyncio.gather(*(handle.stop() for handle in self._handles.values()), return_exceptions=True)
                 if self._untidied and failure[0] is None:
                     await self._tidy()
             finally:
@@ -140,8 +144,9 @@ class Client:
 
         with self.scope():
             submitted, contents = await launch.prepare(tree, commit, target, task or Repair())
+            blobs = (await self.session()).bus.blobs
             for data in contents:
-                await (await self.session()).bus.blobs.put(data)
+                await blobs.put(data)
         return await self.start(submitted)
 
     async def start(self, submitted: CrashSubmitted, job_id: str | None = None) -> JobHandle:
@@ -167,14 +172,14 @@ class Client:
 
     async def resume(self, job: str) -> JobHandle:
         """Continue an interrupted, failed or cancelled job. No logged work is done again."""
-        from kfc import launch
-        from kfc.upkeep import reserves
-
         with self.scope():
             session = await self.session()
             found = await session.find(job)
             handle = await self._handle(found.id)
             if found.status != "finished" or (session.embedded and found.learning):
+                from kfc import launch
+                from kfc.upkeep import reserves
+
                 async with handle.taken_up():
                     await launch.preflight(found.spec.task, found.spec.target, again=True)
                     await reserves.recover(session.home, found.spec.source)
@@ -220,7 +225,7 @@ class Client:
             with in_force(self._settings), reporting_to(self._on_progress or listener()):
                 yield
         except OSError as error:
-            raise as_disk_full(error) or InfrastructureError(str(error)) from error
+            raise as_disk_full(error) or InfrastructureError(str(error) or type(error).__name__) from error
 
     async def _handle(self, job_id: str) -> JobHandle:
         """For a job that is about to be taken up. Work on an epoch that has ended must be out of the way."""

@@ -13,7 +13,7 @@ from kfc.session import Session, why_unfinished
 from kfc.wiring import work_on
 from kfc_bus import presence
 from kfc_runtime.locks import try_lock
-from kfc_runtime.tasks import alongside
+from kfc_runtime.tasks import alongside, ended
 from kfc_schemas.address import Entry, Record, cancellation_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BriefReady, Event, JobCancelled, JobFailed
@@ -142,10 +142,8 @@ class JobHandle:
     async def stop(self) -> None:
         """End this process's part in the job. Nothing is lost."""
         self._stands_in = False
-        if attendant := self._attendant:
-            if not attendant.cancelling():
-                attendant.cancel()
-            await asyncio.wait([attendant])
+        if self._attendant:
+            await ended(self._attendant)
 
     async def _take_seat(self, attempt: int) -> None:
         with self._session.scope():

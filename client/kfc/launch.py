@@ -1,6 +1,7 @@
 """From what a user gives to a submission. All that is quick to check comes before the snapshot."""
 
 import asyncio
+import importlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -115,6 +116,8 @@ async def preflight(task: Task, target: Target | None = None, *, again: bool = F
     await asyncio.to_thread(lambda: health.require(health.local_requirements(target)))
     if not isinstance(task, Repair) or not task.traits.uses_model or (task.endpoint_checked and not again):
         return task
+    # Loading it takes seconds, for which a server that embeds us must not fall silent.
+    await asyncio.to_thread(importlib.import_module, "kfc_llm.client")
     from kfc_llm.settings import ModelSettings
 
     settings = ModelSettings.of(task)

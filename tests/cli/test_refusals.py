@@ -1,11 +1,17 @@
 """What is wrong with a command is said in one line, before a job exists."""
 
+import asyncio
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
+from kfc import BadInput, Client
+from kfc_schemas.wire import Effort
+from kfcctl.commands.task import RepairOptions
+from kfcctl.main import app
 from tests.support.model_server import ModelServer
 from tests.support.nats_server import free_port
 
@@ -31,7 +37,15 @@ def assert_refused(kfcctl, result, status, cause):
     assert (result.status, result.out) == (status, ""), result.err
     assert len(result.err.splitlines()) == 1, result.err
     assert cause in result.err
-    assert kfcctl.ok("jobs", "--json").out == ""
+    assert_no_job(kfcctl.home)
+
+
+def assert_no_job(home):
+    async def jobs():
+        async with Client(home=home) as client:
+            return await client.jobs()
+
+    assert not (home / "log").exists() or asyncio.run(jobs()) == []
 
 
 BAD_INPUT = {
@@ -51,6 +65,9 @@ BAD_INPUT = {
     "no model": (FIX, "KFC_MODEL"),
     "bad price": ([*FIX, "--price", "cheap"], "--price"),
     "endless limit": ([*FIX, "--max-cost", "inf"], "finite"),
+    "negative limit": ([*FIX, "--max-experiments", "-5"], "--max-experiments must be from 0 to 10000"),
+    "too many attempts": ([*FIX, "-n", "65"], "--attempts must be from 1 to 64"),
+    "two files on standard input": ([*FIX[:2], "--config", "-", "--repro", "-"], "cannot both come from standard"),
     "replay without replies": ([*FIX, "--driver", "replay"], "--trajectory"),
     "detach without a server": ([*VALIDATE, "--detach"], "KFC_NATS_URL"),
     "unknown job": (["show", "a.b>*"], "there is no job a.b>*"),
@@ -59,8 +76,13 @@ BAD_INPUT = {
 
 
 @pytest.mark.parametrize(("args", "cause"), BAD_INPUT.values(), ids=list(BAD_INPUT))
-def test_bad_input(kfcctl, args, cause):
-    assert_refused(kfcctl, kfcctl(*args), 2, cause)
+def test_bad_input(tmp_path, monkeypatch, capsys, args, cause):
+    monkeypatch.setenv("KFC_HOME", str(tmp_path))
+    with pytest.raises(BadInput) as refused:
+        app(args, standalone_mode=False)
+    assert cause in str(refused.value) and "\n" not in str(refused.value)
+    assert capsys.readouterr() == ("", "")
+    assert_no_job(tmp_path)
 
 
 def test_a_dead_endpoint(kfcctl):
@@ -94,12 +116,28 @@ def test_doctor_passes_on_a_machine_that_is_set_up(kfcctl):
 
 
 def test_help_loads_no_heavy_library():
-    """This is what keeps `--help` quick."""
-    code = "import sys, kfcctl.main; print(*sys.modules)"
-    loaded = set(
-        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    )
-    assert not loaded & {"openai", "nats", "pydantic", "asyncssh", "aiodocker", "structlog", "rich", "kfc_crash.parser"}
+    """This is what keeps `--help` quick. typer itself loads pydantic once it builds a command's options."""
+    code = """
+import sys, kfcctl.main
+assert "pydantic" not in sys.modules
+kfcctl.main.app(["fix", "--help"], standalone_mode=False)
+print(*sys.modules, file=sys.stderr)
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    heavy = {"openai", "nats", "asyncssh", "aiodocker", "structlog", "rich", "kfc_crash.parser"}
+    assert not set(done.stderr.split()) & heavy
+
+
+@pytest.mark.parametrize("command", ["fix", "repair", "validate", "check"])
+def test_help_gives_the_usual_options_first_and_the_rest_in_groups(command, capsys):
+    app([command, "--help"], standalone_mode=False)
+    usual, _, rest = capsys.readouterr().out.partition("\nOptions:\n")[2].partition("\n\n")
+    assert "--json" in usual and usual.count("\n  -") < 12
+    assert "The result:\n" in rest and "--detach" in rest
+
+
+def test_the_option_offers_every_reasoning_effort():
+    assert get_args(RepairOptions.__annotations__["reasoning_effort"])[0] == Effort
 
 
 def test_the_quick_listing_is_the_full_help(kfcctl):

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from kfc_schemas.errors import BadInput
+from kfcctl.main import app
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import ModelServer, call
 from tests.support.trees import read_tree, write_tree
@@ -14,7 +16,7 @@ PROJECT = {
 
 
 @pytest.mark.timeout(600)
-def test_artifacts_hold_every_round_and_replace_an_earlier_export(tmp_path):
+def test_artifacts_hold_every_round_and_replace_an_earlier_export(tmp_path, monkeypatch):
     project, out, kfcctl = write_tree(tmp_path / "project", PROJECT), tmp_path / "new/out", Kfcctl(tmp_path / "home")
     submit = call("submit", subject="s", explanation="e")
     script = [
@@ -43,9 +45,10 @@ def test_artifacts_hold_every_round_and_replace_an_earlier_export(tmp_path):
 
     kfcctl.ok("export", "last", "--format", "artifacts", "--output", tmp_path / "again")
     assert read_tree(tmp_path / "again")["result.json"] == files["result.json"]
+    monkeypatch.setenv("KFC_HOME", str(kfcctl.home))
     for place, cause in ((project / "out", "inside the project"), (out / "result.json/x", "is not a folder")):
-        refused = kfcctl("export", "last", "--output", place)
-        assert refused.status == 2 and cause in refused.err
+        with pytest.raises(BadInput, match=cause):
+            app(["export", "last", "--output", str(place)], standalone_mode=False)
 
     (out / "notes.txt").write_text("mine")
     assert (

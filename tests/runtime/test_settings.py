@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from kfc_runtime.home import Home
-from kfc_runtime.settings import Settings, assignments, unread_settings
+from kfc_runtime.settings import Settings, assignments, in_force, unread_settings
 from kfc_schemas.errors import BadInput
 from tests.support.trees import write_tree
 
@@ -81,3 +81,14 @@ def test_other_users_cannot_enter_the_home_or_the_cache(monkeypatch, tmp_path, b
     Home.from_settings()
     assert [folder.stat().st_mode & 0o7777 for folder in folders] == [after, after]
     assert all((tmp_path / name).stat().st_mode & 0o777 == 0o700 for name in closed)
+
+
+def test_settings_in_force_are_a_snapshot_with_overrides(monkeypatch, settings_file):
+    settings_file.write_text("KFC_COLOUR=file\nKFC_COUNT=2\n")
+    taken, cleared = assignments({"kfc_count": 3}), assignments({"KFC_COLOUR": ""})
+    monkeypatch.setenv("kfc_colour", "later")
+    with in_force(taken):
+        assert (Example.load().colour, Example.load().count) == ("file", 3)
+    with in_force(cleared):
+        assert Example.load().colour == "default"
+    assert Example.load().colour == "later"

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,6 +15,7 @@ import psutil
 from tests.support.nats_server import wait_until
 
 PROGRAM = Path(sys.executable).with_name("kfcctl")
+_ENV = shutil.which("env")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Result:
 class Running:
     def __init__(self, argv, env):
         self._out, self._err = (tempfile.TemporaryFile() for _ in range(2))  # noqa: SIM115
+        # A suite that was started in the background ignores SIGINT, and so would a wrapper that `stop` sends it to.
+        argv = [_ENV, "--default-signal=INT", *argv]
         self.process = subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=self._out, stderr=self._err)
 
     @property
