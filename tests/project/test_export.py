@@ -16,6 +16,7 @@ PROJECT = {
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.usefixtures("on_lean_path")
 def test_artifacts_hold_every_round_and_replace_an_earlier_export(tmp_path, monkeypatch):
     project, out, kfcctl = write_tree(tmp_path / "project", PROJECT), tmp_path / "new/out", Kfcctl(tmp_path / "home")
     submit = call("submit", subject="s", explanation="e")
