@@ -101,6 +101,17 @@ async def test_an_agent_repairs_a_project_across_a_restart_of_the_server(kfcctl,
     assert (replies[0]["text"], read_tree(tree)) == ("Look first.", before)
 
 
+async def test_the_server_answers_while_a_job_builds_and_the_job_can_be_cancelled(kfcctl, tmp_path):
+    tree = write_tree(tmp_path / "project", {"Makefile": "all:\n\tsleep 600\ntest:\n\tfalse\n"})
+    async with connected(kfcctl.home) as agent:
+        waiting = await agent.client.call_tool("repair", {"tree": str(tree), "test_ids": ["test"]})
+        while "building" not in waiting.content[0].text:
+            waiting = await agent.client.call_tool("wait", {"ticket": waiting.structured_content["ticket"]})
+        assert "has no patch; its status is running" in await agent.error("patch", job="last")
+        assert "Cancelled job" in await agent.ok("cancel", job="last")
+        assert (await agent.ok("wait", ticket=waiting.structured_content["ticket"]))["status"] == "cancelled"
+
+
 async def test_questions_need_no_job_and_mistakes_name_their_cause(kfcctl, tmp_path):
     tree = str(write_tree(tmp_path / "tree", {"a.c": "void leaf(void) {}\nvoid root(void)\n{\n\tleaf();\n}\n"}))
     async with connected(kfcctl.home) as agent:

@@ -1,7 +1,16 @@
-"""What a tool returns."""
+"""What a tool returns, and how a job is put into that."""
 
 from dataclasses import dataclass, field
 from typing import Any
+
+from kfc import JobHandle, Result, seat
+from kfc_schemas.events import ModelRequested
+from kfc_schemas.spec import Validate
+from kfc_text.showing import clip
+from kfcctl.render import outcome
+
+MAX_ANSWER_CHARS = 60_000
+ATTEMPT = 1
 
 
 @dataclass(frozen=True)
@@ -10,3 +19,44 @@ class Answer:
     error: bool = False
     facts: dict[str, Any] = field(default_factory=dict)
     """What a program would otherwise have to pick out of the text."""
+
+
+async def of_job(handle: JobHandle) -> Answer:
+    """Once the job wants a call or has ended. One that drives itself is only looked at."""
+    task = (await handle.state()).spec.task
+    if task.traits.awaits_caller or isinstance(task, Validate):
+        await handle.ready(ATTEMPT)
+    result = await handle.peek()
+    job = result.state
+    if job.end or not (task.traits.awaits_caller and job.brief):
+        text = outcome.as_text(job, result.status, result.patch)
+        return Answer(clip(text, MAX_ANSWER_CHARS), result.status == "failed", _facts(result))
+    tools = ", ".join(tool.name for tool in job.brief.tools)
+    parts = [f"Job {job.id} is waiting for your calls. Its tools: {tools}.", job.brief.system, job.brief.task]
+    for turn in job.attempt(ATTEMPT).turns[-1:]:
+        for call, last in zip(turn.reply.calls, turn.results, strict=False):
+            parts.append(f"Your last call, in step {last.step}, was {call.name}. It returned:\n{last.output}")
+    return Answer("\n\n".join(parts), facts=_facts(result))
+
+
+def of_call(answer: seat.Answer, result: Result) -> Answer:
+    if answer.logged is None:
+        return Answer(answer.output, error=True)
+    facts = _facts(result)
+    if answer.judged and not result.state.end:
+        facts |= {"verdict": answer.judged.verdict, "flags": list(answer.judged.flags)}
+    text = "\n\n".join(filter(None, [answer.output.rstrip("\n"), _what_next(result)]))
+    return Answer(text, answer.error and not answer.judged, facts)
+
+
+def _facts(result: Result) -> dict[str, Any]:
+    return {"job": result.job, "status": result.state.status, "verdict": result.verdict, "flags": list(result.flags)}
+
+
+def _what_next(result: Result) -> str:
+    if result.verdict:
+        return f"Job {result.job} has finished as {result.verdict}. The tool `patch` gives its best patch."
+    if result.state.end:
+        return result.reason
+    request = seat.open_request(result.state, ATTEMPT)
+    return request.event.notice if request and isinstance(request.event, ModelRequested) else ""

@@ -1,10 +1,12 @@
 """What `kfcctl mcp` does: the protocol, and keeping each request shorter than a client's patience."""
 
 import asyncio
+import contextlib
 import itertools
 import json
 import os
 import time
+from collections.abc import AsyncIterator
 from importlib.metadata import version
 from typing import Any
 
@@ -13,6 +15,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
 from pydantic import BaseModel
 
+from kfc import Client
 from kfc_bus.tools import describe, parse_arguments
 from kfc_bus.worker import failure_of
 from kfc_schemas.errors import BadCall, BadInput
@@ -21,7 +24,6 @@ from kfc_text.showing import one_line
 from kfcctl import exits
 from kfcctl.mcp import tools
 from kfcctl.mcp.answers import Answer
-from kfcctl.mcp.jobs import Jobs
 
 INSTRUCTIONS = """\
 KFC proves a patch by running it. triage, trace and history answer questions about a kernel crash. fix (a kernel) and \
@@ -45,11 +47,10 @@ class Desk:
 
     def __init__(self, wait_seconds: float) -> None:
         self._wait_seconds = wait_seconds
-        self._jobs = Jobs(self._hear)
+        self._client = Client(on_progress=self._hear)
         self._work: dict[int, asyncio.Task[Answer]] = {}
         self._tickets = itertools.count(1)
         self._news = ""
-        self._closing: asyncio.Task[None] | None = None
 
     async def list_tools(
         self, context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
@@ -75,16 +76,15 @@ class Desk:
             is_error=answer.error,
         )
 
-    async def close(self) -> None:
-        """A signal may come while a hang-up is being dealt with."""
-        self._closing = self._closing or asyncio.create_task(self._stop_all())
-        await asyncio.shield(self._closing)
-
-    async def _stop_all(self) -> None:
-        for task in self._work.values():
-            task.cancel()
-        await asyncio.gather(*self._work.values(), return_exceptions=True)
-        await self._jobs.close()
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        async with self._client:
+            try:
+                yield
+            finally:
+                for task in self._work.values():
+                    task.cancel()
+                await asyncio.gather(*self._work.values(), return_exceptions=True)
 
     def _hear(self, line: str) -> None:
         self._news = one_line(line)
@@ -99,7 +99,7 @@ class Desk:
         for old in [number for number, task in self._work.items() if task.done()][:-_TICKETS_KEPT]:
             del self._work[old]
         ticket = next(self._tickets)
-        self._work[ticket] = asyncio.create_task(tool.run(self._jobs))
+        self._work[ticket] = asyncio.create_task(tool.run(self._client))
         return ticket
 
     async def _collect(self, ticket: int, context: ServerRequestContext[Any]) -> Answer:
@@ -145,15 +145,12 @@ async def serve(wait_seconds: float) -> None:
     async def talk() -> None:
         # For as long as this lasts, anything else that is printed goes to standard error.
         async with stdio_server() as (incoming, outgoing):
-            try:
-                await server.run(incoming, outgoing, server.create_initialization_options())
-            finally:
-                await desk.close()
+            await server.run(incoming, outgoing, server.create_initialization_options())
 
     talking = asyncio.create_task(talk())
     try:
-        await asyncio.shield(talking)
+        async with desk.opened():
+            await asyncio.shield(talking)
     except asyncio.CancelledError:
-        await desk.close()
         # The thread that reads standard input cannot be stopped, and an orderly exit would wait for it.
         os._exit(exits.INTERRUPTED)

@@ -1,11 +1,11 @@
 """The tools. Each is a class whose fields are its arguments, and whose docstring is for the client's model."""
 
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from kfc.mail import wire
-from kfc.mail.exporting import draft_of
+from kfc import Client, Kernel, Limits, Project, Repair, Validate
 from kfc_agent import own_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
@@ -18,15 +18,14 @@ from kfc_text.showing import readable
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
+from kfcctl.commands.submit import _target
+from kfcctl.commands.targets import KernelOptions, ProjectOptions
+from kfcctl.mcp import answers
 from kfcctl.mcp.answers import Answer
-from kfcctl.mcp.children import command, kfcctl
-from kfcctl.mcp.jobs import Jobs
-from kfcctl.results import chosen_patch
+from kfcctl.mcp.questions import ask
 
 _JOB = "A job's id, the start of one, or `last`."
 _THOUGHT = "Why you make this call. It goes into the job's log."
-_ENV = "Variables for a project's commands, each as NAME=VALUE."
-_TEST_TIMEOUT = "Seconds for each of a project's test commands."
 _JSON = "Answer in JSON, with every field."
 
 
@@ -34,7 +33,7 @@ class Tool(BaseModel, extra="forbid"):
     tool: ClassVar[str]
     read_only: ClassVar[bool] = False
 
-    async def run(self, jobs: Jobs) -> Answer:
+    async def run(self, client: Client) -> Answer:
         raise NotImplementedError
 
     def options(self, *but: str) -> dict[str, Any]:
@@ -51,7 +50,7 @@ class _OnReports(Tool):
     async def ask(self, words: str) -> Answer:
         if bool(self.files) == bool(self.text):
             raise BadInput("give either files or text")
-        return await kfcctl(command(words, self.options("files", "text"), *self.files or ["-"]), self.text)
+        return await ask(words, self.options("files", "text"), *self.files or ["-"], stdin=self.text)
 
 
 class Triage(_OnReports):
@@ -62,7 +61,7 @@ class Triage(_OnReports):
     tree: str | None = Field(default=None, description="A source folder, to find the files that frames lack.")
     vmlinux: str | None = Field(default=None, description="The kernel that crashed, with debug info.")
 
-    async def run(self, jobs: Jobs) -> Answer:
+    async def run(self, client: Client) -> Answer:
         return await self.ask("triage")
 
 
@@ -73,7 +72,7 @@ class History(_OnReports):
 
     count: int = Field(default=5, ge=1, le=100)
 
-    async def run(self, jobs: Jobs) -> Answer:
+    async def run(self, client: Client) -> Answer:
         return await self.ask("history search")
 
 
@@ -90,31 +89,50 @@ class Trace(Tool):
     depth: int | None = Field(default=None, ge=1, description="For callers and callees: levels to follow.")
     as_json: bool = Field(default=False, serialization_alias="json", description=_JSON)
 
-    async def run(self, jobs: Jobs) -> Answer:
+    async def run(self, client: Client) -> Answer:
         if (self.action == "path") != bool(self.to):
             raise BadInput("the action path and the argument `to` go together")
         options = self.options("action", "symbol", "to", *(() if self.action.startswith("call") else ("depth",)))
-        return await kfcctl(command(f"trace {self.action}", options, self.symbol, *filter(None, [self.to])))
+        return await ask(f"trace {self.action}", options, self.symbol, *filter(None, [self.to]))
 
 
 class _OnTree(Tool):
     tree: str = Field(description="A source folder, which is left unchanged, or a git URL with commit.")
     commit: str | None = Field(default=None, description="Use this commit, not the folder's working files.")
 
+    async def start(self, client: Client, target: Kernel | Project, task: Repair | Validate) -> Answer:
+        return await answers.of_job(await client.submit(self.tree, target, task, commit=self.commit))
+
 
 class _OnKernel(_OnTree):
-    config: str | None = Field(default=None, description="The path of a kernel .config, or of a fragment.")
-    repro: str | None = Field(default=None, description="The path of the reproducer: C, a script or static.")
-    report: str | None = Field(default=None, description="The path of the crash report.")
-    regression: str | None = Field(default=None, description="The path of a program that must exit 0.")
+    config: Path | None = Field(default=None, description="The path of a kernel .config, or of a fragment.")
+    repro: Path | None = Field(default=None, description="The path of the reproducer: C, a script or static.")
+    report: Path | None = Field(default=None, description="The path of the crash report.")
+    regression: Path | None = Field(default=None, description="The path of a program that must exit 0.")
     cpus: int | None = Field(default=None, description="Of each guest.")
     kernel_args: str | None = None
     compiler: str | None = Field(default=None, description="By default, the one that made the config.")
+
+    def kernel(self) -> KernelOptions:
+        return KernelOptions(**self.model_dump(include=set(KernelOptions.__dataclass_fields__), exclude_none=True))
+
+
+class _OnProject(_OnTree):
+    test_ids: list[str] = []
+    env: list[str] = Field(default=[], description="Variables for a project's commands, each as NAME=VALUE.")
+    test_timeout: float | None = Field(default=None, description="Seconds for each of a project's test commands.")
+
+    def project(self) -> ProjectOptions:
+        return ProjectOptions(test_ids=self.test_ids or None, env=self.env or None, test_seconds=self.test_timeout)
 
 
 class _Driven(_OnTree):
     max_steps: int = Field(default=200, description="How many calls the job allows.")
     max_rounds: int | None = Field(default=None, description="How many submitted patches it allows; 4 by default.")
+
+    def task(self) -> Repair:
+        rounds = Limits().rounds if self.max_rounds is None else self.max_rounds
+        return Repair(driver="external", limits=Limits(steps=self.max_steps, rounds=rounds))
 
 
 class Fix(_Driven, _OnKernel):
@@ -126,14 +144,14 @@ class Fix(_Driven, _OnKernel):
 
     tool = "fix"
 
-    vmcore: str | None = Field(default=None, description="The path of a memory dump. Needs vmlinux.")
-    vmlinux: str | None = None
+    vmcore: Path | None = Field(default=None, description="The path of a memory dump. Needs vmlinux.")
+    vmlinux: Path | None = None
 
-    async def run(self, jobs: Jobs) -> Answer:
-        return await jobs.start(command("fix --driver external", self.options("tree"), self.tree))
+    async def run(self, client: Client) -> Answer:
+        return await self.start(client, self.kernel().target(), self.task())
 
 
-class RepairProject(_Driven):
+class RepairProject(_Driven, _OnProject):
     """Start a job on a project's failing tests, run them, and return the job's id and task.
 
     Then work with bash, view and edit, and call submit.
@@ -141,27 +159,22 @@ class RepairProject(_Driven):
 
     tool = "repair"
 
-    test_ids: list[str] = Field(min_length=1, serialization_alias="test_id", description="The failing tests.")
-    env: list[str] = Field(default=[], description=_ENV)
-    test_timeout: float | None = Field(default=None, description=_TEST_TIMEOUT)
+    test_ids: list[str] = Field(min_length=1, description="The failing tests.")
 
-    async def run(self, jobs: Jobs) -> Answer:
-        return await jobs.start(command("repair --driver external", self.options("tree"), self.tree))
+    async def run(self, client: Client) -> Answer:
+        return await self.start(client, self.project().target(), self.task())
 
 
-class ValidatePatch(_OnKernel):
+class ValidatePatch(_OnKernel, _OnProject):
     """Judge a finished patch. A kernel takes config and repro; a project takes test_ids."""
 
     tool = "validate"
 
     patch: str = Field(description="The diff itself, or the path of a file that holds it.")
-    test_ids: list[str] = Field(default=[], serialization_alias="test_id")
-    env: list[str] = Field(default=[], description=_ENV)
-    test_timeout: float | None = Field(default=None, description=_TEST_TIMEOUT)
 
-    async def run(self, jobs: Jobs) -> Answer:
-        file, diff = ("-", self.patch) if "\n" in self.patch else (self.patch, "")
-        return await jobs.start(command("validate", self.options("tree", "patch"), self.tree, file), diff)
+    async def run(self, client: Client) -> Answer:
+        patch = self.patch.encode(errors="backslashreplace") if "\n" in self.patch else Path(self.patch)
+        return await self.start(client, _target(self.tree, self.kernel(), self.project()), Validate(patch))
 
 
 class _OnJob(Tool):
@@ -173,8 +186,8 @@ class Status(_OnJob):
 
     tool = "status"
 
-    async def run(self, jobs: Jobs) -> Answer:
-        return await jobs.status(self.job)
+    async def run(self, client: Client) -> Answer:
+        return await answers.of_job(await client.job(self.job))
 
 
 class Patch(_OnJob):
@@ -185,14 +198,13 @@ class Patch(_OnJob):
 
     format: Literal["diff", "mail"] = "diff"
 
-    async def run(self, jobs: Jobs) -> Answer:
-        session = await jobs.session()
-        job = await session.find(self.job)
+    async def run(self, client: Client) -> Answer:
+        result = await (await client.job(self.job)).peek()
         if self.format == "mail":
-            return Answer(wire.as_bytes((await draft_of(session, job))[1].mail).decode())
-        if (patch := await chosen_patch(session, job)) is None:
-            raise BadInput(f"job {job.id} has no patch; its status is {session.status(job.id, job.status)}")
-        return Answer(readable(patch))
+            return Answer(readable(await result.mail()))
+        if result.patch is None:
+            raise BadInput(f"job {result.job} has no patch; its status is {result.status}")
+        return Answer(readable(result.patch))
 
 
 class Cancel(_OnJob):
@@ -200,8 +212,11 @@ class Cancel(_OnJob):
 
     tool = "cancel"
 
-    async def run(self, jobs: Jobs) -> Answer:
-        return await kfcctl(command("cancel", {}, self.job))
+    async def run(self, client: Client) -> Answer:
+        job = await client.job(self.job)
+        if await job.cancel():
+            return Answer(f"Cancelled job {job.id}")
+        return Answer(f"Job {job.id} has already ended: {(await job.state()).status}")
 
 
 class JobTool(_OnJob):
@@ -213,8 +228,9 @@ class JobTool(_OnJob):
     arguments: dict[str, Any] = Field(default={}, description="Wrong ones are answered with those that it takes.")
     thought: str = Field(default="", description=_THOUGHT)
 
-    async def run(self, jobs: Jobs) -> Answer:
-        return await jobs.call(self.job, self.name, self.arguments, self.thought)
+    async def run(self, client: Client) -> Answer:
+        job = await client.job(self.job)
+        return answers.of_call(await job.call(self.name, self.arguments, thought=self.thought), await job.peek())
 
 
 OWN = {
