@@ -105,6 +105,13 @@ async def test_new_lines_get_the_line_ends_of_their_file(workspace_of, form):
     assert workspace.read("fs/x.c") == NEW.replace("\n", "\r\n").encode()
 
 
+@pytest.mark.parametrize("mark", [b"", b"\xef\xbb\xbf"], ids=["plain", "marked"])
+async def test_bytes_that_are_not_utf8_are_kept(workspace_of, mark):
+    workspace = await workspace_of({"x": b"caf\xe9\nb\n"})
+    await apply(workspace, mark + b"--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n caf\xe9\n-b\n+\xff\n")
+    assert workspace.read("x") == b"caf\xe9\n\xff\n"
+
+
 async def test_a_patch_from_a_folder_of_the_tree_applies_if_only_one_folder_has_its_files(workspace_of):
     workspace = await workspace_of({"a/b/fs/x.c": OLD, "c/x.c": OLD})
     assert "a/b/" in await apply(workspace, PATCH)
@@ -177,6 +184,9 @@ MISFITS = {
 UNCLEAR = {
     "prose": ("Please fix it.\n", "not a patch"),
     "cut-off gzip": (FORMS["gzip"][0][:-9], "damaged"),
+    "UTF-16 with no mark": (PATCH.encode("utf-16-le"), "no byte order mark"),
+    "the same, big-endian": (PATCH.encode("utf-16-be"), "no byte order mark"),
+    "cut-off UTF-16": (PATCH.encode("utf-16")[:-1], "does not go on"),
     "context diff": ("*** a\n--- b\n***************\n", "diff -u"),
     "reversed": (PATCH.replace("-b\n+B\n+C", "+b\n-B\n-C").replace("2,4 +2,5", "2,5 +2,4"), "reversed, or already"),
     "respaced": (PATCH.replace("a = 1", "a  = 1"), "white space"),

@@ -71,6 +71,13 @@ async def test_working_files_count_but_ignored_ones_and_keys_do_not(store, tmp_p
     assert read_tree(tree) == before
 
 
+async def test_nothing_is_read_through_a_link_that_has_replaced_a_tracked_folder(store, tmp_path):
+    commit(tree := tmp_path / "t", {"d/e/f": "ours"})
+    shutil.rmtree(tree / "d")
+    outside = write_tree(tmp_path / "outside", {"e/f": "private"})
+    assert await files_of(store, write_tree(tree, {"d": outside})) == {"d": outside}
+
+
 async def test_a_subfolder_of_a_repository_and_a_nested_repository(store, tmp_path):
     commit(tmp_path / "t", {"top": "", "sub/a": "1"})
     assert await files_of(store, tmp_path / "t/sub", "HEAD") == {"a": b"1"}

@@ -63,6 +63,15 @@ async def test_touched_files_artefacts_and_ignored_files_are_no_change(workspace
     assert await workspace.diff() == b""
 
 
+@pytest.mark.parametrize(
+    ("rules", "shown"), [(b"\xef\xbb\xbf*.log\n", False), (b"\xff\xfe*", True)], ids=["marked", "junk"]
+)
+async def test_ignore_rules_are_read_whatever_they_start_with(workspace_of, rules, shown):
+    workspace = await workspace_of({".gitignore": rules})
+    workspace.write("x.log", b"x")
+    assert bool(await workspace.diff()) == shown
+
+
 async def test_a_patch_keeps_the_ignored_files_that_it_creates(workspace_of):
     workspace = await workspace_of(FILES)
     await workspace.apply(b"--- /dev/null\n+++ b/out/x.log\n@@ -0,0 +1 @@\n+x\n")

@@ -1,6 +1,7 @@
 """Turning outside bytes into text that fits in an event, and that is safe to show."""
 
 import re
+from collections.abc import Sequence
 
 # Colours and cursor moves. Dropping any longer sequence, such as a window title, could hide code from a reviewer.
 _SHORT_ESCAPE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
@@ -36,3 +37,8 @@ def clip(text: str, limit: int) -> str:
 def one_line(text: str, limit: int = 400) -> str:
     line = " ".join(text.split())
     return line if len(line) <= limit else f"{line[: limit - 3]}..."
+
+
+def listed(names: Sequence[str], limit: int = 3) -> str:
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(one_line(name, 120) for name in names[:limit]) + more

@@ -5,9 +5,9 @@ import os
 import re
 import selectors
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -28,6 +28,13 @@ class Overlay:
     """Topmost first, as overlayfs lists them: a file in an earlier folder hides one in a later."""
     upper: Path
     work: Path
+
+    @classmethod
+    def kept_in(cls, folder: Path, *lowers: Path) -> "Overlay":
+        """Makes its own two folders there, if they are missing."""
+        for name in ("upper", "work"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        return cls(lowers, folder / "upper", folder / "work")
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ async def run_confined(
     cwd: str,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
-    on_output: Callable[[bytes], None] | None = None,
+    on_output: Listener | None = None,
     pass_fds: Sequence[int] = (),
     nesting: bool = False,
     as_root: bool = False,
@@ -160,6 +167,11 @@ def hidden_paths() -> list[str]:
     return [place for place in ("/usr/src", "/usr/local/src") if os.path.isdir(place) and not os.path.islink(place)]
 
 
+def is_system(path: Path) -> bool:
+    """Whether every command sees it as it is on this machine."""
+    return any(map(path.is_relative_to, system_paths())) and not any(map(path.is_relative_to, hidden_paths()))
+
+
 class _Sandbox:
     """One that runs, as seen from outside."""
 
@@ -192,7 +204,7 @@ class _Sandbox:
         """Killing bubblewrap only starts the sandbox's end. Its process 1 is the last to go."""
         if first := self._first_process():
             with first:
-                await in_thread(partial(_has_ended, first, _EXIT_SECONDS))
+                await in_thread(_has_ended, first, _EXIT_SECONDS)
 
     def _first_process(self) -> BinaryIO | None:
         if self._first is None and (found := re.search(rb'"child-pid": (\d+)', os.pread(self._info, 4096, 0))):
@@ -226,9 +238,7 @@ def _host_options(root: Path) -> tuple[str, ...]:
 def _mount_options(place: str, mount: Mount) -> list[str | Path]:
     match mount:
         case Overlay(lowers, upper, work):
-            sources: list[str | Path] = []
-            for lower in reversed(lowers):
-                sources += ["--overlay-src", lower.absolute()]
+            sources = [part for lower in reversed(lowers) for part in ("--overlay-src", str(lower.absolute()))]
             return [*sources, "--overlay", upper.absolute(), work.absolute(), place]
         case ReadOnly(path):
             return ["--ro-bind", path.absolute(), place]

@@ -1,6 +1,5 @@
 """Reading patches as people save them."""
 
-import codecs
 import gzip
 import io
 import re
@@ -11,10 +10,10 @@ from unidiff.patch import PatchSet
 
 from kfc_schemas.errors import KfcError
 from kfc_schemas.sizes import MAX_UNPACKED_PATCH_BYTES
-from kfc_text.diffs import unquote
+from kfc_text.decoding import as_utf8
+from kfc_text.diffs import NO_FILE, unquote
 from kfc_text.showing import one_line
 
-_NO_FILE = "/dev/null"
 _CRLF_HEADER = re.compile(rb"^(diff --git |@@ -\d|--- .*\n\+\+\+ .*\n@@).*\r$", re.MULTILINE)
 _NAMES = re.compile(rb'^--- "?([^\t\n]*).*\n\+\+\+ "?([^\t\n]*)|^diff --git "?(\S+) "?(\S+)$', re.MULTILINE)
 
@@ -25,7 +24,10 @@ class PatchDoesNotApply(KfcError):
 
 def as_text(diff: bytes) -> bytes:
     """Unpacked, not in UTF-16, and with the line ends that it had before it was saved. Empty for an empty patch."""
-    diff = _as_utf8(_unpacked(diff))
+    try:
+        diff = as_utf8(_unpacked(diff))
+    except UnicodeError:
+        raise PatchDoesNotApply("the patch starts as UTF-16 text but does not go on as such") from None
     if not diff.strip():
         return b""
     if b"\n" not in diff:
@@ -40,7 +42,7 @@ def _likely_strip(reading: bytes) -> int:
     names = _NAMES.search(reading)
     if names is None:
         return 1
-    paths = [name for name in names.groups() if name and name.strip() != _NO_FILE.encode()]
+    paths = [name for name in names.groups() if name and name.strip() != NO_FILE.encode()]
     tops = {path.partition(b"/")[0] for path in paths}
     if not all(b"/" in path for path in paths):
         return 0
@@ -63,13 +65,13 @@ def changes(diff: bytes) -> PatchSet:
         if old and new and not re.search(r"^(rename|copy) from ", str(file.patch_info), re.MULTILINE):
             # As in git: `x.c.orig` and `x.c`, or `x.c` and `x.c.new`, are one file.
             old = new = old if new.startswith(old) else new
-        file.source_file = f"a/{old}" if old else _NO_FILE
-        file.target_file = f"b/{new}" if new else _NO_FILE
+        file.source_file = f"a/{old}" if old else NO_FILE
+        file.target_file = f"b/{new}" if new else NO_FILE
     return files
 
 
 def _tree_path(name: str, strip: int) -> str | None:
-    if name == _NO_FILE:
+    if name == NO_FILE:
         return None
     path = unquote(name).split("/", strip)[-1].removeprefix("./")
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
@@ -85,16 +87,3 @@ def _unpacked(data: bytes) -> bytes:
     if len(data) > MAX_UNPACKED_PATCH_BYTES:
         raise PatchDoesNotApply(f"the patch unpacks to more than {MAX_UNPACKED_PATCH_BYTES >> 20} MiB")
     return data
-
-
-def _as_utf8(data: bytes) -> bytes:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif len(data) >= 4 and b"\0\0" in (data[0:4:2], data[1:4:2]):
-        encoding = "utf-16-le" if data[0] else "utf-16-be"
-    else:
-        return data.removeprefix(codecs.BOM_UTF8)
-    try:
-        return data.decode(encoding).encode()
-    except UnicodeError:
-        raise PatchDoesNotApply("the patch starts as UTF-16 text but does not go on as such") from None

@@ -6,10 +6,9 @@ import io
 import json
 import os
 import signal
-import tarfile
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -18,6 +17,7 @@ import aiodocker
 import aiohttp
 from aiodocker.containers import DockerContainer
 from aiodocker.stream import Stream
+from aiodocker.utils import mktar_from_dockerfile
 
 from kfc_runtime.limits import DiskGuard, Limits, watched
 from kfc_runtime.process import Capture, Finished, Listener
@@ -25,8 +25,8 @@ from kfc_runtime.waking import waking_timeout
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_text.showing import one_line
 from kfc_workspace.confine import ENVIRONMENT, Overlay, ReadOnly, Writable, hidden_paths, system_paths
+from kfc_workspace.layers import MOUNT_POINT
 from kfc_workspace.threads import to_the_end
-from kfc_workspace.workspace import MOUNT_POINT
 
 _EMPTY_IMAGE = "kfc-empty:1"
 _MAX_PROCESSES = 4096
@@ -58,9 +58,8 @@ class Docker:
     ) -> None:
         self._image = image
         self._limits = limits or Limits.for_validation()
-        self._env = {name: value for name, value in ENVIRONMENT.items() if name != "PATH" or not image} | {
-            **(env or {})
-        }
+        inherited = {name: value for name, value in ENVIRONMENT.items() if name != "PATH" or not image}
+        self._env = {**inherited, **(env or {})}
         self._binds = binds or {}
         self._client: aiodocker.Docker | None = None
         self._checked = False
@@ -99,7 +98,10 @@ class Docker:
         with engine_errors():
             creation = asyncio.ensure_future(self._engine.containers.create(self._config(command, source), name=name))
             try:
-                return await _run_to_end(await asyncio.shield(creation), timeout, on_output)
+                container = await asyncio.shield(creation)
+                async with container.attach(stdin=True, stdout=True, stderr=True) as stream:
+                    await container.start()
+                    return await read_to_end(stream, timeout, on_output=on_output)
             finally:
                 await to_the_end(self._remove(name, creation))
 
@@ -108,14 +110,11 @@ class Docker:
             return
         with engine_errors():
             _refuse_podman(await self._engine.version())
-            try:
-                await self._engine.images.inspect(self._image or _EMPTY_IMAGE)
-            except aiodocker.DockerError as error:
-                if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST):
-                    raise
+            if await _unless_missing(self._engine.images.inspect(self._image or _EMPTY_IMAGE)) is None:
                 if self._image:
-                    raise BadInput(f"Docker has no image {self._image} (KFC_SANDBOX_IMAGE); pull or build it") from None
-                await self._engine.images.build(fileobj=_empty_context(), encoding="identity", tag=_EMPTY_IMAGE)
+                    raise BadInput(f"Docker has no image {self._image} (KFC_SANDBOX_IMAGE); pull or build it")
+                with mktar_from_dockerfile(io.BytesIO(b"FROM scratch\nCOPY Dockerfile /.kfc\n")) as context:
+                    await self._engine.images.build(fileobj=context, encoding="gzip", tag=_EMPTY_IMAGE)
         self._checked = True
 
     async def close(self) -> None:
@@ -180,10 +179,23 @@ def connect() -> aiodocker.Docker:
         raise InfrastructureError("found no Docker engine; start one, or check DOCKER_HOST") from None
 
 
-async def _run_to_end(container: DockerContainer, timeout: float, on_output: Listener | None) -> Finished:
-    async with container.attach(stdin=True, stdout=True, stderr=True) as stream:
-        await container.start()
-        return await read_to_end(stream, timeout, on_output=on_output)
+async def inspect(kind: str, name: str) -> Mapping[str, Any] | None:
+    """What the engine knows of an image, or of a container that is running."""
+    with engine_errors():
+        async with connect() as engine:
+            if kind == "image":
+                return await _unless_missing(engine.images.inspect(name))
+            found = await _unless_missing(engine.containers.container(name).show())
+    return found if found and found["State"]["Running"] else None
+
+
+async def _unless_missing(lookup: Awaitable[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+    try:
+        return await lookup
+    except aiodocker.DockerError as error:
+        if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST):
+            raise
+        return None
 
 
 async def read_to_end(
@@ -238,17 +250,6 @@ def _escaped(folder: Path) -> str:
 def _bind(place: str, mount: ReadOnly | Writable) -> dict[str, Any]:
     source = str(mount.path.resolve())
     return {"Type": "bind", "Source": source, "Target": place, "ReadOnly": isinstance(mount, ReadOnly)}
-
-
-def _empty_context() -> io.BytesIO:
-    dockerfile = b"FROM scratch\nCOPY Dockerfile /.kfc\n"
-    entry = tarfile.TarInfo("Dockerfile")
-    entry.size = len(dockerfile)
-    context = io.BytesIO()
-    with tarfile.open(fileobj=context, mode="w") as archive:
-        archive.addfile(entry, io.BytesIO(dockerfile))
-    context.seek(0)
-    return context
 
 
 @contextlib.contextmanager

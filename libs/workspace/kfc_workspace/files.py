@@ -4,7 +4,7 @@ import contextlib
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
@@ -13,6 +13,7 @@ from kfc_runtime.locks import try_lock
 
 # Well short of the 4096 bytes at which Linux refuses a path.
 _DEEP_PATH_BYTES = 3000
+_CHUNK_BYTES = 1 << 20
 
 
 class Mode(IntEnum):
@@ -21,6 +22,10 @@ class Mode(IntEnum):
     PLAIN = 0o100644
     EXECUTABLE = 0o100755
     SYMLINK = 0o120000
+
+    @classmethod
+    def from_git(cls, digits: str) -> "Mode":
+        return cls.SYMLINK if digits.startswith("12") else cls.EXECUTABLE if int(digits, 8) & 0o100 else cls.PLAIN
 
 
 def mode_of(status: os.stat_result) -> Mode | None:
@@ -73,6 +78,39 @@ def parents(path: str) -> Iterator[str]:
     """The folders above a relative path, innermost first, without the root."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """All that are above these files, without the root."""
+    leaves = {path.rpartition("/")[0] for path in paths} - {""}
+    return leaves.union(*map(parents, leaves))
+
+
+def walk(
+    root: Path, enters: Callable[[os.DirEntry[str]], bool] = lambda _: True
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """All but the folders, each with its relative path. No link is followed, and a folder that has gone is empty."""
+    pending = [""]
+    while pending:
+        folder = pending.pop()
+        with contextlib.suppress(FileNotFoundError), os.scandir(root / folder) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    yield folder + entry.name, entry
+                elif enters(entry):
+                    pending.append(f"{folder}{entry.name}/")
+
+
+def chunks_of(place: str, mode: Mode) -> Iterator[bytes]:
+    if mode is Mode.SYMLINK:
+        yield os.fsencode(os.readlink(place))
+        return
+    handle = os.open(place, os.O_RDONLY | os.O_NOFOLLOW)
+    try:
+        while chunk := os.read(handle, _CHUNK_BYTES):
+            yield chunk
+    finally:
+        os.close(handle)
 
 
 def remove_tree(folder: Path) -> None:

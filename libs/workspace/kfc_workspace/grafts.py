@@ -3,7 +3,6 @@
 import asyncio
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_runtime.keys import holds_any, own_keys
@@ -24,42 +23,28 @@ def allowed_folders() -> list[Path]:
     return [folder.resolve() for folder in folders]
 
 
-@dataclass(frozen=True)
-class Grafts:
-    allowed: Collection[Path]
-    cache: Path
-
-    async def onto(self, tree: Path, paths: Collection[str]) -> tuple[set[str], dict[str, str]]:
-        """The snapshot's paths, and the real place of each that lies beyond a link."""
-        if not self.allowed:
-            return set(paths), {}
-        places = await self._places(tree, paths, (tree,))
-        return set(places), {path: place for path, place in places.items() if place != f"{tree}/{path}"}
-
-    async def _places(self, folder: Path, paths: Collection[str], above: tuple[Path, ...]) -> dict[str, str]:
-        """`above` are the folders that led here, the tree first."""
-        paths, leaving = await asyncio.to_thread(_sorted_out, folder, paths)
-        places = {path: f"{folder}/{path}" for path in paths}
-        for link in leaving:
-            target = Path(os.path.realpath(folder / link))
-            is_loop = any(target.is_relative_to(each) or each.is_relative_to(target) for each in above)
-            if is_loop or not any(map(target.is_relative_to, self.allowed)):
-                continue
-            if os.path.isdir(target):
-                inner = await self._places(target, (await list_folder(target, self.cache)).paths, (*above, target))
-                del places[link]
-                places |= {f"{link}/{path}": place for path, place in inner.items()}
-            elif os.path.isfile(target) and not await asyncio.to_thread(_holds_key, target):
-                places[link] = str(target)
-        return places
+async def places_of(
+    folder: Path, paths: Collection[str], allowed: Collection[Path], cache: Path, above: tuple[Path, ...] = ()
+) -> dict[str, str]:
+    """The snapshot's paths, each with the place that it is read from. `above` are the folders that led here."""
+    places = {path: f"{folder}/{path}" for path in paths}
+    above = (*above, folder)
+    for link in await asyncio.to_thread(_leaving, folder, paths) if allowed else ():
+        target = Path(os.path.realpath(folder / link))
+        is_loop = any(target.is_relative_to(each) or each.is_relative_to(target) for each in above)
+        if is_loop or not any(map(target.is_relative_to, allowed)):
+            continue
+        if os.path.isdir(target):
+            inner = await places_of(target, (await list_folder(target, cache)).paths, allowed, cache, above)
+            del places[link]
+            places |= {f"{link}/{path}": place for path, place in inner.items()}
+        elif os.path.isfile(target) and not await asyncio.to_thread(_holds_key, target):
+            places[link] = str(target)
+    return places
 
 
-def _sorted_out(folder: Path, paths: Collection[str]) -> tuple[list[str], list[str]]:
-    """The paths that are there, and the links among them that leave. Git also lists what a link has replaced."""
-    parents = {os.path.dirname(f"{folder}/{path}") for path in paths}
-    real = {parent for parent in parents if os.path.realpath(parent) == parent}
-    present = [path for path in paths if os.path.dirname(f"{folder}/{path}") in real]
-    return present, [path for path in present if os.path.islink(f"{folder}/{path}") and not stays_inside(folder, path)]
+def _leaving(folder: Path, paths: Collection[str]) -> list[str]:
+    return [path for path in paths if os.path.islink(f"{folder}/{path}") and not stays_inside(folder, path)]
 
 
 def _holds_key(file: Path) -> bool:

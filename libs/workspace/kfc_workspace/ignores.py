@@ -1,11 +1,13 @@
 """A tree's `.gitignore` files."""
 
+import contextlib
 import os
 import re
 from collections.abc import Callable
 
 from pathspec import GitIgnoreSpec
 
+from kfc_text.decoding import as_utf8
 from kfc_workspace.files import parents
 
 
@@ -15,16 +17,17 @@ def has_blanket(gitignore: bytes) -> bool:
 
 
 def compile_rules(text: bytes) -> GitIgnoreSpec:
-    lines = text.removeprefix(b"\xef\xbb\xbf").splitlines()
+    with contextlib.suppress(UnicodeError):
+        text = as_utf8(text)
+    lines = text.splitlines()
     if has_blanket(text):
         lines = [line for line in lines if line not in (b"/*", b"!/debian/")]
     usable = []
     for line in map(os.fsdecode, lines):
-        try:
+        # As in git, a malformed pattern matches nothing.
+        with contextlib.suppress(ValueError, re.error):
             GitIgnoreSpec.from_lines([line])
-        except (ValueError, re.error):
-            continue  # As in git, a malformed pattern matches nothing.
-        usable.append(line)
+            usable.append(line)
     return GitIgnoreSpec.from_lines(usable)
 
 

@@ -3,15 +3,15 @@
 import asyncio
 import os
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_runtime.process import spawned
 from kfc_schemas.errors import BadInput
-from kfc_workspace import credentials, kbuild
-from kfc_workspace.files import Mode, mode_of, parents
+from kfc_workspace import credentials, kbuild, lfs
+from kfc_workspace.files import Mode, chunks_of, lstat, mode_of, parents
 from kfc_workspace.git import READ_ONLY, users_environment
 from kfc_workspace.objects import Meter, Objects
 from kfc_workspace.repository import Repository
@@ -23,58 +23,121 @@ Index = dict[bytes, tuple[str, str]]
 # A file this fresh could change again without its timestamps moving: some file systems count in steps of 2 s.
 SETTLE_SECONDS = 2.0
 
-_CHUNK_BYTES = 1 << 20
+_PIPE_BYTES = 1 << 20
 _BATCH_BYTES = 16 << 20
 _BATCH_FILES = 500
 _MAX_THREADS = 4
 
 
-def take_folder(
-    folder: Path, paths: set[str], elsewhere: Mapping[str, str], known: Index, objects: Objects, meter: Meter
-) -> Index:
-    """`elsewhere` has the place of each path that is not read from the folder."""
-    skipped = _linked_folders(folder, paths - elsewhere.keys())
-    wanted = (path for path in sorted(paths) if path in elsewhere or not path.startswith(skipped))
-    places = {path: elsewhere.get(path) or f"{folder}/{path}" for path in wanted}
-    index, new = _recognise(places, known, meter)
+@dataclass(frozen=True)
+class Intake:
+    known: Index
+    objects: Objects
+    meter: Meter
 
-    def read(start: int) -> None:
-        for done, (path, mode, mark) in enumerate(new[start : start + _BATCH_FILES], start):
-            meter.tick("Reading", done, len(new))
-            place = places[path]
-            try:
-                index[os.fsencode(path)] = (mark, objects.add(path, mode, chunks_of(place, mode)))
-            except OSError as error:
-                if error.filename != place:
-                    raise
-                _refuse_unless_gone(place, error)
+    async def of_files(self, places: Mapping[str, str]) -> Index:
+        """Each path is read from its place."""
+        return await in_thread(self._read_files, places, stop=self.meter.stop)
 
-    # Hashing and system calls release the interpreter's lock, and are most of the work.
-    with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS)) as pool:
-        list(pool.map(read, range(0, len(new), _BATCH_FILES)))
-    return index
+    async def of_checkout(self, repository: Repository, commit: str) -> Index:
+        """With what LFS stores, and with the submodules that the user has."""
+        index: Index = {}
+        async for folder, inner, inner_commit in repository.with_submodules(commit):
+            taken = await self.of_commit(inner, inner_commit, folder)
+            if store := await lfs.store_of(inner, inner_commit):
+                await in_thread(self._fill_pointers, taken, inner, store, inner_commit)
+            index |= taken
+        return index
 
+    async def of_commit(self, repository: Repository, commit: str, folder: str = "") -> Index:
+        """Files come as they are stored: no attribute or filter has a say. `folder` goes before their paths."""
+        blobs = await asyncio.to_thread(_blob_marks, await repository.entries(commit))
+        marks = {folder + path: mark for path, mark in blobs.items()}
+        index: Index = {}
+        missing = [path for path, mark in marks.items() if not self._recognises(path, mark, index)]
 
-def _recognise(places: Mapping[str, str], known: Index, meter: Meter) -> tuple[Index, list[tuple[str, Mode, str]]]:
-    """The files that are as they were, and the path, mode and mark of each other one."""
-    settled = time.time() - SETTLE_SECONDS
-    index: Index = {}
-    new = []
-    for done, (path, place) in enumerate(places.items()):
-        if done % _BATCH_FILES == _BATCH_FILES - 1:
-            meter.tick("Checking", done, len(places))
-        name = os.fsencode(path)
-        try:
-            status = os.lstat(place)
-        except OSError as error:
-            _refuse_unless_gone(place, error)
-            continue
-        mark = f"{status.st_ino} {status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        if (entry := known.get(name)) and entry[0] == mark:
+        def store(batch: dict[str, bytes]) -> None:
+            for path, data in batch.items():
+                self.meter.tick("Reading", len(index), len(marks))
+                key = self.objects.add(path, Mode.from_git(marks[path][:6]), iter([data]))
+                index[os.fsencode(path)] = (marks[path], key)
+
+        pipe = asyncio.subprocess.PIPE
+        options = {"stdin": pipe, "stdout": pipe, "stderr": asyncio.subprocess.DEVNULL, "limit": _PIPE_BYTES}
+        argv = ["git", *READ_ONLY, "cat-file", "--batch", "--buffer"]
+        async with spawned(argv, cwd=repository.folder, env=users_environment(), **options) as process:
+            assert process.stdin and process.stdout
+            process.stdin.write("".join(f"{marks[path].split()[2]}\n" for path in missing).encode())
+            process.stdin.close()
+            batch, size = {}, 0
+            for path in missing:
+                data = await _next_blob(process.stdout)
+                if data is None:
+                    remedy = f"in a partial clone, `git archive {commit:.12} >/dev/null` fetches the commit's files"
+                    raise BadInput(f"{repository.folder} lacks {path} of commit {commit:.12}; {remedy}")
+                batch[path] = data
+                size += len(data)
+                if size > _BATCH_BYTES or len(batch) == _BATCH_FILES:
+                    await in_thread(store, batch, stop=self.meter.stop)
+                    batch, size = {}, 0
+            await in_thread(store, batch, stop=self.meter.stop)
+        return index
+
+    def _recognises(self, path: str, mark: str, index: Index) -> bool:
+        """A file that is as it was goes into the index."""
+        if (entry := self.known.get(name := os.fsencode(path))) and entry[0] == mark:
             index[name] = entry
-        elif mode := mode_of(status):
-            new.append((path, mode, mark if max(status.st_mtime, status.st_ctime) < settled else ""))
-    return index, new
+        return name in index
+
+    def _read_files(self, places: Mapping[str, str]) -> Index:
+        settled = time.time() - SETTLE_SECONDS
+        index: Index = {}
+        new = []
+        for done, path in enumerate(sorted(places)):
+            if done % _BATCH_FILES == _BATCH_FILES - 1:
+                self.meter.tick("Checking", done, len(places))
+            try:
+                status = os.lstat(places[path])
+            except OSError as error:
+                _refuse_unless_gone(places[path], error)
+                continue
+            mark = f"{status.st_ino} {status.st_mode} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            if not self._recognises(path, mark, index) and (mode := mode_of(status)):
+                new.append((path, mode, mark if max(status.st_mtime, status.st_ctime) < settled else ""))
+
+        def read(start: int) -> None:
+            for done, (path, mode, mark) in enumerate(new[start : start + _BATCH_FILES], start):
+                self.meter.tick("Reading", done, len(new))
+                try:
+                    index[os.fsencode(path)] = (mark, self.objects.add(path, mode, chunks_of(places[path], mode)))
+                except OSError as error:
+                    if error.filename != places[path]:
+                        raise
+                    _refuse_unless_gone(places[path], error)
+
+        # Hashing and system calls release the interpreter's lock, and are most of the work.
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), _MAX_THREADS)) as pool:
+            list(pool.map(read, range(0, len(new), _BATCH_FILES)))
+        return index
+
+    def _fill_pointers(self, index: Index, repository: Repository, store: Path, commit: str) -> None:
+        for name, (_, key) in index.items():
+            status = lstat(self.objects.place(key))
+            mode = mode_of(status) if status and status.st_size <= lfs.MAX_POINTER_BYTES else None
+            if mode is None or mode is Mode.SYMLINK:
+                continue
+            pointer, path = Path(self.objects.place(key)).read_bytes(), os.fsdecode(name)
+            if place := lfs.place_of(pointer, store):
+                # Without a mark, it is never taken for the pointer.
+                index[name] = ("", self.objects.add(path, mode, chunks_of(str(place), mode)))
+            elif lfs.POINTER.fullmatch(pointer):
+                go = (
+                    f"go to {repository.folder}"
+                    if repository.has_working_files
+                    else "clone the repository, give that folder"
+                )
+                remedy = f"{go}, and run `git lfs fetch origin {commit:.12}` there"
+                raise BadInput(f"{path} of commit {commit:.12} is in Git LFS, and has not been fetched; {remedy}")
 
 
 def _refuse_unless_gone(place: str, error: OSError) -> None:
@@ -82,68 +145,8 @@ def _refuse_unless_gone(place: str, error: OSError) -> None:
         raise BadInput(f"cannot read {place}: {error.strerror}") from None
 
 
-def _linked_folders(folder: Path, paths: Collection[str]) -> tuple[str, ...]:
-    """Git still lists the files of a folder that a symbolic link has replaced."""
-    leaves = {path.rpartition("/")[0] for path in paths} - {""}
-    return tuple(f"{path}/" for path in leaves.union(*map(parents, leaves)) if os.path.islink(f"{folder}/{path}"))
-
-
-def chunks_of(place: str, mode: Mode) -> Iterator[bytes]:
-    if mode is Mode.SYMLINK:
-        yield os.fsencode(os.readlink(place))
-        return
-    handle = os.open(place, os.O_RDONLY | os.O_NOFOLLOW)
-    try:
-        while chunk := os.read(handle, _CHUNK_BYTES):
-            yield chunk
-    finally:
-        os.close(handle)
-
-
-async def take_commit(
-    repository: Repository, commit: str, known: Index, objects: Objects, meter: Meter, folder: str = ""
-) -> Index:
-    """Files come as they are stored: no attribute or filter has a say. `folder` goes before their paths."""
-    entries = await repository.names("ls-tree", "-r", "-z", "--full-tree", f"{commit}:{repository.prefix}")
-    marks = {folder + path: mark for path, mark in (await asyncio.to_thread(_blob_marks, entries)).items()}
-    index: Index = {}
-    missing = []
-    for path, mark in marks.items():
-        if (entry := known.get(name := os.fsencode(path))) and entry[0] == mark:
-            index[name] = entry
-        else:
-            missing.append(path)
-
-    def store(batch: dict[str, bytes]) -> None:
-        for path, data in batch.items():
-            meter.tick("Reading", len(index), len(marks))
-            mode = {"120000": Mode.SYMLINK, "100755": Mode.EXECUTABLE}.get(marks[path][:6], Mode.PLAIN)
-            index[os.fsencode(path)] = (marks[path], objects.add(path, mode, iter([data])))
-
-    pipe = asyncio.subprocess.PIPE
-    options = {"stdin": pipe, "stdout": pipe, "stderr": asyncio.subprocess.DEVNULL, "limit": _CHUNK_BYTES}
-    argv = ["git", *READ_ONLY, "cat-file", "--batch", "--buffer"]
-    async with spawned(argv, cwd=repository.folder, env=users_environment(), **options) as process:
-        assert process.stdin and process.stdout
-        process.stdin.write("".join(f"{marks[path].split()[2]}\n" for path in missing).encode())
-        process.stdin.close()
-        batch, size = {}, 0
-        for path in missing:
-            data = await _next_blob(process.stdout)
-            if data is None:
-                remedy = f"in a partial clone, `git archive {commit:.12} >/dev/null` fetches the commit's files"
-                raise BadInput(f"{repository.folder} lacks {path} of commit {commit:.12}; {remedy}")
-            batch[path] = data
-            size += len(data)
-            if size > _BATCH_BYTES or len(batch) == _BATCH_FILES:
-                await in_thread(partial(store, batch), meter.stop)
-                batch, size = {}, 0
-        await in_thread(partial(store, batch), meter.stop)
-    return index
-
-
-def _blob_marks(entries: list[str]) -> dict[str, str]:
-    marks = {path: mark for mark, _, path in (entry.partition("\t") for entry in entries) if " blob " in mark}
+def _blob_marks(entries: dict[str, str]) -> dict[str, str]:
+    marks = {path: mark for path, mark in entries.items() if " blob " in mark}
     links = {path for path, mark in marks.items() if mark.startswith("120000")}
     for path in marks:
         if not {"", ".", "..", ".git"}.isdisjoint(path.split("/")) or not links.isdisjoint(parents(path)):

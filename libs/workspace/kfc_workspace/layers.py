@@ -3,6 +3,7 @@
 import errno
 import os
 import stat
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,6 +106,19 @@ class Layers:
         draft.unlink(missing_ok=True)
         file.create(draft)
         draft.replace(self.upper / path)
+
+    def update(self, files: Mapping[str, File | None]) -> set[str]:
+        """Deletes those that are None, and any folder in a file's way. Returns the paths that are new."""
+        before = {path: self.get(path) for path in files}
+        for path, file in files.items():
+            if before[path] and not file:
+                self.delete(path)
+        for path, file in files.items():
+            if file and file != before[path]:
+                if self.is_folder(path):
+                    self.delete(path)
+                self.put(path, file)
+        return {path for path, file in files.items() if file and not before[path]}
 
     def delete(self, path: str) -> None:
         self._create_parents(path)

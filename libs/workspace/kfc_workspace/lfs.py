@@ -6,8 +6,7 @@ from pathlib import Path
 from kfc_workspace.repository import Repository
 
 MAX_POINTER_BYTES = 1024
-
-_POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*")
+POINTER = re.compile(rb"version https://git-lfs\.github\.com/spec/v1\r?\noid sha256:([0-9a-f]{64})\r?\nsize (\d+)\s*")
 
 
 async def store_of(repository: Repository, commit: str) -> Path | None:
@@ -18,14 +17,10 @@ async def store_of(repository: Repository, commit: str) -> Path | None:
     return repository.common_dir / ((await repository.ask("config", "lfs.storage")).line or "lfs") / "objects"
 
 
-def is_pointer(data: bytes) -> bool:
-    return len(data) <= MAX_POINTER_BYTES and _POINTER.fullmatch(data) is not None
-
-
 def place_of(pointer: bytes, store: Path) -> Path | None:
-    """None if the file has not been fetched."""
-    found = _POINTER.fullmatch(pointer)
-    assert found
+    """None if it is no pointer, or the file has not been fetched."""
+    if not (found := POINTER.fullmatch(pointer)):
+        return None
     name = found[1].decode()
     place = store / name[:2] / name[2:4] / name
     return place if place.is_file() and place.stat().st_size == int(found[2]) else None

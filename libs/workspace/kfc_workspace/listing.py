@@ -9,6 +9,7 @@ from pathlib import Path
 from kfc_runtime.keys import holds_any, own_keys
 from kfc_schemas.errors import BadInput
 from kfc_workspace import kbuild
+from kfc_workspace.files import folders_of, walk
 from kfc_workspace.ignores import Ignores, compile_rules, has_blanket
 from kfc_workspace.repository import Repository
 
@@ -19,7 +20,7 @@ _SUBMODULE_MODE = "160000"
 @dataclass(frozen=True)
 class Listing:
     paths: set[str]
-    """Some may be gone from the disk, as a tracked file can be."""
+    """Some may be gone from the disk, as a tracked file can be. None lies beyond a link."""
     commit: str | None
     tracked: set[str] = field(default_factory=set)
 
@@ -40,7 +41,14 @@ async def list_folder(folder: Path, cache: Path) -> Listing:
     # A sandbox gets the history too, and could read the file from there.
     committed = [(await repository.ask("cat-file", "blob", f"HEAD:./{path}")).output for path in secret & tracked]
     is_clean = not any(holds_any(data, own_keys()) for data in committed)
-    return Listing(paths - secret, await repository.resolve("HEAD") if is_clean else None, tracked)
+    paths = await asyncio.to_thread(_before_links, folder, paths - secret)
+    return Listing(paths, await repository.resolve("HEAD") if is_clean else None, tracked)
+
+
+def _before_links(folder: Path, paths: set[str]) -> set[str]:
+    """Git still lists the files of a folder that a symbolic link has replaced."""
+    linked = tuple(f"{path}/" for path in folders_of(paths) if os.path.islink(f"{folder}/{path}"))
+    return {path for path in paths if not path.startswith(linked)}
 
 
 def _holding_keys(folder: Path, paths: set[str]) -> set[str]:
@@ -96,21 +104,11 @@ def _literal(path: str) -> str:
 
 
 def _list_plain(root: Path, cache: Path) -> set[str]:
-    paths = set()
-    pending = [""]
-    while pending:
-        folder = pending.pop()
-        try:
-            entries = list(os.scandir(root / folder))
-        except OSError as error:
-            raise BadInput(f"cannot read {root / folder}: {error.strerror}") from None
-        for entry in entries:
-            if entry.name == ".git":
-                continue
-            if not entry.is_dir(follow_symlinks=False):
-                paths.add(folder + entry.name)
-            elif entry.path != str(cache):
-                pending.append(f"{folder}{entry.name}/")
+    try:
+        found = walk(root, lambda folder: folder.name != ".git" and folder.path != str(cache))
+        paths = {path for path, entry in found if entry.name != ".git"}
+    except OSError as error:
+        raise BadInput(f"cannot read {error.filename}: {error.strerror}") from None
     return paths - kbuild.outputs(paths, Ignores(lambda path: _read(root / path)).covers_file)
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from kfc_runtime.masking import Mask
-from kfc_workspace.files import Mode, is_folder, lstat, parents, remove_tree
+from kfc_workspace.files import Mode, folders_of, is_folder, lstat, remove_tree
 
 FIXED_MTIME = 946684800
 """Older than any build, so that make rebuilds only what a patch touches."""
@@ -78,8 +78,7 @@ class Objects:
 
     def link(self, manifest: Mapping[bytes, str], root: Path, meter: Meter) -> None:
         paths = {os.fsdecode(path): key for path, key in manifest.items()}
-        leaves = {path.rpartition("/")[0] for path in paths}
-        folders = [f"{root}/{folder}" for folder in sorted({""}.union(leaves, *map(parents, leaves)))]
+        folders = [f"{root}/{folder}" for folder in ("", *sorted(folders_of(paths)))]
         for folder in folders:
             os.mkdir(folder)
         for done, (path, key) in enumerate(paths.items()):

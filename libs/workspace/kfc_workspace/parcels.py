@@ -9,7 +9,6 @@ import os
 import tarfile
 import zlib
 from collections.abc import Generator, Iterator
-from functools import partial
 from pathlib import Path
 from typing import IO, Protocol
 
@@ -18,10 +17,10 @@ import msgspec
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_TREE_BYTES, MAX_TREE_FILES, MIB, in_units
 from kfc_schemas.values import Blob
-from kfc_workspace.files import Mode, mode_of, parents
-from kfc_workspace.intake import Index
+from kfc_workspace.files import Mode, chunks_of, mode_of, parents
+from kfc_workspace.intake import Index, Intake
 from kfc_workspace.links import stays_inside
-from kfc_workspace.objects import Manifest, Meter, Objects
+from kfc_workspace.objects import Manifest, Meter
 from kfc_workspace.threads import in_thread
 
 _FILES_PER_GROUP = 512
@@ -48,7 +47,7 @@ class Sink(Protocol):
 
 async def pack(root: Path, files: Manifest, sink: Sink, receipts: Path, meter: Meter) -> tuple[Blob, ...]:
     """Each group of files gives the same pieces on every machine, so a sink gets only those of changed groups."""
-    await in_thread(partial(_require_sendable, root, files))
+    await in_thread(_require_sendable, root, files)
     receipts.mkdir(exist_ok=True)
     groups = list(_groups(files))
     packed: list[list[Blob]] = [[] for _ in groups]
@@ -119,8 +118,7 @@ def _tar(root: Path, paths: list[bytes]) -> Iterator[bytes]:
             continue
         member.size, member.mode = status.st_size, 0o755 if mode is Mode.EXECUTABLE else 0o644
         yield member.tobuf(tarfile.GNU_FORMAT)
-        with open(place, "rb", buffering=0) as file:
-            yield from iter(partial(file.read, _CHUNK_BYTES), b"")
+        yield from chunks_of(place, Mode.PLAIN)
         yield bytes(-member.size % tarfile.BLOCKSIZE)
 
 
@@ -136,13 +134,13 @@ def _compressed(chunks: Iterator[bytes]) -> Generator[bytes, None, None]:
         yield gzip.compress(piece, 1, mtime=0)
 
 
-def unpack(archive: Path, objects: Objects, meter: Meter) -> Index:
+def unpack(archive: Path, intake: Intake) -> Index:
     """Nothing is created under a name that the archive gives: contents go to the object store, by their digests."""
     index: Index = {}
     size = names = 0
     for count, (member, chunks) in enumerate(_members(archive), 1):
         size, names = size + member.size, names + len(member.name)
-        meter.tick("Unpacking", count, None)
+        intake.meter.tick("Unpacking", count, None)
         _require_within_limits(count, size)
         if names > _MAX_ALL_PATHS_BYTES:
             raise _refusal(f"its paths take more than {in_units(_MAX_ALL_PATHS_BYTES)}")
@@ -153,7 +151,7 @@ def unpack(archive: Path, objects: Objects, meter: Meter) -> Index:
             continue
         if os.fsencode(path) in index:
             raise _refusal(f"it holds {path!r} twice")
-        index[os.fsencode(path)] = ("", objects.add(path, mode, chunks))
+        index[os.fsencode(path)] = ("", intake.objects.add(path, mode, chunks))
     return index
 
 

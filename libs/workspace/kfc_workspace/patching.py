@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 from kfc_runtime.disk import blame_disk
 from kfc_workspace.diffs import PatchDoesNotApply
-from kfc_workspace.files import File, is_folder, lstat, parents, remove_tree
+from kfc_workspace.files import File, folders_of, is_folder, lstat, parents, remove_tree
 from kfc_workspace.git import Answer, clean_environment, git
 from kfc_workspace.layers import Layers
 from kfc_workspace.threads import in_thread
@@ -19,11 +18,12 @@ async def apply_patch(layers: Layers, diff: bytes, scratch: Path) -> set[str]:
     """Applies all of a patch in git's form or none of it, and returns the paths of the files that it creates."""
     if not diff.strip():
         return set()
-    await in_thread(partial(_empty, scratch))
+    await in_thread(remove_tree, scratch)
+    scratch.mkdir()
     paths = await _paths_in(diff, scratch)
-    before = await in_thread(partial(_copy_out, layers, paths, scratch))
+    await in_thread(_copy_out, layers, paths, scratch)
     await _git_apply(diff, scratch)
-    return await in_thread(lambda: put_files(layers, {path: _left_at(scratch, path) for path in before}))
+    return await in_thread(lambda: put_files(layers, {path: _left_at(scratch, path) for path in paths}))
 
 
 def put_files(layers: Layers, files: Mapping[str, File | None]) -> set[str]:
@@ -37,16 +37,7 @@ def put_files(layers: Layers, files: Mapping[str, File | None]) -> set[str]:
                 raise PatchDoesNotApply(f"{path}: {above} is a file or a link, not a folder")
         if layers.is_folder(path) and not _files_below(layers, path) <= gone:
             raise PatchDoesNotApply(f"{path}: is a folder")
-    before = {path: layers.get(path) for path in files}
-    for path in gone:
-        if before[path]:
-            layers.delete(path)
-    for path, file in files.items():
-        if file and file != before[path]:
-            if layers.is_folder(path):
-                layers.delete(path)
-            layers.put(path, file)
-    return {path for path, file in files.items() if file and not before[path]}
+    return layers.update(files)
 
 
 def require_plain(path: str) -> None:
@@ -54,11 +45,6 @@ def require_plain(path: str) -> None:
     too_long = len(os.fsencode(path)) > _MAX_PATH_BYTES or any(len(os.fsencode(name)) > 255 for name in names)
     if too_long or "\0" in path or not {"", ".", "..", ".git"}.isdisjoint(map(str.lower, names)):
         raise PatchDoesNotApply(f"invalid path {path[:200]!r}")
-
-
-def _empty(folder: Path) -> None:
-    remove_tree(folder)
-    folder.mkdir()
 
 
 async def _git_apply(patch: bytes, folder: Path, *options: str) -> Answer:
@@ -71,7 +57,7 @@ async def _git_apply(patch: bytes, folder: Path, *options: str) -> Answer:
     return answer
 
 
-async def _paths_in(patch: bytes, folder: Path) -> frozenset[str]:
+async def _paths_in(patch: bytes, folder: Path) -> set[str]:
     paths = set()
     # Git lists only the new name of a renamed or copied file; the reversed patch gives the old one.
     for direction in ((), ("--reverse",)) if b"\nrename " in patch or b"\ncopy " in patch else ((),):
@@ -79,22 +65,17 @@ async def _paths_in(patch: bytes, folder: Path) -> frozenset[str]:
         paths |= {entry.split("\t", 2)[2] for entry in listing.names}
     for path in paths:
         require_plain(path)
-    return frozenset(paths)
+    return paths
 
 
-def _copy_out(layers: Layers, paths: frozenset[str], folder: Path) -> dict[str, File | None]:
+def _copy_out(layers: Layers, paths: set[str], folder: Path) -> None:
     """Files and links in the way of a path are copied too, so that git sees the conflict."""
-    files = {}
-    for path in paths.union(*map(parents, paths)):
-        file = layers.get(path)
-        if file:
+    for path in paths | folders_of(paths):
+        if file := layers.get(path):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             file.create(folder / path)
         elif path in paths and layers.is_folder(path) and not _files_below(layers, path) <= paths:
             raise PatchDoesNotApply(f"{path}: is a folder")
-        if path in paths:
-            files[path] = file
-    return files
 
 
 def _files_below(layers: Layers, folder: str) -> set[str]:

@@ -69,6 +69,11 @@ class Repository:
             raise BadInput(f"git cannot read {self.folder}: {answer.reason}")
         return answer.names
 
+    async def entries(self, commit: str, *options: str) -> dict[str, str]:
+        """Each path that the commit has in this folder, with its mode, type and id as git lists them."""
+        listed = await self.names("ls-tree", "-r", "-z", "--full-tree", *options, f"{commit}:{self.prefix}")
+        return {path: mark for mark, _, path in (entry.partition("\t") for entry in listed)}
+
     async def resolve(self, revision: str) -> str | None:
         """The full id of a commit that holds this folder."""
         commit = await self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
@@ -88,8 +93,7 @@ class Repository:
         yield folder, self, commit
         if not self.has_working_files:
             return
-        for entry in await self.names("ls-tree", "-r", "-d", "-z", "--full-tree", f"{commit}:{self.prefix}"):
-            mark, _, path = entry.partition("\t")
+        for path, mark in (await self.entries(commit, "-d")).items():
             place = self.folder / path
             if not mark.startswith("160000") or os.path.realpath(place) != str(place) or not (place / ".git").exists():
                 continue

@@ -27,11 +27,9 @@ _SYSCTL = Path("/proc/sys")
 
 def trial_overlay(folder: Path) -> Overlay:
     """It holds one `file`."""
-    lower, upper, work = (folder / name for name in ("lower", "upper", "work"))
-    for each in (lower, upper, work):
-        each.mkdir()
-    (lower / "file").touch()
-    return Overlay((lower,), upper, work)
+    (folder / "lower").mkdir()
+    (folder / "lower/file").touch()
+    return Overlay.kept_in(folder, folder / "lower")
 
 
 def _problem() -> str | None:
@@ -42,7 +40,8 @@ def _problem() -> str | None:
         return f"{_NEWER}. {_INSTEAD}"
     cache = Home.from_settings().cache
     try:
-        failure = _overlay_failure(bwrap, cache)
+        with scratch_folder(cache / "rooms") as folder:
+            failure = _failure(bwrap, {"/src": trial_overlay(folder)}, "rm /src/file && : >/src/new")
     except OSError as error:
         return str(as_disk_full(error) or f"cannot write to {cache}: {error.strerror}; set KFC_CACHE to another folder")
     if failure is None:
@@ -53,11 +52,6 @@ def _problem() -> str | None:
         f"cannot mount an overlay in {cache} ({failure}); set KFC_CACHE to a folder on ext4, XFS or Btrfs, such as a "
         "container's volume, and not on NFS or another overlay. Linux must be 5.11 or later"
     )
-
-
-def _overlay_failure(bwrap: str, cache: Path) -> str | None:
-    with scratch_folder(cache / "rooms") as folder:
-        return _failure(bwrap, {"/src": trial_overlay(folder)}, "rm /src/file && : >/src/new")
 
 
 def _failure(bwrap: str, mounts: dict[str, Mount], script: str = ":") -> str | None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kfc_schemas.errors import KfcError
 from kfc_schemas.sizes import MAX_CHANGED_BYTES
-from kfc_workspace.files import File, is_folder, lstat, mode_of, parents
+from kfc_workspace.files import File, folders_of, is_folder, lstat, mode_of, parents
 from kfc_workspace.git import clean_environment, create_git_dir, git, quote
 from kfc_workspace.ignores import Ignores
 from kfc_workspace.layers import Layers, is_opaque
@@ -26,7 +26,7 @@ _TOOL_OUTPUT = re.compile(
 _CREDENTIAL = re.compile(r"(^|/)(\.env(\.local)?|\.netrc|\.pypirc|\.git-credentials|id_(rsa|ecdsa|ed25519))$")
 # A new folder that holds one of these belongs to a tool, whatever its name.
 FOLDER_MARKS = ("CMakeCache.txt", "meson-private", "CACHEDIR.TAG", "pyvenv.cfg", "maven-status", "config.status")
-_ELF_MAGIC = b"\x7fELF"
+ELF_MAGIC = b"\x7fELF"
 
 
 class DiffTooLarge(KfcError):
@@ -46,7 +46,7 @@ class Scan:
     def __init__(self, layers: Layers, kept: Collection[str]) -> None:
         self._layers = layers
         self._kept = set(kept)
-        self._kept_folders = {folder for path in kept for folder in parents(path)}
+        self._kept_folders = folders_of(kept)
         self._ignores = Ignores(self._read_rules)
         self._bytes = 0
 
@@ -76,7 +76,7 @@ class Scan:
             return False
         _make_accessible(place)
         with place.open("rb") as file:
-            return file.read(len(_ELF_MAGIC)) == _ELF_MAGIC
+            return file.read(len(ELF_MAGIC)) == ELF_MAGIC
 
     def _candidates(self) -> Iterator[tuple[str, bool, bool]]:
         """Each path that may differ, and whether it is a file in the upper layer and in the lower."""
@@ -134,7 +134,7 @@ def _make_accessible(place: Path) -> None:
 
 async def render(changes: list[Change], scratch: Path) -> bytes:
     """Git compares two commits that hold only the changed files, so it gets names, modes and binary files right."""
-    await in_thread(lambda: create_git_dir(scratch))
+    await in_thread(create_git_dir, scratch)
     env = clean_environment(scratch)
     stream = _commit("old", {c.path: c.old for c in changes}) + _commit("new", {c.path: c.new for c in changes})
     (await git("-c", "core.fsync=none", "fast-import", "--quiet", cwd=scratch, env=env, stdin=stream)).checked()

@@ -27,17 +27,18 @@ class Screen:
     """For those within other files."""
 
 
-def screen(
-    folder: Path, paths: Collection[str], tracked: Collection[str], elsewhere: Mapping[str, str], patch: bytes
-) -> Screen:
-    """A value that the source holds too is no secret. Source is what is tracked, tests, plain code and `patch`."""
+def screen(paths: Mapping[str, str], tracked: Collection[str], patch: bytes) -> Screen:
+    """`paths` has the place of each file.
+
+    A value that the source holds too is no secret. Source is what is tracked, tests, plain code and `patch`.
+    """
 
     def read(path: str) -> bytes:
-        return small_file(elsewhere.get(path) or f"{folder}/{path}")
+        return small_file(paths[path])
 
     own = {path for path in paths if path not in tracked}
     # A link or a program may have such a name too.
-    named = (path for path in filter(credentials.is_credential, own) if _is_data(elsewhere.get(path) or folder / path))
+    named = (path for path in filter(credentials.is_credential, own) if _is_data(paths[path]))
     withheld = {*named, *filter(credentials.is_login, paths)}
     suspects = {path for path in own - withheld if not credentials.is_test(path)}
     if kbuild.is_kernel(paths):
@@ -103,8 +104,8 @@ def _absent_from(files: Iterable[bytes], secrets: set[bytes]) -> set[bytes]:
     return secrets
 
 
-def _is_data(place: str | Path) -> bool:
-    is_program = small_file(str(place)).startswith(b"#!") and not Path(place).name.startswith(".")
+def _is_data(place: str) -> bool:
+    is_program = small_file(place).startswith(b"#!") and not Path(place).name.startswith(".")
     return not (is_program or Path(place).is_symlink())
 
 

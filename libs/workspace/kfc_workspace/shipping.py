@@ -67,17 +67,14 @@ async def _public_commit(cache: Path, source: Source, progress: Progress) -> tup
         if repository is None or repository.prefix:
             return None
         listed = (await repository.ask("config", "--null", "--get-regexp", r"^remote\..*\.url$")).names
-        named = [(key.removeprefix("remote.").removesuffix(".url"), url) for key, _, url in map(_split, listed)]
+        settings = (entry.partition("\n") for entry in listed)
+        named = [(key.removeprefix("remote.").removesuffix(".url"), url) for key, _, url in settings]
         candidates = [(url, await _fork_point(repository, name, source.commit)) for name, url in named if allowed(url)]
     for url, commit in candidates:
         progress(f"Asking {url} for {commit:.12}")
         if await _anyone_can_fetch(url, commit, cache):
             return url, commit
     return None
-
-
-def _split(entry: str) -> tuple[str, str, str]:
-    return entry.partition("\n")
 
 
 async def _fork_point(repository: Repository, remote: str, commit: str) -> str:

@@ -4,10 +4,9 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from kfc_workspace.files import Mode, lstat, mode_of
+from kfc_workspace.files import Mode, chunks_of, lstat, mode_of, walk
 from kfc_workspace.objects import FIXED_MTIME, Manifest, key_digest
 
 _SMALL_TREE_FILES = 2000
@@ -27,14 +26,12 @@ class Inspector:
 
     def flaws(self, root: Path) -> set[bytes]:
         """The paths of a snapshot that are damaged, missing, or not its own."""
-        places = dict(_files(os.fsencode(root)))
-        damaged = {
-            path for path, place in places.items() if path not in self._manifest or not self.is_sound(path, place)
-        }
+        places = {os.fsencode(path): entry.path for path, entry in walk(root)}
+        damaged = {path for path in places if path not in self._manifest or not self.is_sound(path, places[path])}
         return damaged | (self._manifest.keys() - places.keys())
 
-    def is_sound(self, path: bytes, place: bytes | str) -> bool:
-        status = lstat(os.fsdecode(place))
+    def is_sound(self, path: bytes, place: str) -> bool:
+        status = lstat(place)
         if not status or not (mode := mode_of(status)):
             return False
         is_recent = status.st_mtime == FIXED_MTIME and status.st_ctime > self._boot
@@ -51,23 +48,8 @@ class Inspector:
         return mode is Mode.SYMLINK or stat.S_IMODE(status.st_mode) == stat.S_IMODE(mode)
 
 
-def _files(root: bytes) -> Iterator[tuple[bytes, bytes]]:
-    pending = [root]
-    while pending:
-        with contextlib.suppress(FileNotFoundError), os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                if entry.is_dir(follow_symlinks=False):
-                    pending.append(entry.path)
-                else:
-                    yield entry.path[len(root) + 1 :], entry.path
-
-
-def _key_of(path: bytes, mode: Mode, place: bytes | str) -> str:
+def _key_of(path: bytes, mode: Mode, place: str) -> str:
     digest = key_digest(path, mode)
-    if mode is Mode.SYMLINK:
-        digest.update(os.readlink(os.fsencode(place)))
-        return digest.hexdigest()
-    with open(place, "rb", buffering=0) as file:
-        while chunk := file.read(_SMALL_FILE_BYTES):
-            digest.update(chunk)
+    for chunk in chunks_of(place, mode):
+        digest.update(chunk)
     return digest.hexdigest()

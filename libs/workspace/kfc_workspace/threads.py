@@ -5,9 +5,10 @@ import contextlib
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 async def to_the_end(work: Awaitable[T], stop: threading.Event | None = None) -> T:
@@ -25,9 +26,9 @@ async def to_the_end(work: Awaitable[T], stop: threading.Event | None = None) ->
         raise
 
 
-async def in_thread(work: Callable[[], T], stop: threading.Event | None = None) -> T:
+async def in_thread(work: Callable[[*Arguments], T], *arguments: *Arguments, stop: threading.Event | None = None) -> T:
     """Like `asyncio.to_thread`, but no thread goes on to write to a folder that its cancelled caller has removed."""
-    return await to_the_end(asyncio.to_thread(work), stop)
+    return await to_the_end(asyncio.to_thread(work, *arguments), stop)
 
 
 @asynccontextmanager

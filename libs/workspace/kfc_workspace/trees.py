@@ -22,10 +22,9 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.values import Parcel, ParcelBase, Source
 from kfc_text.showing import readable
 from kfc_workspace import parcels, remotes
-from kfc_workspace.checkouts import take_checkout
-from kfc_workspace.files import File, can_enter, remove_tree, scratch_folder
-from kfc_workspace.grafts import Grafts, allowed_folders
-from kfc_workspace.intake import Index, take_commit, take_folder
+from kfc_workspace.files import File, can_enter, remove_tree, scratch_folder, walk
+from kfc_workspace.grafts import allowed_folders, places_of
+from kfc_workspace.intake import Index, Intake
 from kfc_workspace.listing import list_folder
 from kfc_workspace.objects import Manifest, Meter, Objects, tree_id
 from kfc_workspace.repository import History, Repository
@@ -34,11 +33,16 @@ from kfc_workspace.soundness import Inspector
 from kfc_workspace.threads import entered_in_thread, in_thread
 
 Progress = Callable[[str], None]
-_Intake = Callable[[Index, Objects, Meter], Awaitable[Index]]
+_Take = Callable[[Intake], Awaitable[Index]]
+_TakeCommit = Callable[[Intake, Repository, str], Awaitable[Index]]
 
 _TRUST_FACTOR = 200
 """A tree is inspected again after this many times as long as that took, since each tool call opens it."""
 _MAX_TRUST_SECONDS = 300
+
+
+def _unseen(line: str) -> None:
+    pass
 
 
 @dataclass(frozen=True)
@@ -104,17 +108,11 @@ class TreeStore:
         folder = _existing_folder(tree)
         if commit is None:
             listing = await list_folder(folder, self._cache)
-            paths, elsewhere = await Grafts(allowed_folders(), self._cache).onto(folder, listing.paths)
-            screened = await asyncio.to_thread(screen, folder, paths, listing.tracked, elsewhere, patch)
-            paths -= screened.withheld
+            found = await places_of(folder, listing.paths, allowed_folders(), self._cache)
+            screened = await asyncio.to_thread(screen, found, listing.tracked, patch)
             self.withheld = sorted(screened.withheld)
-
-            async def intake(known: Index, objects: Objects, meter: Meter) -> Index:
-                return await in_thread(
-                    partial(take_folder, folder, paths, elsewhere, known, objects, meter), meter.stop
-                )
-
-            identity = await self._store(str(folder), "files", intake, progress, screened.mask)
+            take = partial(Intake.of_files, places={path: found[path] for path in found.keys() - screened.withheld})
+            identity = await self._store(str(folder), "files", take, screened.mask, progress)
             return Source(tree_id=identity, origin=str(folder), commit=listing.commit)
         repository = await Repository.around(folder)
         if repository is None:
@@ -126,25 +124,20 @@ class TreeStore:
 
     async def as_stored(self, repository: Repository, commit: str, progress: Progress) -> Source:
         """Without LFS's files or submodules, as any clone of the repository has the commit."""
-        origin = str(repository.folder)
-        identity = await self._store(origin, "commit", partial(take_commit, repository, commit), progress, own_mask())
-        return Source(tree_id=identity, origin=origin, commit=commit, from_commit=True)
+        return await self._snapshot_commit(str(repository.folder), repository, commit, progress, Intake.of_commit)
 
     async def derive(self, source: Source, files: Mapping[str, File | None]) -> Source:
         """The snapshot with these files in place of its own. None leaves one out."""
         tree = await self.open(source)
 
-        def read(objects: Objects) -> Index:
+        def read(intake: Intake) -> Index:
             index = {path: ("", key) for path, key in tree.manifest().items() if os.fsdecode(path) not in files}
             for path, file in files.items():
                 if file:
-                    index[os.fsencode(path)] = ("", objects.add(path, file.mode, iter([file.data])))
+                    index[os.fsencode(path)] = ("", intake.objects.add(path, file.mode, iter([file.data])))
             return index
 
-        async def intake(_known: Index, objects: Objects, _meter: Meter) -> Index:
-            return await in_thread(partial(read, objects))
-
-        identity = await self._store(source.origin, "derived", intake, _unseen, own_mask())
+        identity = await self._store(source.origin, "derived", partial(in_thread, read), own_mask())
         return Source(tree_id=identity, origin=source.origin, commit=source.commit)
 
     async def open(self, source: Source, pieces: parcels.Pieces | None = None) -> Tree:
@@ -154,15 +147,8 @@ class TreeStore:
 
     async def take_back(self, files: Path) -> str:
         """Store a copy of a snapshot's `files` again. No file is left out, so a whole copy gets the id that it had."""
-
-        def read(objects: Objects, meter: Meter) -> Index:
-            found = (path for path in files.rglob("*") if path.is_symlink() or not path.is_dir())
-            return take_folder(files, {str(path.relative_to(files)) for path in found}, {}, {}, objects, meter)
-
-        async def intake(_known: Index, objects: Objects, meter: Meter) -> Index:
-            return await in_thread(partial(read, objects, meter), meter.stop)
-
-        return await self._store(str(files), "files", intake, _unseen, Mask())
+        places = await in_thread(lambda: {path: entry.path for path, entry in walk(files)})
+        return await self._store(str(files), "files", lambda intake: replace(intake, known={}).of_files(places), Mask())
 
     def id_of(self, source: Source) -> str:
         """Empty for a source from the intake that this machine has yet to open."""
@@ -186,7 +172,7 @@ class TreeStore:
         tree = self.find(identity)
         if tree is None or time.monotonic() < self._trusted_until.get(tree.path, 0):
             return tree
-        return None if await in_thread(partial(self._flaws, tree)) != set() else tree
+        return None if await in_thread(self._flaws, tree) != set() else tree
 
     def _flaws(self, tree: Tree, manifest: Manifest | None = None) -> set[bytes] | None:
         """None if not even the list of its files can be read."""
@@ -213,11 +199,20 @@ class TreeStore:
             os.utime(clone)
         return fetched
 
-    async def _snapshot_commit(self, origin: str, repository: Repository, commit: str, progress: Progress) -> Source:
-        identity = await self._store(origin, "commit", partial(take_checkout, repository, commit), progress, own_mask())
+    async def _snapshot_commit(
+        self,
+        origin: str,
+        repository: Repository,
+        commit: str,
+        progress: Progress,
+        take: _TakeCommit = Intake.of_checkout,
+    ) -> Source:
+        identity = await self._store(
+            origin, "commit", lambda each: take(each, repository, commit), own_mask(), progress
+        )
         return Source(tree_id=identity, origin=origin, commit=commit, from_commit=True)
 
-    async def _store(self, origin: str, kind: str, intake: _Intake, progress: Progress, mask: Mask) -> str:
+    async def _store(self, origin: str, kind: str, take: _Take, mask: Mask, progress: Progress = _unseen) -> str:
         index_file = self._root / "origins" / f"{_name_for(origin)}{mask.id}.{kind}"
         meter = Meter(progress)
         self._create_root()
@@ -228,16 +223,17 @@ class TreeStore:
         ):
             objects = Objects(self._root / "objects", scratch, mask)
             known = await asyncio.to_thread(_load_index, index_file)
-            index = await intake(known, objects, meter)
+            index = await take(Intake(known, objects, meter))
             if not index:
                 raise BadInput(f"{origin} holds no source files")
             try:
-                identity = await in_thread(partial(self._publish, index, objects, scratch, meter), meter.stop)
+                identity = await in_thread(self._publish, index, objects, scratch, meter, stop=meter.stop)
             except FileNotFoundError:
                 # Objects were damaged, or cleaned out of the cache, so the index cannot be trusted.
-                index = await intake({}, objects, meter)
-                identity = await in_thread(partial(self._publish, index, objects, scratch, meter), meter.stop)
-            await in_thread(partial(_save_index, index, known, index_file, scratch))
+                index = await take(Intake({}, objects, meter))
+                identity = await in_thread(self._publish, index, objects, scratch, meter, stop=meter.stop)
+            if index != known:
+                await in_thread(_save, index, index_file, scratch)
         return identity
 
     def _create_root(self) -> None:
@@ -251,8 +247,7 @@ class TreeStore:
         identity = tree_id(manifest)
         if tree := self.find(identity):
             if _listed(tree) != manifest:
-                (scratch / "manifest").write_bytes(msgspec.msgpack.encode(manifest))
-                (scratch / "manifest").replace(tree.path.with_name("manifest"))
+                _save(manifest, tree.path.with_name("manifest"), scratch)
             if flaws := self._flaws(tree, manifest):
                 _require_sound(objects, manifest, flaws & manifest.keys())
                 objects.relink(manifest, tree.path, flaws)
@@ -302,20 +297,18 @@ class TreeStore:
         async with entered_in_thread(scratch_folder(self._root / "scratch")) as scratch:
             with (scratch / "archive").open("wb") as archive:
                 for piece in parcel.pieces:
-                    await in_thread(partial(archive.write, await pieces.get(piece)))
+                    await in_thread(archive.write, await pieces.get(piece))
 
-            async def intake(known: Index, objects: Objects, meter: Meter) -> Index:
-                index = await take_commit(repository, base.commit, known, objects, meter) if base and repository else {}
+            async def take(intake: Intake) -> Index:
+                index = await intake.of_commit(repository, base.commit) if base and repository else {}
                 for path in removed:
                     index.pop(path, None)
                 if parcel.pieces:
-                    index |= await in_thread(partial(parcels.unpack, scratch / "archive", objects, meter), meter.stop)
-                await in_thread(partial(parcels.require_plain_layout, index))
+                    index |= await in_thread(parcels.unpack, scratch / "archive", intake, stop=intake.meter.stop)
+                await in_thread(parcels.require_plain_layout, index)
                 return index
 
-            return await self._store(
-                base.url if base else origin, "commit" if base else "upload", intake, _unseen, Mask()
-            )
+            return await self._store(base.url if base else origin, "commit" if base else "upload", take, Mask())
 
     async def _fetch_base(self, base: ParcelBase) -> Repository:
         try:
@@ -325,12 +318,8 @@ class TreeStore:
             raise InfrastructureError(f"this worker lacks the tree's base commit: {error}; {advice}") from None
 
     async def _restore(self, source: Source) -> Tree:
-        state = (
-            f"is damaged in the cache at {self._cache}"
-            if self.find(source.tree_id)
-            else "is not in this machine's cache"
-        )
-        problem = f"the snapshot {source.tree_id:.12} {state}"
+        damaged, missing = f"is damaged in the cache at {self._cache}", "is not in this machine's cache"
+        problem = f"the snapshot {source.tree_id:.12} {damaged if self.find(source.tree_id) else missing}"
         try:
             again = await self.snapshot(source.origin, source.commit if source.from_commit else None)
             if again.tree_id != source.tree_id and source.commit and not source.from_commit:
@@ -381,10 +370,6 @@ class TreeStore:
     def _clone_of(self, url: str) -> Path:
         own = self._root / "remotes" / f"{_name_for(url)}.git"
         return own.with_name("linux.git") if remotes.is_public_linux(url) and not own.is_dir() else own
-
-
-def _unseen(line: str) -> None:
-    pass
 
 
 def _listed(tree: Tree) -> Manifest | None:
@@ -440,7 +425,6 @@ def _load_index(file: Path) -> Index:
         return {}
 
 
-def _save_index(index: Index, known: Index, file: Path, scratch: Path) -> None:
-    if index != known:
-        (scratch / "index").write_bytes(msgspec.msgpack.encode(index))
-        (scratch / "index").replace(file)
+def _save(content: Index | Manifest, file: Path, scratch: Path) -> None:
+    (scratch / "draft").write_bytes(msgspec.msgpack.encode(content))
+    (scratch / "draft").replace(file)

@@ -86,8 +86,7 @@ async def _read(top: Repository, head: str) -> _Commit:
     found = _Commit()
     async for folder, repository, commit in top.with_submodules(head):
         found.repositories.add(folder.removesuffix("/"))
-        entries = await repository.names("ls-tree", "-r", "-z", "--full-tree", f"{commit}:{repository.prefix}")
-        modes = {path: mark[:6] for mark, _, path in (entry.partition("\t") for entry in entries)}
+        modes = {path: mark[:6] for path, mark in (await repository.entries(commit)).items()}
         submodules = {path for path, mode in modes.items() if mode == "160000"}
         checked_out = {path for path in submodules if os.path.lexists(repository.folder / path / ".git")}
         found.paths.update(folder + path for path in modes.keys() - checked_out)
@@ -100,10 +99,10 @@ async def _read(top: Repository, head: str) -> _Commit:
         for path in {entry[3:].removeprefix(repository.prefix) for entry in status}.union(moved) - submodules:
             found.changed[folder + path] = None
             if path in modes:
-                mode = {"120000": Mode.SYMLINK, "100755": Mode.EXECUTABLE}.get(modes[path], Mode.PLAIN)
                 answer = await repository.ask(*plainly, "cat-file", "--filters", f"{commit}:{repository.prefix}{path}")
                 if not answer.ok:
                     raise BadInput(f"git cannot read {path} of commit {commit:.12}: {answer.reason}")
-                large = store and lfs.is_pointer(answer.output) and lfs.place_of(answer.output, store)
-                found.changed[folder + path] = File(mode, large.read_bytes() if large else answer.output)
+                large = store and lfs.place_of(answer.output, store)
+                data = large.read_bytes() if large else answer.output
+                found.changed[folder + path] = File(Mode.from_git(modes[path]), data)
     return found

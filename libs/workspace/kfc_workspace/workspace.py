@@ -3,7 +3,6 @@
 import errno
 import os
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 from kfc_workspace.confine import Overlay
@@ -29,9 +28,7 @@ class Workspace:
         """`directory` is the workspace's own. Changes that it already holds stay."""
         self.tree = tree
         self.directory = directory.absolute()
-        self.overlay = Overlay((tree.path,), self.directory / "upper", self.directory / "work")
-        self.overlay.upper.mkdir(parents=True, exist_ok=True)
-        self.overlay.work.mkdir(exist_ok=True)
+        self.overlay = Overlay.kept_in(self.directory, tree.path)
         self._layers = Layers(tree.path, self.overlay.upper)
         self._scratch = self.directory / "scratch"
         self._kept_file = self.directory / "kept"
@@ -114,12 +111,12 @@ class Workspace:
         if not changes:
             return b""
         if changes != self._last[0]:
-            await in_thread(partial(remove_tree, self._scratch))
+            await in_thread(remove_tree, self._scratch)
             self._last = (changes, await render(changes, self._scratch))
         return self._last[1]
 
     async def remove(self) -> None:
-        await in_thread(partial(remove_tree, self.directory))
+        await in_thread(remove_tree, self.directory)
 
     def _scan(self) -> Scan:
         kept = self._kept_file.read_bytes() if self._kept_file.exists() else b""

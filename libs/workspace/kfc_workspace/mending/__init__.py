@@ -1,7 +1,6 @@
 """Applying a patch as people have it. Its form is mended, never its content."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from kfc_workspace.diffs import PatchDoesNotApply, as_text
@@ -49,7 +48,7 @@ async def apply_mended(workspace: Workspace, data: bytes, origin: str = "") -> t
             await in_thread(draft.save)
             await workspace.apply(section.for_git())
         else:
-            await in_thread(partial(draft.apply, section))
+            await in_thread(draft.apply, section)
     await in_thread(draft.save)
     return tuple(dict.fromkeys(actions))
 

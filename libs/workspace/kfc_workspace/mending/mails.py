@@ -8,7 +8,7 @@ from email.errors import HeaderParseError
 from email.header import decode_header, make_header
 from email.message import Message
 
-from kfc_text.showing import one_line
+from kfc_text.showing import listed, one_line
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.mending.unified import HEADER
 
@@ -115,8 +115,7 @@ def _chosen(mails: list[_Mail], *, is_thread: bool) -> list[_Mail]:
 
 
 def _listed(mails: list[_Mail]) -> str:
-    more = f" and {len(mails) - _MAX_LISTED} more" if len(mails) > _MAX_LISTED else ""
-    return ", ".join(f'"{one_line(mail.subject, 80)}"' for mail in mails[:_MAX_LISTED]) + more
+    return listed([f'"{one_line(mail.subject, 80)}"' for mail in mails], _MAX_LISTED)
 
 
 def _is_mail(piece: bytes) -> bool:

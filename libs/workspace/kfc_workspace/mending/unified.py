@@ -4,15 +4,15 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 
-from kfc_text.diffs import unquote
+from kfc_text.diffs import NO_FILE, git_names, hunk_header, lines_of, unquote
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.files import Mode
 from kfc_workspace.mending.sections import Hunk, Section
 
 HEADER = re.compile(rb"^(?:diff --git |--- .*\n\+\+\+ )", re.MULTILINE)
 
-_HUNK = re.compile(rb"@@(?: -(\d{1,18})(?:,(\d{1,18}))? \+\d+(?:,(\d{1,18}))? @@)?")
 _FIELD = re.compile(
     rb"((?:old|new|new file|deleted file) mode|(?:rename|copy) (?:from|to)|(?:dis)?similarity index|index) (.*)"
 )
@@ -20,13 +20,13 @@ _IDS = re.compile(r"([0-9a-f]+)\.\.([0-9a-f]+)")
 _NAME = re.compile(r'("(?:[^"\\]|\\.)*"|[^\t]*?)(?:\t(.*)| (\d{4}-\d\d-\d\d \d\d:.*))?')
 _BINARY_LINE = re.compile(rb"(?:literal|delta) \d+|[A-Za-z](?:[!-~]{5})+|")
 _FENCE = re.compile(rb"```|~~~")
-_NO_FILE = "/dev/null"
 _EPOCH = ("1970-01-01", "1969-12-31", "(nonexistent)")
 _SIGNS = (b" ", b"+", b"-", b"\\")
 _OTHER_FORMS = {
     rb"(?m)^\*\*\* .*\n--- .*\n\*{15}": "it is a context diff; make it with `diff -u`",
     rb"(?m)^\d+(,\d+)?[acd]\d+(,\d+)?\n[<>] ": "it names no file and has no context; make it with `diff -u`",
     rb"(?m)^@@ -\d": "its hunks name no file; the `---` and `+++` lines are missing",
+    rb"(?:[ -~]\0){8}": "it seems to be in UTF-16 with no byte order mark; save it with one, or as UTF-8",
 }
 
 
@@ -76,10 +76,10 @@ class _Reader:
         self._at += 2
         hunks = tuple(self._hunks(is_counted))
         # For `diff -N`, a file that is missing dates from the start of 1970.
-        if old == _NO_FILE or (old_time.startswith(_EPOCH) and not any(hunk.old for hunk in hunks)):
-            return Section(old=new if old == _NO_FILE else old, new=new, kind="create", hunks=hunks)
-        if new == _NO_FILE or (new_time.startswith(_EPOCH) and not any(hunk.new for hunk in hunks)):
-            return Section(old=old, new=old if new == _NO_FILE else new, kind="delete", hunks=hunks)
+        if old == NO_FILE or (old_time.startswith(_EPOCH) and not any(hunk.old for hunk in hunks)):
+            return Section(old=new if old == NO_FILE else old, new=new, kind="create", hunks=hunks)
+        if new == NO_FILE or (new_time.startswith(_EPOCH) and not any(hunk.new for hunk in hunks)):
+            return Section(old=old, new=old if new == NO_FILE else new, kind="delete", hunks=hunks)
         return Section(old=old, new=new, hunks=hunks)
 
     def _git_section(self) -> Section | None:
@@ -96,7 +96,8 @@ class _Reader:
             if "index" in fields:
                 raise PatchDoesNotApply(f"{section.new}: a patch cannot move a submodule to another commit")
             return None
-        if "index" not in fields and any(line.startswith(b"Subproject commit ") for line in _old_lines(section)):
+        old_lines = (line for hunk in section.hunks or () for line in hunk.old)
+        if "index" not in fields and any(line.startswith(b"Subproject commit ") for line in old_lines):
             # Git's remark that a submodule has changes, which it does not show.
             return None
         if ids := _IDS.match(fields.get("index", "")):
@@ -120,7 +121,7 @@ class _Reader:
     def _mode(self, digits: str) -> Mode:
         if not re.fullmatch(r"1[02]0[0-7]{3}", digits):
             raise self._corrupt(f"{digits} is no file's mode")
-        return Mode.SYMLINK if digits.startswith("12") else Mode.EXECUTABLE if int(digits, 8) & 0o100 else Mode.PLAIN
+        return Mode.from_git(digits)
 
     def _binary(self) -> bytes:
         start = self._at
@@ -131,13 +132,14 @@ class _Reader:
 
     def _hunks(self, is_counted: bool) -> Iterator[Hunk]:
         """`is_counted` says that a program wrote the counts."""
-        while header := _HUNK.match(self._line(self._at)):
+        while self._line(self._at).startswith(b"@@"):
+            header = hunk_header(os.fsdecode(self._line(self._at)))
             self._at += 1
-            stated = (int(header[2] or 1), int(header[3] or 1)) if header[1] else None
+            stated = (header.old_count, header.new_count) if header else None
             body = self._body(stated, is_counted)
             if stated and _counts(body) != stated:
                 self._actions.append("corrected the hunk counts")
-            start = max(int(header[1]) - bool(stated[0]), 0) if stated else None
+            start = max(header.old_start - bool(header.old_count), 0) if header else None
             yield Hunk(_with_line_ends(body), start)
             following = self._at
             while following < len(self._lines) and not self._line(following).strip():
@@ -151,8 +153,8 @@ class _Reader:
         while end < len(self._lines) and self._line(end)[:1] in (*_SIGNS, b"", b"\r") and not self._starts_file(end):
             end += 1
         run = self._lines[start:end]
-        size = _size_by_counts(run, stated) if stated else None
-        if size is None or _goes_on(run[size:]):
+        size = _size_by_counts(self._lines[start - 1], run)
+        if _counts(run[:size]) != stated or _goes_on(run[size:]):
             size = _size_by_looks(run)
         body, self._at = run[:size], start + size
         if stated and any(found < wanted for found, wanted in zip(_counts(body), stated, strict=True)):
@@ -171,15 +173,9 @@ class _Reader:
             raise self._corrupt("it ends in the middle of a change")
 
 
-def _size_by_counts(run: list[bytes], stated: tuple[int, int]) -> int | None:
-    old, new = stated
-    for size, line in enumerate([*run, b""]):
-        if not line.startswith(b"\\"):
-            if old == new == 0:
-                return size
-            old -= not line.startswith(b"+")
-            new -= not line.startswith(b"-")
-    return None
+def _size_by_counts(header: bytes, run: list[bytes]) -> int:
+    _, *lines = lines_of(os.fsdecode(b"\n".join([header, *run, b""])))
+    return len(list(takewhile(lambda line: line.is_counted or line.text.startswith("\\"), lines)))
 
 
 def _goes_on(rest: list[bytes]) -> bool:
@@ -214,10 +210,6 @@ def _with_line_ends(body: list[bytes]) -> tuple[bytes, ...]:
     return tuple(lines)
 
 
-def _old_lines(section: Section) -> list[bytes]:
-    return [line for hunk in section.hunks or () for line in hunk.old]
-
-
 def _name_and_time(text: bytes) -> tuple[str, str]:
     found = _NAME.fullmatch(os.fsdecode(text))
     assert found
@@ -243,11 +235,8 @@ def _with_git_names(section: Section, header: str, fields: dict[str, str]) -> Se
         section = replace(section, kind="create" if "new file mode" in fields else "delete")
     if section.old and section.kind == "change":
         return section
-    # Names may hold spaces. The two are the same but for their first folders.
-    pairs = [(header[: gap.start()], header[gap.end() :]) for gap in re.finditer(" ", header[:8192])]
-    for old, new in pairs:
-        if old.split("/", 1)[-1] == new.split("/", 1)[-1]:
-            return replace(section, old=_unquoted(old), new=_unquoted(new))
+    if names := git_names(header):
+        return replace(section, old=_unquoted(names[0]), new=_unquoted(names[1]))
     if not section.old:
         raise PatchDoesNotApply(f"corrupt patch: `diff --git {header}` names no one file")
     return section

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
+from kfc_text.diffs import hunk_header
 from kfc_workspace.diffs import PatchDoesNotApply
 from kfc_workspace.mending import unified
 from kfc_workspace.mending.sections import Hunk, Section
@@ -13,7 +14,6 @@ BEGIN = re.compile(rb"^\*\*\* Begin Patch[ \t\r]*\n", re.MULTILINE)
 _END = re.compile(rb"^\*\*\* End Patch", re.MULTILINE)
 _FILE = re.compile(rb"^\*\*\* (Add|Delete|Update) File:(.*)\n", re.MULTILINE)
 _MOVE = b"*** Move to:"
-_HUNK = re.compile(rb"@@(?: -[\d,]+ \+[\d,]+ @@.*)?(.*)")
 
 
 def sections(text: bytes, actions: list[str]) -> list[Section]:
@@ -49,8 +49,8 @@ def _hunks(lines: list[bytes], path: str) -> Iterator[Hunk]:
     anchors: list[bytes] = []
     body: list[bytes] = []
     for line in [*lines, b"@@"]:
-        header, at_end = _HUNK.match(line), line.startswith(b"*** End of File")
-        if not (header or at_end):
+        at_end = line.startswith(b"*** End of File")
+        if not (line.startswith(b"@@") or at_end):
             if line[:1] not in b" +-":
                 raise PatchDoesNotApply(f"corrupt patch: a line of a hunk of {path} starts with no space, + or -")
             body.append(line)
@@ -60,5 +60,5 @@ def _hunks(lines: list[bytes], path: str) -> Iterator[Hunk]:
         if body:
             yield Hunk(tuple((each or b" ") + b"\n" for each in body), anchors=tuple(anchors), at_end=at_end)
             anchors, body = [], []
-        if header and (anchor := header[1].strip().removesuffix(b"@@").strip()):
+        if not (at_end or hunk_header(os.fsdecode(line))) and (anchor := line[2:].strip().removesuffix(b"@@").strip()):
             anchors.append(anchor)

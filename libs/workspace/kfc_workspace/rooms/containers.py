@@ -7,12 +7,7 @@ import shutil
 import tarfile
 import uuid
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from http import HTTPStatus
 from pathlib import Path
-from typing import Any
-
-import aiodocker
 
 from kfc_runtime.process import Finished, Listener
 from kfc_schemas.errors import InfrastructureError
@@ -39,21 +34,6 @@ exec 3<&0
 echo "$?" >&2
 kill -9 -$$ 2>/dev/null
 """
-
-
-async def inspect(kind: str, name: str) -> dict[str, Any] | None:
-    """What the engine knows of an image, or of a container that is running."""
-    with engine_errors():
-        async with connect() as engine:
-            try:
-                if kind == "image":
-                    return dict(await engine.images.inspect(name))
-                found = await engine.containers.container(name).show()
-            except aiodocker.DockerError as error:
-                if error.status not in (HTTPStatus.NOT_FOUND, HTTPStatus.BAD_REQUEST):
-                    raise
-                return None
-    return found if found["State"]["Running"] else None
 
 
 class ImageRoom(Room):
@@ -94,7 +74,7 @@ class ContainerRoom(Room):
 
     async def keep_changes(self) -> None:
         await self._fetch("tar -c -f - src")
-        await in_thread(partial(write_back, self._written, self.source, self.environment.dependencies))
+        await in_thread(write_back, self._written, self.source, self.environment.dependencies)
 
     async def forget_reports(self) -> None:
         """Some `find` and `tar` count in whole seconds, so what is there now is dated back, to tell it from the new."""

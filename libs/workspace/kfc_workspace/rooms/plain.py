@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from functools import partial
 
 from kfc_runtime.limits import DiskGuard, watched
 from kfc_runtime.process import Finished, Listener, run
@@ -35,7 +34,7 @@ class PlainRoom(Room):
                 shutil.copy2(place, copy)
 
     async def keep_changes(self) -> None:
-        await in_thread(partial(write_back, self._written, self.source, self.environment.dependencies))
+        await in_thread(write_back, self._written, self.source, self.environment.dependencies)
 
     async def _run(
         self, argv: Sequence[str], env: Mapping[str, str], timeout: float, on_output: Listener | None

@@ -6,7 +6,6 @@ import stat
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from kfc_runtime.keys import own_mask
@@ -91,7 +90,7 @@ class Room(ABC):
     async def new_reports(self) -> dict[str, bytes]:
         """Those written since `forget_reports`: in the tree by their relative paths, in `reports` by absolute ones."""
         times = await in_thread(self._report_times)
-        return await in_thread(partial(self._read, [path for path in times if self._seen.get(path) != times[path]]))
+        return await in_thread(self._read, [path for path in times if self._seen.get(path) != times[path]])
 
     def _report_times(self) -> dict[str, int]:
         in_tree = plain_files(self._written, REPORT_SUFFIXES)
