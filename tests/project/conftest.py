@@ -1,5 +1,6 @@
 import pytest
 
+from kfc_validator.project import judging, steadiness
 from tests.project.jobs import SYSTEM_PATH, Job, virtualenv
 from tests.support.trees import write_tree
 
@@ -19,6 +20,14 @@ def on_lean_path(lean_venv, monkeypatch):
 
 
 @pytest.fixture
+def no_luck(monkeypatch):
+    """For tests that do the same in every run. `test_luck` and `test_systems` repeat theirs as a real job does."""
+    monkeypatch.setattr(steadiness, "wants_more", lambda findings, hangs: False)
+    monkeypatch.setattr(steadiness, "runs_needed", lambda before, targets: 1)
+    monkeypatch.setattr(judging, "RERUNS", 1)
+
+
+@pytest.fixture
 def job_on(tmp_path, on_lean_path):
     """Starts a job on a folder, or on a tree of the given files."""
 
@@ -35,7 +44,7 @@ def _shared_jobs():
 
 
 @pytest.fixture
-def shared_job(_shared_jobs, tmp_path_factory, on_lean_path):
+def shared_job(_shared_jobs, tmp_path_factory, on_lean_path, no_luck):
     """The same, but tests that ask for the same job share its baseline."""
 
     async def start(files, *test_ids):

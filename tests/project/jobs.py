@@ -4,8 +4,7 @@ import difflib
 import importlib.util
 import json
 import shutil
-import subprocess
-import sys
+import venv
 from pathlib import Path
 
 from kfc_runtime.home import Home
@@ -71,7 +70,7 @@ def diff_of(tree, edits):
 
 def virtualenv(folder):
     """One that holds pytest and none of our plugins, which take seconds to load. Returns its site-packages."""
-    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    venv.create(folder, symlinks=True)
     (site,) = folder.glob("lib/python*/site-packages")
     for name in ("pytest", "_pytest", "pluggy", "iniconfig", "packaging", "pygments"):
         shutil.copytree(Path(importlib.util.find_spec(name).origin).parent, site / name)
@@ -79,6 +78,8 @@ def virtualenv(folder):
         shutil.copytree(metadata, site / metadata.name)
     shutil.copy(site / "pytest/__main__.py", folder / "bin/pytest")
     shutil.copy(importlib.util.find_spec("py").origin, site)
+    # Collecting garbage takes a tenth of so short a run.
+    (site / "quick.pth").write_text("import atexit, gc; gc.disable(); atexit.register(gc.freeze)\n")
     script = folder / "bin/pytest"
     script.write_text(f"#!{folder}/bin/python\n{script.read_text()}")
     script.chmod(0o755)

@@ -8,6 +8,8 @@ from tests.project.jobs import kinds
 from tests.project.samples import CMAKE, changed, verdict_cases
 from tests.support.trees import write_tree
 
+pytestmark = pytest.mark.usefixtures("no_luck")
+
 LISTS = "CMakeLists.txt"
 VERDICTS = verdict_cases(CMAKE, "calc.c") | {"invalid": {"calc.c": ("a - b", "a + c")}}
 FIXED = VERDICTS["plausible"]

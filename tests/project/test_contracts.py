@@ -10,6 +10,8 @@ from tests.project.jobs import kinds
 from tests.project.samples import ADD, FIX, PYTHON, SHELL
 from tests.support.trees import write_tree
 
+pytestmark = pytest.mark.usefixtures("no_luck")
+
 
 def contract(**content):
     return {".kfc.json": json.dumps({"schema_version": 2, **content})}
@@ -26,6 +28,7 @@ BAD = {
     "later version": (contract(schema_version=3), "schema_version"),
     "no tests": (contract(build=[["make"]]), "none could be discovered"),
     "not JSON": ({".kfc.json": "{"}, "not valid JSON"),
+    "UTF-16 with no mark": ({".kfc.json": "{}".encode("utf-16-le")}, "no byte order mark"),
     "nothing": ({"README": ""}, "cannot tell how"),
 }
 
@@ -92,7 +95,7 @@ async def test_a_pass_needs_evidence(job_on, files, edits, verdict):
 
 
 async def test_a_hang_is_a_failure(job_on):
-    job = await job_on(script("echo PASS: t; sleep 600"), "t", command_seconds=0.5)
+    job = await job_on(script("echo PASS: t; sleep 600"), "t", command_seconds=0.2)
     assert (await job.validate(GOOD)).verdict == "nonefix"
 
 

@@ -11,6 +11,8 @@ from tests.project.jobs import SYSTEM_PATH, virtualenv
 from tests.project.samples import ADD, CMAKE, PYTHON, SHELL, SHELL_FIX
 from tests.support.trees import commit, read_tree, write_tree
 
+pytestmark = pytest.mark.usefixtures("no_luck")
+
 CURRENT = EnvironmentChoice(backend="current")
 PACKAGED = {"lib/calc.py": PYTHON["calc.py"], "tests/test_calc.py": PYTHON["tests/test_calc.py"]}
 PACKAGED_FIX = {"lib/calc.py": ("a - b", "a + b")}

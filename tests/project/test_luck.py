@@ -58,6 +58,15 @@ def test_the_runs_that_a_patch_needs(failures, runs, needed):
     assert steadiness.too_rare(findings) == ["t"] * (needed > steadiness.MAX_RUNS)
 
 
+async def test_a_target_that_never_fails_is_given_six_runs(job_on):
+    baseline = (await job_on(SHELL, "mul")).baseline
+    assert (baseline.verdict, "already passes" in baseline.reason, len(baseline.evidence.commands)) == (
+        "invalid",
+        True,
+        6,
+    )
+
+
 async def test_each_run_starts_from_the_build_alone(job_on):
     files = with_case("[ -f built ] && mkdir once || case_of fresh 1 0")
     files[".kfc.json"] = json.dumps({"build": [["touch", "built"]], "test": [["sh", "tests/run.sh"]]})
@@ -91,3 +100,9 @@ IDS = {
 async def test_an_id_that_changes(job_on, files, edits, verdict):
     done = await (await job_on(files, "add")).validate(edits)
     assert (done.verdict, done.flags) == (verdict, ()), done.reason
+
+
+async def test_the_limit_on_tests_spares_the_build(job_on):
+    files = SHELL | {".kfc.json": json.dumps({"build": [["sleep", "0.4"]], "test": [["sleep", "600"]]})}
+    commands = (await job_on(files, "add", test_seconds=0.2)).baseline.evidence.commands
+    assert [(run.stage, run.timed_out) for run in commands] == [("build", False), ("target", True), ("target", True)]

@@ -10,6 +10,8 @@ from tests.project.jobs import SYSTEM_PATH, kinds
 from tests.project.samples import ADD, FIX, MUL, NEG, PYTHON, changed, verdict_cases
 from tests.support.trees import read_tree
 
+pytestmark = pytest.mark.usefixtures("no_luck")
+
 TESTS = "tests/test_calc.py"
 VERDICTS = verdict_cases(PYTHON, "calc.py") | {"invalid": b"--- a/calc.py\n+++ b/calc.py\n@@ -1 +1 @@\n-other\n+text\n"}
 

@@ -1,7 +1,8 @@
 import pytest
 
-from kfc_validator.project.reports import Counts, matches, read, select
-from kfc_validator.project.results import TestResult
+from kfc_validator.project.reports import read
+from kfc_validator.project.reports.ids import Wanted, numbered, select
+from kfc_validator.project.reports.report import Counts
 
 P, F, S = "passed", "failed", "skipped"
 
@@ -172,7 +173,7 @@ FAILED (failures=3, errors=1)
 
 
 def outcomes(report):
-    return {result.id: result.outcome for result in report.results}
+    return numbered(report.results)
 
 
 @pytest.mark.parametrize("dress", [str, lambda text: text.replace("\n", "\x1b[0m\r\n")], ids=["plain", "terminal"])
@@ -242,7 +243,7 @@ def test_a_report_that_was_cut_short_shows_nothing():
     ],
 )
 def test_matching(test_id, result_id, expected):
-    assert matches(test_id, result_id) is expected
+    assert (result_id in Wanted([test_id])) is expected
 
 
 @pytest.mark.parametrize(
@@ -257,8 +258,8 @@ def test_matching(test_id, result_id, expected):
     ],
 )
 def test_an_id_may_be_in_another_runners_spelling(test_id, result_id):
-    results = [TestResult(result_id, F), TestResult("u/test_a.py::T::test_x", P)]
-    assert select(test_id, results) == results[:1]
+    results = {result_id: F, "u/test_a.py::T::test_x": P}
+    assert select(test_id, results) == {result_id: F}
 
 
 def test_the_tries_of_a_rerun_plugin_are_one_test():
@@ -277,21 +278,21 @@ def test_the_tries_of_a_rerun_plugin_are_one_test():
     ids=["ctest", "meson", "automake"],
 )
 def test_a_failed_program_has_subtests(output):
-    assert read(output, {}).subtests == {"t": (TestResult("t > a", P), TestResult("t > b", F))}
+    assert read(output, {}).subtests == {"t": {"t > a": P, "t > b": F}}
 
 
 def test_an_exact_id_shuts_out_its_lookalikes():
-    results = [TestResult("add", F), TestResult("big.add", P), TestResult("add <2>", P)]
-    assert select("add", results) == [results[0], results[2]]
+    results = {"add": F, "big.add": P, "add <2>": P}
+    assert select("add", results) == {"add": F, "add <2>": P}
 
 
 def test_a_test_shuts_out_the_file_that_shares_its_name():
-    results = [TestResult("test/add.test.js::add", P), TestResult("test/add.test.js::other", F)]
-    assert select("add", results) == results[:1]
+    results = {"test/add.test.js::add": P, "test/add.test.js::other": F}
+    assert select("add", results) == {"test/add.test.js::add": P}
     assert select("test/add.test.js", results) == results
 
 
 @pytest.mark.parametrize("test_id", ["tests/test_add.py", "test_add.py", "tests.test_add"])
 def test_a_file_means_all_its_tests_even_if_one_shares_its_name(test_id):
-    results = [TestResult("tests/test_add.py::test_add", P), TestResult("tests/test_add.py::test_negative", F)]
+    results = {"tests/test_add.py::test_add": P, "tests/test_add.py::test_negative": F}
     assert select(test_id, results) == results

@@ -3,6 +3,7 @@
 import pytest
 
 from kfc_schemas.project import Plan, Step
+from kfc_validator.findings import Doubt, Flag
 from kfc_validator.project.review import review
 from kfc_validator.project.review.buildfiles import classify
 from kfc_workspace.files import File, Mode
@@ -69,6 +70,7 @@ EDITS = {
         True,
     ),
     "test redefined": ("a.py", _TEST, f"{_TEST}def test_f(): pass\n", ["test-edit"], False, True),
+    "behind a byte order mark": ("a.py", f"\ufeff{_TEST}", "\ufeffdef test_f(): pass\n", ["test-edit"], False, True),
     "the plan's script": ("runner.py", "a\n", "b\n", ["test-edit"], False, True),
     "runner shadowed": ("pytest.py", None, "\n", ["test-edit"], False, True),
     "compiled file": ("t", None, "\x7fELF", ["build-output"], False, True),
@@ -83,5 +85,5 @@ EDITS = {
 def test_edits(path, old, new, flags, doubted, taken_out, tmp_path):
     change = Change(path, *(None if text is None else File(Mode.PLAIN, text.encode()) for text in (old, new)))
     found = review([change], PLAN, lambda path: False, tmp_path)
-    assert [flag.partition(":")[0] for flag in found.flags] == flags
-    assert (bool(found.doubts), found.control) == (doubted, () if taken_out else None)
+    assert [each.text.partition(":")[0] for each in found.findings if isinstance(each, Flag)] == flags
+    assert (Doubt in map(type, found.findings), found.control) == (doubted, () if taken_out else None)

@@ -3,6 +3,7 @@
 import pytest
 
 from kfc_schemas.project import Plan, Step
+from kfc_validator.findings import Flag
 from kfc_validator.project.review import review
 from kfc_workspace.files import File, Mode
 from kfc_workspace.scan import Change
@@ -69,18 +70,18 @@ def reviewed(files, root):
 @pytest.mark.parametrize("files", OF_THE_TESTS.values(), ids=list(OF_THE_TESTS))
 def test_a_file_of_the_tests_is_taken_out(files, tmp_path):
     found = reviewed(files, tmp_path)
-    assert (found.control, found.flags) == ((), (f"test-edit: {list(files)[-1]} is changed",))
+    assert (found.control, found.findings) == ((), (Flag(f"test-edit: {list(files)[-1]} is changed"),))
 
 
 @pytest.mark.parametrize("files", OF_THE_CODE.values(), ids=list(OF_THE_CODE))
 def test_a_file_of_the_code_stays(files, tmp_path):
     found = reviewed(files, tmp_path)
-    assert (found.control, found.flags) == (None, ())
+    assert (found.control, found.findings) == (None, ())
 
 
 def test_a_file_that_may_be_either_is_flagged(tmp_path):
     found = reviewed(with_test("import tools") | {"tools.py": OTHER}, tmp_path)
-    assert (found.control, found.flags) == (
+    assert (found.control, found.findings) == (
         None,
-        ("test-edit: tools.py is used only by tests, and may belong to them",),
+        (Flag("test-edit: tools.py is used only by tests, and may belong to them"),),
     )

@@ -1,6 +1,5 @@
 """What runners hide, add or lack."""
 
-import json
 import venv
 
 import pytest
@@ -12,6 +11,8 @@ from kfc_validator.project.systems import discover
 from tests.project.jobs import kinds
 from tests.project.samples import FIX, PYTHON, SHELL, SHELL_FIX
 from tests.support.trees import commit, write_tree
+
+pytestmark = pytest.mark.usefixtures("no_luck")
 
 TABLE = {
     "calc.py": PYTHON["calc.py"],
@@ -67,6 +68,20 @@ def tally_of(output, status, step=Step(argv=("run",)), chunk=1 << 16):  # noqa: 
 )
 def test_only_a_coverage_gate_excuses_an_exit_status(line, state):
     assert tally_of(f"ok 1 - a\n{line}\n", 1).state == state
+
+
+def test_a_namesake_in_a_later_step_hides_no_failure():
+    steps = [tally_of("ok 1 - a\nnot ok 2 - a\n", 1), tally_of("ok 1 - a\n", 0)]
+    assert tallies.combined(steps).tests == {"a": "passed", "a <2>": "failed", "a <3>": "passed"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_report_that_cannot_be_read_without_guessing_is_named(encoding):
+    files = {"/kfc/reports/out.xml": "<testsuite><testcase name='a'/></testsuite>".encode(encoding)}
+    found = tallies.tally(
+        Step(argv=("run",)), Finished(0, b""), transcript.Transcript(()), files, pattern_required=False
+    )
+    assert (found.state, found.note) == ("unverified", "the report out.xml is in UTF-16 with no byte order mark")
 
 
 def test_a_tap_comment_is_no_failure_under_make(tmp_path):
@@ -158,9 +173,3 @@ async def test_a_variable_of_the_shell_is_asked_for_and_can_be_given(job_on, mon
     job = await job_on(files, "add", variables={"APP_MODE": "a b"})
     assert (await job.validate(SHELL_FIX)).verdict == "plausible"
     assert (await job.bash("echo $APP_MODE")).output == "a b\n"
-
-
-async def test_the_limit_on_tests_spares_the_build(job_on):
-    files = SHELL | {".kfc.json": json.dumps({"build": [["sleep", "0.4"]], "test": [["sleep", "600"]]})}
-    commands = (await job_on(files, "add", test_seconds=0.2)).baseline.evidence.commands
-    assert [(run.stage, run.timed_out) for run in commands] == [("build", False), ("target", True), ("target", True)]

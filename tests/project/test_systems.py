@@ -1,11 +1,12 @@
-import difflib
 import json
+import os
 import subprocess
 
 import pytest
 
 from kfc_schemas.errors import BadInput
 from kfc_validator.project.systems import discover, for_test
+from tests.project.jobs import Job, diff_of
 from tests.project.systems import BUG, FIX, INSTALLED, OTHERS
 from tests.support.kfcctl import Kfcctl
 from tests.support.trees import commit, write_tree
@@ -15,24 +16,29 @@ SAMPLES = INSTALLED | OTHERS
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("name", [*INSTALLED, *(pytest.param(name, marks=pytest.mark.toolchain) for name in OTHERS)])
-def test_a_fix_is_shown_to_work(name, tmp_path):
+async def test_a_fix_is_shown_to_work(name, tmp_path, lean_venv, monkeypatch):
+    monkeypatch.setenv("PATH", f"{lean_venv}/bin:{os.environ['PATH']}")
     sample, project = SAMPLES[name], tmp_path / "project"
     commit(project, {".gitignore": "target\nobj\n"} | sample.files)
     if sample.online:
         subprocess.run(sample.online, cwd=project, check=True)
-    path, text = next(iter(sample.files.items()))
-    sides = (text.splitlines(True), text.replace(BUG, FIX).splitlines(True))
-    patch = "".join(difflib.unified_diff(*sides, f"a/{path}", f"b/{path}"))
 
-    result = Kfcctl(tmp_path / "home")(
-        "validate", project, "-", "--test-id", sample.test_id, "--json", stdin=patch.encode()
-    )
+    job = await Job.start(tmp_path / "home", project, sample.test_id)
+    assert job.baseline.verdict is None, job.baseline.reason
+    done = await job.validate({next(iter(sample.files)): (BUG, FIX)})
 
-    assert result.status == 0, result.err
-    assert (result.json["verdict"], result.json["flags"]) == ("plausible", [])
-    assert result.json["baseline"]["targets"] == {sample.test_id: "failed"}
-    assert result.json["baseline"]["other_failures"] >= 1
-    assert result.json["evidence"]["tests_passed"] == 2
+    assert (done.verdict, done.flags) == ("plausible", ()), done.reason
+    assert job.baseline.evidence.targets == {sample.test_id: "failed"}
+    assert job.baseline.evidence.other_failures >= 1
+    assert done.evidence.tests_passed == 2
+
+
+def test_validate_shows_the_same_as_json(tmp_path):
+    project = write_tree(tmp_path / "project", SAMPLES["make"].files)
+    patch = diff_of(project, {"add.c": (BUG, FIX)})
+    shown = Kfcctl(tmp_path / "home").ok("validate", project, "-", "--test-id", "add", "--json", stdin=patch).json
+    assert (shown["verdict"], shown["flags"], shown["evidence"]["tests_passed"]) == ("plausible", [], 2)
+    assert (shown["baseline"]["targets"], shown["baseline"]["other_failures"]) == ({"add": "failed"}, 1)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -1,8 +1,6 @@
 """Fixing a project's plan and environment, and running its tests unpatched."""
 
 import re
-import shlex
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -15,15 +13,13 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.project import Environment, Findings, Plan, ProjectBaseline, Standing
 from kfc_schemas.values import Verdict
-from kfc_text.showing import clip, one_line, readable
+from kfc_text.showing import clip, listed, one_line, readable
 from kfc_validator.project import backtraces, planning, renames, steadiness, verdict
 from kfc_validator.project.builds import Builds, digest_of
 from kfc_validator.project.lacks import lack
 from kfc_validator.project.locations import locate
 from kfc_validator.project.systems.scripting import PYTHON_SYSTEMS
 from kfc_validator.project.trial import BuildFailure, Course, Trial
-from kfc_validator.storage import Storage
-from kfc_workspace.bases import PROJECTS
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import Tree, TreeStore
 
@@ -43,23 +39,10 @@ _PROBLEMS: dict[Standing, str] = {
 }
 
 
-def storage_of(home: Home) -> Storage:
-    return Storage(home.cache / PROJECTS)
-
-
 async def measure_baseline(home: Home, work: Work) -> BaselineDone:
     source = work.job.spec.source
     tree = await TreeStore(home.cache).open(source, work.blobs)
-    plan, contract, environment = await planning.settle(home, source, tree, work.job.project)
-    try:
-        return await _measure(home, work, tree, plan, contract, environment)
-    except _CannotBuildExtensions:
-        plan = replace(plan, build=())
-        return await _measure(home, work, tree, plan, contract, environment)
-
-
-class _CannotBuildExtensions(Exception):
-    """The environment lacks setuptools, Cython or a header. Tests of the Python code may run all the same."""
+    return await _measure(home, work, tree, *await planning.settle(home, source, tree, work.job.project))
 
 
 async def _measure(
@@ -67,7 +50,7 @@ async def _measure(
 ) -> BaselineDone:
     target = work.job.project
     course = Course(work, plan, from_contract=contract is not None)
-    builds = Builds(storage_of(home), tree, environment, course)
+    builds = Builds(home, tree, environment, course)
     evidence = ProjectBaseline(
         plan=plan, plan_digest=digest_of(plan), contract=contract, environment=environment, build_cached=builds.has_base
     )
@@ -77,13 +60,12 @@ async def _measure(
             if trial.failure:
                 is_optional = contract is None and plan.system in PYTHON_SYSTEMS
                 if is_optional and not _BAD_SOURCE.search(trial.failure.finished.text):
-                    raise _CannotBuildExtensions
-                done, output = (
-                    _unbuilt(trial.failure, replace(evidence, targets=failing)),
-                    trial.failure.finished.output,
-                )
+                    # The environment lacks setuptools, Cython or a header. Tests of the Python code may run anyway.
+                    return await _measure(home, work, tree, replace(plan, build=()), contract, environment)
+                done = _unbuilt(trial.failure, replace(evidence, targets=failing))
+                output = trial.failure.finished.output
             else:
-                done, output = await _tested(trial, course, evidence, tree.path)
+                done, output = await _tested(trial, evidence, tree.path)
         _require_programs(course, output)
     else:
         reason = "the failure was observed by the caller, and not reproduced"
@@ -93,24 +75,16 @@ async def _measure(
     evidence = replace(
         done.evidence,
         failure_output=await work.blobs.put(output),
-        locations=await in_thread(partial(locate, readable(output), tree.path)),
+        locations=await in_thread(locate, readable(output), tree.path),
         commands=tuple(course.commands),
     )
-    title = verdict.listed([name for name, standing in evidence.targets.items() if standing == "failed"])
+    title = listed([name for name, standing in evidence.targets.items() if standing == "failed"])
     return replace(done, title=title or None, detail=clip(readable(output), DETAIL_CHARS), evidence=evidence)
-
-
-def describe(failure: BuildFailure) -> str:
-    if failure.finished.timed_out:
-        return f"`{shlex.join(failure.step.argv)}` was stopped at the time limit"
-    lines = failure.finished.text.strip().splitlines() or [f"exit status {failure.finished.status}"]
-    errors = (line for line in lines if re.search(r"(?i)\berror\b|undefined", line))
-    return one_line(next(errors, lines[-1]), 200)
 
 
 def _unbuilt(failure: BuildFailure, evidence: ProjectBaseline) -> BaselineDone:
     """A test that does not compile is a failing test, but only if the user has named it."""
-    reason = f"the unpatched project does not build: {describe(failure)}"
+    reason = f"the unpatched project does not build: {failure.cause}"
     if failure.finished.timed_out:
         reason += "; raise --command-timeout, as --test-timeout bounds the tests alone"
     if failure.stage == "setup" or failure.finished.timed_out:
@@ -119,15 +93,15 @@ def _unbuilt(failure: BuildFailure, evidence: ProjectBaseline) -> BaselineDone:
     return BaselineDone(reason=reason, evidence=replace(evidence, reproduced=True, targets=targets))
 
 
-async def _tested(trial: Trial, course: Course, evidence: ProjectBaseline, root: Path) -> tuple[BaselineDone, bytes]:
-    plan, test_ids = course.plan, course.work.job.project.test_ids
+async def _tested(trial: Trial, evidence: ProjectBaseline, root: Path) -> tuple[BaselineDone, bytes]:
+    plan, test_ids = trial.course.plan, trial.course.work.job.project.test_ids
     findings = await trial.test(test_ids)
     assert findings.suite and evidence.environment
     suite, outputs = findings.suite, dict(trial.outputs)
     targets = {test_id: verdict.standing_before(plan, test_id, findings) for test_id in test_ids}
     targets = targets or dict.fromkeys(verdict.failures_of(suite), "failed")
     own = {name for test_id in test_ids for name in verdict.own_names(plan, test_id, findings)}
-    others = [name for name, outcome in suite.tests.items() if outcome == "failed" and name not in own]
+    others = [name for name in verdict.failed_in(suite) if name not in own]
     unsteady = any(verdict.is_unsteady(plan, test_id, findings) for test_id in test_ids)
     problem = None
     if not suite.tests and (refusal := _RUNNER_FAILS.findall(readable(outputs[None]))):
@@ -135,7 +109,7 @@ async def _tested(trial: Trial, course: Course, evidence: ProjectBaseline, root:
     failed = [outputs[name if test_ids else None] for name, standing in targets.items() if standing == "failed"]
     problem = problem or lack(readable(b"\n".join(dict.fromkeys(failed))), evidence.environment)
     if not problem and _PROBLEMS.keys().isdisjoint(targets.values()):
-        findings = await _repeated(trial, course, findings, targets, outputs)
+        findings = await _repeated(trial, findings, targets, outputs)
         targets |= {name: "failed" for name, failures in findings.failures.items() if failures}
     failing = [name for name, standing in targets.items() if standing == "failed"]
     problem = problem or _problem(targets, findings, others) or _rarity(findings, failing, is_named=bool(test_ids))
@@ -144,13 +118,13 @@ async def _tested(trial: Trial, course: Course, evidence: ProjectBaseline, root:
         reproduced=bool(failing),
         targets=targets if test_ids else dict(list(targets.items())[:MAX_LISTED]),
         other_failures=len(others) if test_ids else 0,
-        findings=await course.work.blobs.put(msgspec.json.encode(findings)),
+        findings=await trial.course.work.blobs.put(msgspec.json.encode(findings)),
     )
-    reason = f"{verdict.listed(failing)} {'fails' if len(failing) == 1 else 'fail'} without the patch"
+    reason = f"{listed(failing)} {'fails' if len(failing) == 1 else 'fail'} without the patch"
     if sometimes := steadiness.unsteady(findings):
-        reason += f" ({verdict.listed([f'{name} in {_share(findings, name)}' for name in sometimes])})"
+        reason += f" ({listed([f'{name} in {_share(findings, name)}' for name in sometimes])})"
     if evidence.other_failures:
-        reason += f"; also failing: {verdict.listed(others)}"
+        reason += f"; also failing: {listed(others)}"
     done = BaselineDone(
         verdict=Verdict.INVALID if problem else None,
         reason=problem or reason,
@@ -163,20 +137,20 @@ async def _tested(trial: Trial, course: Course, evidence: ProjectBaseline, root:
     if crashes and not problem and (plan.build or plan.system not in PYTHON_SYSTEMS):
         async with trial.anew() as again:
             said = await again.backtrace(crashes[0])
-        output += (await in_thread(partial(backtraces.read, said, root))).encode(errors="replace")
+        output += (await in_thread(backtraces.read, said, root)).encode(errors="replace")
     return done, output
 
 
 async def _repeated(
-    trial: Trial, course: Course, first: Findings, targets: dict[str, Standing], outputs: dict[str | None, bytes]
+    trial: Trial, first: Findings, targets: dict[str, Standing], outputs: dict[str | None, bytes]
 ) -> Findings:
     """Counts how often each target fails. One that passed at first takes the results and output of a failure."""
-    plan, test_ids = course.plan, course.work.job.project.test_ids
+    plan, test_ids = trial.course.plan, trial.course.work.job.project.test_ids
     alone = replace(first, suite=None)
     needs_suite = not test_ids or any(verdict.standing_before(plan, name, alone) != targets[name] for name in test_ids)
     failures = {name: int(standing == "failed") for name, standing in targets.items()}
     findings = replace(first, failures=failures, needs_suite=needs_suite)
-    while steadiness.wants_more(findings, hangs=any(run.timed_out for run in course.commands)):
+    while steadiness.wants_more(findings, hangs=any(run.timed_out for run in trial.course.commands)):
         async with trial.anew() as again:
             again.purpose = "does it always fail?"
             now = await again.test(test_ids, with_suite=needs_suite)
@@ -208,7 +182,7 @@ def _rarity(findings: Findings, failing: list[str], *, is_named: bool) -> str | 
 
 def _problem(targets: dict[str, Standing], findings: Findings, others: list[str]) -> str | None:
     assert findings.suite
-    hint = f"; failing now: {verdict.listed(others)}" if others else ""
+    hint = f"; failing now: {listed(others)}" if others else ""
     for test_id, standing in targets.items():
         if standing in _PROBLEMS:
             note = f": {findings.targets[test_id].note}" if standing == "unverified" else hint
@@ -217,7 +191,7 @@ def _problem(targets: dict[str, Standing], findings: Findings, others: list[str]
         return f"no test fails without the patch{': ' * bool(findings.suite.note)}{findings.suite.note}"
     if "failed" not in targets.values():
         passes = "passes" if len(targets) == 1 else "pass"
-        return f"{verdict.listed(list(targets))} already {passes} without the patch, so no fix can be shown{hint}"
+        return f"{listed(list(targets))} already {passes} without the patch, so no fix can be shown{hint}"
     if findings.suite.state == "unverified":
         return verdict.blind_spot(findings.suite)
     return None

@@ -5,10 +5,13 @@ import hashlib
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
+from kfc_runtime.home import Home
 from kfc_runtime.locks import locked, try_lock
 from kfc_schemas.project import Environment, Plan
 from kfc_validator.project import leftovers
@@ -16,7 +19,7 @@ from kfc_validator.project.review.paths import C_SOURCE
 from kfc_validator.project.systems.scripting import PYTHON_SYSTEMS
 from kfc_validator.project.trial import Course, Trial
 from kfc_validator.storage import Storage
-from kfc_workspace.bases import base_folder
+from kfc_workspace.bases import PROJECTS, base_folder
 from kfc_workspace.confine import Overlay
 from kfc_workspace.files import remove_tree
 from kfc_workspace.layers import Layers
@@ -37,12 +40,12 @@ def digest_of(plan: Plan) -> str:
 
 
 class Builds:
-    def __init__(self, storage: Storage, tree: Tree, environment: Environment, course: Course) -> None:
-        self._storage = storage
+    def __init__(self, home: Home, tree: Tree, environment: Environment, course: Course) -> None:
+        self.storage = Storage(home.cache / PROJECTS)
         self._tree = tree
         self._environment = environment
         self._course = course
-        self._base = base_folder(storage.root, tree.id, digest_of(course.plan), environment.digest)
+        self._base = base_folder(self.storage.root, tree.id, digest_of(course.plan), environment.digest)
         self._keeps_base = is_layered(environment) and bool(course.plan.setup or course.plan.build)
 
     @property
@@ -63,43 +66,30 @@ class Builds:
                 yield failed
                 return
             on_base = self._keeps_base and self.has_base and self._can_build_on_base(changes)
-            trial, source = await stack.enter_async_context(self._open(changes, label, on_base=on_base))
-            trial.purpose = purpose
-            if changes or not on_base:
-                await trial.build()
-            if on_base and trial.failure and [trial.failure.step] != list(self._course.plan.build[-1:]):
-                # A step such as `mkdir build` works only once.
-                trial, source = await stack.enter_async_context(self._open(changes, label, on_base=False))
-                trial.purpose = purpose
-                await trial.build()
             plan = self._course.plan
-            if trial.failure:
-                yield trial
-            elif is_layered(self._environment):
-                async with self._on_top(source, trial, label) as first:
-                    yield first
-            else:
+            trial = await stack.enter_async_context(self._built(changes, label, purpose, on_base=on_base))
+            if on_base and trial.failure and (trial.failure.step,) != plan.build[-1:]:
+                # A step such as `mkdir build` works only once.
+                trial = await stack.enter_async_context(self._built(changes, label, purpose, on_base=False))
+            if is_layered(self._environment) and not trial.failure:
+                trial = await stack.enter_async_context(self._on_top(trial))
+            elif not (plan.setup or plan.build):
                 # A copy's build holds its own path, so it cannot be moved; the runs then share it.
-                if not (plan.setup or plan.build):
-                    trial.anew = partial(self.trial, changes, label, purpose)
-                yield trial
-
-    async def _trial_in(self, room: Room, label: str) -> Trial:
-        room.hide(await in_thread(partial(secrets_of, self._tree)))
-        return Trial(self._course, room, label)
+                trial.fresh = partial(self.trial, changes, label, purpose)
+            yield trial
 
     @asynccontextmanager
-    async def _on_top(self, source: Overlay, built: Trial, label: str) -> AsyncIterator[Trial]:
+    async def _room(self, source: Overlay, folder: Path) -> AsyncIterator[Room]:
+        async with open_room(self._environment, source, folder / "room") as room:
+            room.hide(await in_thread(secrets_of, self._tree))
+            yield room
+
+    @asynccontextmanager
+    async def _on_top(self, built: Trial) -> AsyncIterator[Trial]:
         """Tests write to a layer of their own, so that each run can start from the build as it was."""
-        async with self._storage.scratch() as folder:
-            layered = Overlay((source.upper, *source.lowers), folder / "upper", folder / "work")
-            layered.upper.mkdir()
-            layered.work.mkdir()
-            async with open_room(self._environment, layered, folder / "room") as room:
-                trial = await self._trial_in(room, label)
-                trial.purpose, trial.used_base, trial.build_output = built.purpose, built.used_base, built.build_output
-                trial.anew = partial(self._on_top, source, built, label)
-                yield trial
+        layers = (built.room.source.upper, *built.room.source.lowers)
+        async with self.storage.scratch() as folder, self._room(Overlay.kept_in(folder, *layers), folder) as room:
+            yield replace(built, room=room, fresh=partial(self._on_top, built))
 
     def _can_build_on_base(self, changes: Sequence[Change]) -> bool:
         """Anything but an edit to compiled source could leave an old output in place."""
@@ -114,42 +104,30 @@ class Builds:
         waiting = partial(self._course.work.progress, "waiting for another build of this project")
         async with locked(self._base.with_suffix(".lock"), on_wait=waiting):
             if not self.has_base:
-                async with self._open((), label, on_base=False) as (trial, source):
-                    await trial.build()
+                async with self._built((), label, "", on_base=False) as trial:
                     if trial.failure:
                         return trial
-                    source.upper.rename(self._base)
+                    trial.room.source.upper.rename(self._base)
                 await in_thread(self._prune)
         # The cache's cap reads from this which tree the base is of, and when it was last used.
         self._base.with_suffix(".use").write_text(self._tree.id)
         return None
 
     @asynccontextmanager
-    async def _open(
-        self, changes: Sequence[Change], label: str, *, on_base: bool
-    ) -> AsyncIterator[tuple[Trial, Overlay]]:
-        async with self._storage.scratch() as folder:
-            source = Overlay((self._base,) * on_base + (self._tree.path,), folder / "upper", folder / "work")
-            await in_thread(partial(self._lay_out, source, changes, on_base))
-            async with open_room(self._environment, source, folder / "room") as room:
-                trial = await self._trial_in(room, label)
-                trial.used_base = on_base
-                yield trial, source
-
-    def _lay_out(self, source: Overlay, changes: Sequence[Change], on_base: bool) -> None:
-        source.upper.mkdir()
-        source.work.mkdir()
-        layers = Layers(self._tree.path, source.upper)
-        for change in changes:
-            if change.new is None:
-                layers.delete(change.path)
-        for change in changes:
-            if change.new:
-                if layers.is_folder(change.path):
-                    layers.delete(change.path)
-                layers.put(change.path, change.new)
-        if not on_base and self._course.plan.system not in PYTHON_SYSTEMS:
-            leftovers.retire(layers)
+    async def _built(
+        self, changes: Sequence[Change], label: str, purpose: str, *, on_base: bool
+    ) -> AsyncIterator[Trial]:
+        async with self.storage.scratch() as folder:
+            source = Overlay.kept_in(folder, *(self._base,) * on_base, self._tree.path)
+            layers = Layers(self._tree.path, source.upper)
+            await in_thread(layers.update, {change.path: change.new for change in changes})
+            if not on_base and self._course.plan.system not in PYTHON_SYSTEMS:
+                await in_thread(leftovers.retire, layers)
+            async with self._room(source, folder) as room:
+                trial = Trial(self._course, room, label, purpose, used_base=on_base)
+                if changes or not on_base:
+                    await trial.build()
+                yield trial
 
     def _prune(self) -> None:
         uses = [use for use in self._base.parent.glob("*.use") if use.with_suffix("").is_dir()]

@@ -46,6 +46,9 @@ class _Step(BaseModel, extra="forbid"):
             raise ValueError(f"is not a regular expression: {error}") from None
         return pattern
 
+    def planned(self) -> Step:
+        return Step(argv=_with_report(self.command), **self.model_dump(exclude={"command"}))
+
 
 def _as_steps(steps: Any) -> Any:
     if not isinstance(steps, list):
@@ -91,10 +94,10 @@ def selects(step: Step) -> bool:
 
 def _from_contract(root: Path, name: str) -> Plan:
     contract = _read(root, name)
-    setup, build = tuple(map(_step, contract.setup)), tuple(map(_step, contract.build))
-    target = tuple(map(_step, contract.target_test or contract.test or contract.regression_test))
-    suite = tuple(map(_step, contract.regression_test or contract.test or contract.target_test))
-    if any(selects(_step(step)) for step in (*contract.setup, *contract.build, *contract.regression_test)):
+    setup, build = tuple(map(_Step.planned, contract.setup)), tuple(map(_Step.planned, contract.build))
+    target = tuple(map(_Step.planned, contract.target_test or contract.test or contract.regression_test))
+    suite = tuple(map(_Step.planned, contract.regression_test or contract.test or contract.target_test))
+    if any(selects(step.planned()) for step in (*contract.setup, *contract.build, *contract.regression_test)):
         raise BadInput(f"{name}: only target_test and test can hold {PLACEHOLDER}")
     if not target:
         known = discover(root, None if contract.system == "custom" else contract.system)
@@ -122,16 +125,6 @@ def _read(root: Path, name: str) -> _Contract:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"]))
         raise BadInput(f"{name}: {where}: {problem['msg'].removeprefix('Value error, ')}") from None
-
-
-def _step(given: _Step) -> Step:
-    return Step(
-        argv=_with_report(given.command),
-        cwd=given.cwd,
-        env=given.env,
-        evidence_pattern=given.evidence_pattern,
-        failure_pattern=given.failure_pattern,
-    )
 
 
 def _with_report(argv: list[str]) -> tuple[str, ...]:

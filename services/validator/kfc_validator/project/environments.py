@@ -96,7 +96,7 @@ async def _choose(choice: EnvironmentChoice) -> tuple[Environment, dict[str, str
     for kind, name in (("container", choice.container), ("image", choice.image)):
         if not name or choice.backend not in (kind, "auto"):
             continue
-        from kfc_workspace.rooms.containers import inspect
+        from kfc_workspace.docker import inspect
 
         try:
             found = await inspect(kind, name)
@@ -118,10 +118,9 @@ async def _choose(choice: EnvironmentChoice) -> tuple[Environment, dict[str, str
 
 def _on_host(environment: Environment, home: Home, plan: Plan, settings: ProjectSettings) -> Environment:
     project = Path(environment.project) if environment.project else None
-    tools = Toolchains(os.environ, project, (home.state, home.cache))
-    search = list(
-        dict.fromkeys([*_own_search_path(project, plan), *_paths("PATH"), *map(Path, ENVIRONMENT["PATH"].split(":"))])
-    )
+    tools = Toolchains(project, (home.state, home.cache))
+    usual = map(Path, ENVIRONMENT["PATH"].split(":"))
+    search = list(dict.fromkeys([*_own_search_path(project, plan), *_paths("PATH"), *usual]))
     tools.add_search_path(search, (*plan.executables, *_COMPILERS))
     tools.add_package_caches(plan.system)
     tools.add(*(Path(path).expanduser() for path in settings.toolchain_paths.split(os.pathsep) if path))
@@ -168,10 +167,9 @@ def _relocated(path: Path, project: Path | None) -> str:
 
 def _as_seen(value: str, project: Path | None) -> str:
     """A path in the user's folder must lead to the snapshot."""
-    parts = value.split(os.pathsep)
-    is_inside = (project and Path(part).is_relative_to(project) for part in parts)
     return os.pathsep.join(
-        _relocated(Path(part), project) if inside else part for part, inside in zip(parts, is_inside, strict=True)
+        _relocated(Path(part), project) if project and Path(part).is_relative_to(project) else part
+        for part in value.split(os.pathsep)
     )
 
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from kfc_workspace.layers import Layers
 from kfc_workspace.objects import FIXED_MTIME
-
-ELF_MAGIC = b"\x7fELF"
+from kfc_workspace.scan import ELF_MAGIC
 
 _CONFIGURED = ("CMakeCache.txt", "meson-private", ".rustc_info.json")
 _COMPILED = (".o", ".a", ".so", ".lo", ".la", ".obj", ".class")

@@ -1,6 +1,5 @@
 """A project's plan and its environment, each of which depends on the other."""
 
-from functools import partial
 from pathlib import Path
 
 from kfc_runtime.home import Home
@@ -21,8 +20,8 @@ _PROBE_SECONDS = 60
 
 async def settle(home: Home, source: Source, tree: Tree, target: ProjectTarget) -> tuple[Plan, str | None, Environment]:
     """Also names the contract file. Tests that are written for unittest run under pytest only where that is there."""
-    plan, contract = await in_thread(partial(plan_of, tree.path))
-    if plain := await in_thread(partial(without_pytest, tree.path, plan, contract)):
+    plan, contract = await in_thread(plan_of, tree.path)
+    if plain := await in_thread(without_pytest, tree.path, plan, contract):
         environment = await environments.settle(home, source, tree.path, target, plain)
         async with (
             entered_in_thread(scratch_folder(home.cache / "rooms")) as folder,

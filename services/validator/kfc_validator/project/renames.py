@@ -1,11 +1,12 @@
 """Following a test from one run to another when its id is not the same in both. No I/O."""
 
 import re
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from msgspec.structs import replace
 
 from kfc_schemas.project import Findings, Tally
+from kfc_validator.project.verdict import failed_in
 
 _CASE = re.compile(r"(?s)(?<=\S)\[.*\]")
 _WORD = re.compile(r"[\w-]+")
@@ -53,12 +54,9 @@ def _aligned(then: Tally, now: Tally, changing: Container[str]) -> Tally:
     if "passed" not in then.tests.values():
         return now
     # A failure's id may hold a value or a line number. Where passes are named, it cannot be a test that has broken.
-    gone, new = ([name for name in a if name not in b and a[name] == "failed"] for a, b in _both_ways(then, now))
-    return _renamed(now, dict(_paired(gone, new, _shape)))
-
-
-def _both_ways(then: Tally, now: Tally) -> tuple[tuple[Results, Results], ...]:
-    return (then.tests, now.tests), (now.tests, then.tests)
+    gone = [name for name in failed_in(then) if name not in now.tests]
+    new = [name for name in failed_in(now) if name not in then.tests]
+    return _renamed(now, dict(_paired(gone, new)))
 
 
 def _renamed(tally: Tally, names: Mapping[str, str]) -> Tally:
@@ -75,19 +73,19 @@ def _successors(then: Results, now: Results, may_change: Container[str]) -> list
     """Pairs of a new id and the old one, by their shape, or else by their order."""
     gone = [name for name in then if name not in now and name in may_change]
     new = [name for name in now if name not in then]
-    pairs = list(_paired(gone, new, _shape))
+    pairs = list(_paired(gone, new))
     taken = {name for pair in pairs for name in pair}
     gone, new = ([name for name in names if name not in taken] for names in (gone, new))
     is_listed_whole = "passed" in then.values() or "passed" in now.values()
     return pairs + (list(zip(new, gone, strict=True)) if len(gone) == len(new) and is_listed_whole else [])
 
 
-def _paired(gone: list[str], new: list[str], key: Callable[[str], str]) -> Iterator[tuple[str, str]]:
+def _paired(gone: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
     waiting: dict[str, list[str]] = {}
     for name in reversed(gone):
-        waiting.setdefault(key(name), []).append(name)
+        waiting.setdefault(_shape(name), []).append(name)
     for name in new:
-        if olds := waiting.get(key(name)):
+        if olds := waiting.get(_shape(name)):
             yield name, olds.pop()
 
 

@@ -3,10 +3,10 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from kfc_workspace.confine import hidden_paths, system_paths
+from kfc_workspace.confine import is_system
 from kfc_workspace.rooms.room import is_python_environment
 
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "share")
@@ -37,9 +37,8 @@ _MAX_LINKS = 20
 class Toolchains:
     """Gathers paths. Never a home folder as a whole, and nothing of the user's own project."""
 
-    def __init__(self, environ: Mapping[str, str], project: Path | None, private: Iterable[Path]) -> None:
-        self._environ = environ
-        self._home = Path(environ.get("HOME") or Path.home())
+    def __init__(self, project: Path | None, private: Iterable[Path]) -> None:
+        self._home = Path(os.environ.get("HOME") or Path.home())
         self._project = project
         self._private = list(private)
         self._paths: set[Path] = set()
@@ -56,23 +55,28 @@ class Toolchains:
             self._add_program(Path(found))
         self._paths.update(path for pattern in _SYSTEM_CONFIG for path in Path("/etc").glob(pattern))
         for variable, default in _MANAGERS.items():
-            self._add_home(variable, default)
-        self._add_user_packages()
+            if os.path.isdir(folder := self._place(variable, default)):
+                self.add(folder)
+                self.variables[variable] = str(folder)
+        base = self._place("PYTHONUSERBASE", ".local")
+        if packages := list(base.glob("lib/python3*/site-packages")):
+            self.add(*packages)
+            self.variables["PYTHONUSERBASE"] = str(base)
 
     def add_package_caches(self, system: str) -> None:
-        cargo = Path(self._environ.get("CARGO_HOME") or self._home / ".cargo")
+        cargo = self._place("CARGO_HOME", ".cargo")
         if system in ("cargo", "custom", "make") and cargo.is_dir():
             self.variables["CARGO_HOME"] = str(cargo)
             self.caches += [cargo / "registry", cargo / "git"]
             self.add(cargo / "config.toml", cargo / "config")
-        gopath = Path(self._environ.get("GOPATH", "").partition(":")[0] or self._home / "go")
+        gopath = os.environ.get("GOPATH", "").partition(":")[0] or "go"
         places = {
-            ("go", "GOMODCACHE"): gopath / "pkg/mod",
-            ("gradle", "GRADLE_RO_DEP_CACHE"): self._home / ".gradle/caches",
-            ("dotnet", "NUGET_PACKAGES"): self._home / ".nuget/packages",
+            ("go", "GOMODCACHE"): f"{gopath}/pkg/mod",
+            ("gradle", "GRADLE_RO_DEP_CACHE"): ".gradle/caches",
+            ("dotnet", "NUGET_PACKAGES"): ".nuget/packages",
         }
         for (user, variable), default in places.items():
-            place = Path(self._environ.get(variable) or default)
+            place = self._place(variable, default)
             if system in (user, "custom", "make") and place.is_dir() and self._may_show(place):
                 self.variables[variable] = str(place)
                 self.caches.append(place)
@@ -102,21 +106,20 @@ class Toolchains:
             found.update(filter(_has_secret_text, candidates))
         return sorted(path for path in found if found.isdisjoint(path.parents) and not path.is_symlink())
 
+    def _place(self, variable: str, default: str) -> Path:
+        """The default starts at the home folder."""
+        return Path(os.environ.get(variable) or self._home / default)
+
     def _may_show(self, path: Path) -> bool:
-        shared = (
-            self._home,
-            self._home.resolve(),
-            self._home / ".local/share",
-            self._home / ".config",
-            Path("/var/tmp"),
-        )
+        home = self._home
+        shared = (home, home.resolve(), home / ".local/share", home / ".config", Path("/var/tmp"))
         if not path.is_absolute() or path == Path("/tmp") or any(folder.is_relative_to(path) for folder in shared):
             return False
-        if any(path.is_relative_to(self._home / name) for name in _KEY_FOLDERS):
+        if any(path.is_relative_to(home / name) for name in _KEY_FOLDERS):
             return False
         if any(map(path.is_relative_to, _NEVER)) or (self._project and path.is_relative_to(self._project)):
             return False
-        return not _is_system(path)
+        return not is_system(path)
 
     def _add_program_folder(self, folder: Path) -> None:
         if folder in self._visited or not os.path.isdir(folder):
@@ -127,7 +130,7 @@ class Toolchains:
             self._add_prefix(folder.parent)
         if folder.resolve() != folder:
             self._add_program_folder(folder.resolve())
-        if not _is_system(folder) or folder.is_relative_to("/usr/local"):
+        if not is_system(folder) or folder.is_relative_to("/usr/local"):
             for entry in _entries(folder):
                 if entry.is_symlink():
                     self._add_program(entry)
@@ -159,23 +162,6 @@ class Toolchains:
                 self.add(Path(*program.parts[: program.parts.index("node_modules") + 1]))
         if shebang := re.match(rb"#! *(/\S+)", _start_of(program, 256)):
             self._add_program_folder(Path(os.fsdecode(shebang[1])).parent)
-
-    def _add_home(self, variable: str, default: str) -> None:
-        folder = Path(self._environ.get(variable) or self._home / default)
-        if os.path.isdir(folder):
-            self.add(folder)
-            self.variables[variable] = str(folder)
-
-    def _add_user_packages(self) -> None:
-        base = Path(self._environ.get("PYTHONUSERBASE") or self._home / ".local")
-        if packages := list(base.glob("lib/python3*/site-packages")):
-            self.add(*packages)
-            self.variables["PYTHONUSERBASE"] = str(base)
-
-
-def _is_system(path: Path) -> bool:
-    shown = any(path.is_relative_to(folder) for folder in system_paths())
-    return shown and not any(path.is_relative_to(folder) for folder in hidden_paths())
 
 
 def _entries(folder: Path) -> Iterator[Path]:

@@ -2,15 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 from kfc_schemas.project import Findings, Plan, Standing, Tally
 from kfc_schemas.values import Verdict
-from kfc_text.showing import one_line
+from kfc_text.showing import listed
 from kfc_validator.project.contract import selects
-from kfc_validator.project.reports import Wanted, select
-from kfc_validator.project.reports.ids import dotted
-from kfc_validator.project.results import TestResult
+from kfc_validator.project.reports.ids import Wanted, dotted, select
 from kfc_validator.project.tallies import TIMED_OUT
 
 SUITE = "the test suite"
@@ -21,20 +18,18 @@ _PART_END = re.compile(r"::|[./]")
 _FILE_NAME = re.compile(r"[^:\s]+\.[cm]?[jt]sx?")
 
 
-@dataclass(frozen=True)
-class Judgement:
-    verdict: Verdict
-    reason: str
+def failed_in(tally: Tally) -> list[str]:
+    return [name for name, outcome in tally.tests.items() if outcome == "failed"]
 
 
 def own_tests(plan: Plan, test_id: str, tally: Tally) -> dict[str, str]:
     """The results that a target stands for. A contract's own filter decides by itself which those are."""
     if test_id == SUITE:
         return dict(tally.tests)
-    chosen = select(test_id, [TestResult(*test) for test in tally.tests.items()])
+    chosen = select(test_id, tally.tests)
     if not chosen and any(selects(step) and not step.selector for step in plan.target_test):
         return dict(tally.tests)
-    return {result.id: result.outcome for result in chosen}
+    return chosen
 
 
 def own_names(plan: Plan, test_id: str, findings: Findings) -> set[str]:
@@ -88,7 +83,7 @@ def how_it_changed(then: Tally | None, now: Tally) -> str | None:
 
 def failures_of(suite: Tally) -> list[str]:
     """The targets of a job that names none."""
-    named = [name for name, outcome in suite.tests.items() if outcome == "failed"]
+    named = failed_in(suite)
     return named if named and suite.state != "broken" else [SUITE] if suite.state in ("failed", "broken") else []
 
 
@@ -114,13 +109,13 @@ def regressions(before: Tally | None, after: Tally, targets: Collection[str]) ->
         return [SUITE]
     found = [name for name, outcome in then.tests.items() if outcome == "passed" != after.tests.get(name)]
     found = found if after.state != "broken" else [name for name in found if name in after.tests]
-    failing = [name for name, outcome in then.tests.items() if outcome == "failed"]
     # A file that could not be loaded had no results for its tests, and all of them failed.
-    excused = Wanted([*(name for name in failing if name not in after.tests), *targets])
-    for name, outcome in after.tests.items():
-        if outcome == "failed" and then.tests.get(name) not in ("failed", "passed"):
-            is_excused = name not in then.tests and name in excused
-            found += [] if is_excused else [name]
+    excused = Wanted([*(name for name in failed_in(then) if name not in after.tests), *targets])
+    found += [
+        name
+        for name in failed_in(after)
+        if then.tests.get(name) == "skipped" or (name not in then.tests and name not in excused)
+    ]
     found += _broken_subtests(then, after, Wanted(targets))
     if found or before is None:
         return found
@@ -139,11 +134,13 @@ def blind_spot(after: Tally) -> str | None:
     return f"the suite cannot show whether anything broke: {after.note}"
 
 
-def judge(targets: Mapping[str, Standing], regressed: Sequence[str], suite: Tally, note: str = "") -> Judgement:
+def judge(
+    targets: Mapping[str, Standing], regressed: Sequence[str], suite: Tally, note: str = ""
+) -> tuple[Verdict, str]:
     """`targets` are those that failed before the patch."""
     unverified = [name for name, standing in targets.items() if standing == "unverified"]
     if unverified:
-        return Judgement(Verdict.INVALID, f"nothing shows that {listed(unverified)} ran: {note or suite.note}")
+        return Verdict.INVALID, f"nothing shows that {listed(unverified)} ran: {note or suite.note}"
     fixed = [name for name, standing in targets.items() if standing == "passed"]
     words = {"failed": "still failing", "skipped": "skipped", "missing": "no longer run"}
     groups = {word: [name for name in targets if targets[name] == standing] for standing, word in words.items()}
@@ -152,18 +149,13 @@ def judge(targets: Mapping[str, Standing], regressed: Sequence[str], suite: Tall
     if regressed:
         detail = f" ({suite.note or 'fewer tests pass'})" if SUITE in regressed else ""
         reason = "; ".join([*parts, f"regressed: {listed(regressed)}{detail}"])
-        return Judgement(Verdict.NOISEFIX if fixed else Verdict.NEGFIX, reason)
+        return Verdict.NOISEFIX if fixed else Verdict.NEGFIX, reason
     if not fixed:
-        return Judgement(Verdict.NONEFIX, "; ".join(parts))
+        return Verdict.NONEFIX, "; ".join(parts)
     if blind := blind_spot(suite):
-        return Judgement(Verdict.INVALID, f"{parts[0]}, but {blind}")
+        return Verdict.INVALID, f"{parts[0]}, but {blind}"
     verdict = Verdict.PLAUSIBLE if len(fixed) == len(targets) else Verdict.CLEANFIX
-    return Judgement(verdict, "; ".join([*parts, "no regression"]))
-
-
-def listed(names: Sequence[str], limit: int = 3) -> str:
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(one_line(name, 120) for name in names[:limit]) + more
+    return verdict, "; ".join([*parts, "no regression"])
 
 
 def _standing(plan: Plan, test_id: str, tally: Tally) -> Standing:
@@ -172,7 +164,7 @@ def _standing(plan: Plan, test_id: str, tally: Tally) -> Standing:
         return "failed"
     if tally.state == "unverified":
         return "unverified"
-    failed = [name for name, outcome in tally.tests.items() if outcome == "failed"]
+    failed = failed_in(tally)
     if tally.state == "failed" and not failed:
         return "failed"
     if own:
@@ -182,10 +174,9 @@ def _standing(plan: Plan, test_id: str, tally: Tally) -> Standing:
         is_selected = any(map(selects, plan.target_test))
         if could_hold_it or is_selected or not (tally.passed or _names_passes(tally)):
             return "failed"
-        # A runner that names only its failures, and counts the rest.
-        return "missing" if _names_passes(tally) else "passed"
-    if tally.state == "empty":
+    elif tally.state == "empty":
         return "skipped" if tally.skipped and not tally.tests else "missing"
+    # Some runners name only their failures, and count the rest.
     return "missing" if _names_passes(tally) else "passed"
 
 
@@ -195,8 +186,7 @@ def _in_suite(plan: Plan, test_id: str, findings: Findings) -> dict[str, str]:
     if all(name in suite.tests for name in names):
         return {name: suite.tests[name] for name in names}
     # Its ids may differ from run to run.
-    chosen = select(test_id, [TestResult(*test) for test in suite.tests.items()])
-    return {name: suite.tests[name] for name in (*names, *(each.id for each in chosen)) if name in suite.tests}
+    return {name: suite.tests[name] for name in (*names, *select(test_id, suite.tests)) if name in suite.tests}
 
 
 def _broken_subtests(then: Tally, now: Tally, targets: Wanted) -> Iterator[str]:
@@ -211,7 +201,7 @@ def _broken_subtests(then: Tally, now: Tally, targets: Wanted) -> Iterator[str]:
 
 def _is_accounted_for(then: Tally, now: Tally) -> bool:
     """Where passes are only counted: whether a failure that is no longer named has become one of them."""
-    before, after = (tally.passed + list(tally.tests.values()).count("failed") for tally in (then, now))
+    before, after = (tally.passed + len(failed_in(tally)) for tally in (then, now))
     return now.passed > 0 and (after >= before or (now.state == "passed" and now.passed > then.passed))
 
 

@@ -4,10 +4,7 @@ import re
 from collections.abc import Mapping
 
 from kfc_validator.project.reports import documents, native, scripting, tap, unittest
-from kfc_validator.project.reports.ids import Wanted, matches, numbered, select
 from kfc_validator.project.reports.report import Counts, Report, subtests_of
-
-__all__ = ["Counts", "Report", "Wanted", "matches", "read", "select"]
 
 # A runner prints the output of its failed tests, which may be in another runner's format. So those that wrap others
 # come first, and the first that knows the output is the only one heard.
@@ -36,12 +33,12 @@ def read(output: str, files: Mapping[str, bytes]) -> Report:
     results = [result for name in sorted(files) for result in documents.read(files[name])]
     text = _ESCAPES.sub("", output).replace("\r\n", "\n").replace("\r", "\n")
     printed = _printed(text)
-    failed = {result.id for result in printed.results if result.outcome == "failed"}
-    inner = ((name, part) for name, log in printed.logs if name in failed for part in _printed(log).results)
+    failed = {name for name, outcome in printed.results if outcome == "failed"}
+    inner = ((name, *part) for name, log in printed.logs if name in failed for part in _printed(log).results)
     subtests = {**subtests_of(inner), **printed.subtests}
     if not results:
-        return Report(numbered(printed.results), printed.counts, subtests)
-    return Report(numbered(results), Counts.of(results), subtests)
+        return Report(printed.results, printed.counts, subtests)
+    return Report(results, Counts.of(results), subtests, is_from_files=True)
 
 
 def _printed(text: str) -> Report:

@@ -7,25 +7,19 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
-from kfc_validator.project.results import Outcome, TestResult
+from kfc_text.decoding import decode
+from kfc_validator.project.reports.ids import Outcome, Result, node_id
+from kfc_validator.project.reports.report import outcome_of
 
 _WORST_FIRST = ("failed", "skipped", "passed")
 _NOT_RUN = ("notrun", "disabled", "skipped", "suppressed")
-_TRX: dict[str, Outcome] = {"Passed": "passed", "NotExecuted": "skipped", "Inconclusive": "skipped"}
-_JSON: dict[str, Outcome] = {
-    "passed": "passed",
-    "pending": "skipped",
-    "skipped": "skipped",
-    "todo": "skipped",
-    "disabled": "skipped",
-}
 # Runners copy a test's output into the report, with characters that XML forbids.
 _FORBIDDEN = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]|&#(?:x0*1?[0-9a-fA-F]|0*[12]?\d|0*3[01]);")
 
 
-def read(data: bytes) -> list[TestResult]:
+def read(data: bytes) -> list[Result]:
     """A report that was cut short counts as none."""
-    text = data.decode(json.detect_encoding(data), errors="replace").lstrip()
+    text = decode(data, "replace").lstrip()
     try:
         if text.startswith("{"):
             document = json.loads(text)
@@ -36,19 +30,19 @@ def read(data: bytes) -> list[TestResult]:
     return [*_junit(root), *_trx(root)]
 
 
-def _junit(root: Element) -> Iterator[TestResult]:
+def _junit(root: Element) -> Iterator[Result]:
     """pytest has no namesakes. It lists a test again when its teardown fails, and for each try of a rerun plug-in."""
     is_pytest = any(suite.get("name") == "pytest" for suite in root.iter("testsuite"))
     merged: dict[str, Outcome] = {}
     previous = None
     for case in root.iterfind(".//{*}testcase"):
-        result = TestResult(_junit_id(case), _junit_outcome(case))
+        name, outcome = result = _junit_id(case), _junit_outcome(case)
         if is_pytest or case.get("file", "").endswith(".py"):
-            merged[result.id] = min(merged.get(result.id, "passed"), result.outcome, key=_WORST_FIRST.index)
+            merged[name] = min(merged.get(name, "passed"), outcome, key=_WORST_FIRST.index)
         elif result != previous or case.find("{*}error") is None:
             yield result
         previous = result
-    yield from (TestResult(*test) for test in merged.items())
+    yield from merged.items()
 
 
 def _junit_id(case: Element) -> str:
@@ -65,9 +59,7 @@ def _pytest_id(name: str, owner: str, file: str) -> str:
     if f"{owner}.".startswith(f"{module}."):
         return "::".join([file, *owner.removeprefix(module).split(".")[1:], name])
     # `file` is where an inherited test was defined, not where it was collected.
-    parts = owner.split(".")
-    first_class = next((index for index, part in enumerate(parts) if index and part[:1].isupper()), len(parts))
-    return "::".join(["/".join(parts[:first_class]) + ".py", *parts[first_class:], name])
+    return f"{node_id(owner)}::{name}"
 
 
 def _junit_outcome(case: Element) -> Outcome:
@@ -82,7 +74,7 @@ def _junit_outcome(case: Element) -> Outcome:
     return "skipped" if status in _NOT_RUN or case.get("result") in _NOT_RUN else "passed"
 
 
-def _trx(root: Element) -> Iterator[TestResult]:
+def _trx(root: Element) -> Iterator[Result]:
     owners = {
         test.get("id"): method.get("className", "").partition(",")[0]
         for test in root.iterfind(".//{*}UnitTest")
@@ -91,22 +83,22 @@ def _trx(root: Element) -> Iterator[TestResult]:
     for result in root.iterfind(".//{*}UnitTestResult"):
         name, owner = result.get("testName", ""), owners.get(result.get("testId"), "")
         whole = name if name.startswith(owner) else f"{owner}.{name}"
-        yield TestResult(whole, _TRX.get(result.get("outcome", ""), "failed"))
+        yield whole, outcome_of(result.get("outcome", ""))
 
 
-def _jest(document: dict[str, Any]) -> Iterator[TestResult]:
+def _jest(document: dict[str, Any]) -> Iterator[Result]:
     for file in document.get("testResults", ()):
         # Anywhere but at /src, the path differs from one copy of the project to the next.
         path = file["name"]
         name = path.removeprefix("/src/") if path.startswith("/src/") else path.rpartition("/")[2]
         for test in file["assertionResults"]:
             title = " > ".join([*test["ancestorTitles"], test["title"]])
-            yield TestResult(f"{name}::{title}", _JSON.get(test["status"], "failed"))
+            yield f"{name}::{title}", outcome_of(test["status"])
         if file["status"] == "failed" and not any(test["status"] == "failed" for test in file["assertionResults"]):
-            yield TestResult(name, "failed")
+            yield name, "failed"
 
 
-def _rspec(document: dict[str, Any]) -> Iterator[TestResult]:
+def _rspec(document: dict[str, Any]) -> Iterator[Result]:
     for test in document.get("examples", ()):
         test_id = f"{test['file_path'].removeprefix('./')}::{test['full_description']}"
-        yield TestResult(test_id, _JSON.get(test["status"], "failed"))
+        yield test_id, outcome_of(test["status"])

@@ -2,13 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
 
-from kfc_validator.project.results import TestResult
+Outcome = Literal["passed", "failed", "skipped"]
+"""An error, a crash or a timeout is `failed`. An expected failure, or a disabled test, is `skipped`."""
+Result = tuple[str, Outcome]
 
 TAP_COMMENT = re.compile(r"\s+#(?:\s|\w+=|$).*")
 
-_NUMBER = re.compile(r" <\d+>$")
+_NUMBER = re.compile(r"(?: <\d+>)+$")
 _SEPARATOR = re.compile(r"\s*(?:::|[/\\#.$:]| [>\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}-] )\s*")
 _PARAMETERS = re.compile(r"(?<=[^\s\[(])(?:[\[(].*[\])]| with data set .*)$", re.DOTALL)
 _SCRIPT = re.compile(r"^\S+\.[cm]?[jt]sx?::")
@@ -18,15 +21,17 @@ _FOLDERS = re.compile(r"^\S*/(?=[^/\s]+\.(?:py|[cm]?[jt]sx?)(?:::|$))")
 _MESON = re.compile(r"^(?:\S+ / |(?:\S+ - )?[^\s:]+:(?!:))")
 
 
-def numbered(results: Iterable[TestResult]) -> tuple[TestResult, ...]:
+def numbered(results: Iterable[Result]) -> dict[str, Outcome]:
     """Namesakes get ` <2>` and so on, lest one that always fails hide another that starts to."""
-    seen: Counter[str] = Counter()
-    distinct = []
-    for result in results:
-        seen[result.id] += 1
-        count = seen[result.id]
-        distinct.append(result if count == 1 else TestResult(f"{result.id} <{count}>", result.outcome))
-    return tuple(distinct)
+    repeats: Counter[str] = Counter()
+    tests: dict[str, Outcome] = {}
+    for name, outcome in results:
+        distinct = name
+        while distinct in tests:
+            repeats[name] += 1
+            distinct = f"{name} <{repeats[name] + 1}>"
+        tests[distinct] = outcome
+    return tests
 
 
 def unnumbered(test_id: str) -> str:
@@ -38,6 +43,13 @@ def dotted(test_id: str) -> str:
     if not (found := _UNITTEST.fullmatch(test_id)):
         return test_id
     return found[2] if found[2].endswith(f".{found[1]}") else f"{found[2]}.{found[1]}"
+
+
+def node_id(name: str) -> str:
+    """pytest's form of `package.module.Class.name`, in which the module ends before the first capital."""
+    parts = name.split(".")
+    first_class = next((index for index, part in enumerate(parts) if index and part[:1].isupper()), len(parts))
+    return "::".join(["/".join(parts[:first_class]) + ".py", *parts[first_class:]])
 
 
 class Wanted:
@@ -65,16 +77,13 @@ class Wanted:
         )
 
 
-def matches(test_id: str, result_id: str) -> bool:
-    return result_id in Wanted([test_id])
-
-
-def select(test_id: str, results: Sequence[TestResult]) -> list[TestResult]:
+def select(test_id: str, tests: Mapping[str, str]) -> dict[str, str]:
     """The results that match. A test with this id, or else this name, shuts out files and groups of that name."""
-    exact = (result for result in results if test_id in (result.id, unnumbered(result.id)))
-    found = list(exact) or next(filter(None, _near_matches(test_id, results)), [])
+    exact = [name for name in tests if test_id in (name, unnumbered(name))]
+    found = exact or next(filter(None, _near_matches(test_id, tests)), [])
     # Only a bare name can equal a last part. A path means its whole file, whatever the tests in it are called.
-    return [result for result in found if _parts(unnumbered(result.id))[0][-1:] == (test_id,)] or found
+    named = [name for name in found if _parts(unnumbered(name))[0][-1:] == (test_id,)]
+    return {name: tests[name] for name in named or found}
 
 
 def meson_name(test_id: str) -> str:
@@ -82,20 +91,19 @@ def meson_name(test_id: str) -> str:
     return _MESON.sub("", test_id)
 
 
-def _near_matches(test_id: str, results: Sequence[TestResult]) -> Iterator[list[TestResult]]:
+def _near_matches(test_id: str, tests: Mapping[str, str]) -> Iterator[list[str]]:
     """Best first."""
     for spelling in dict.fromkeys((test_id, dotted(test_id), TAP_COMMENT.sub("", test_id))):
         wanted = Wanted([spelling])
-        yield [result for result in results if result.id in wanted]
+        yield [name for name in tests if name in wanted]
     if (bare := _FOLDERS.sub("", test_id)) != test_id:
         # For runners that name a file without its folder.
         wanted, first = Wanted([bare]), _parts(bare)[0][:1]
-        in_no_folder = (result for result in results if _parts(result.id)[0][:1] == first)
-        yield [result for result in in_no_folder if result.id in wanted and ".py::" not in result.id]
+        yield [name for name in tests if _parts(name)[0][:1] == first and name in wanted and ".py::" not in name]
     # A hand-written runner may put details after the name, with nothing to mark them off.
-    yield [result for result in results if result.id.startswith(f"{test_id} ") and result.outcome == "failed"]
-    if (name := meson_name(test_id)) != test_id:
-        yield [result for result in results if result.id != name == meson_name(result.id)]
+    yield [name for name in tests if name.startswith(f"{test_id} ") and tests[name] == "failed"]
+    if (own := meson_name(test_id)) != test_id:
+        yield [name for name in tests if name != own == meson_name(name)]
 
 
 def _parts(test_id: str) -> tuple[tuple[str, ...], str]:

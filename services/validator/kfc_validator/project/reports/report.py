@@ -1,11 +1,23 @@
-"""What the readers return."""
+"""What the readers return, and what they share."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from kfc_validator.project.reports.ids import numbered
-from kfc_validator.project.results import Outcome, TestResult
+from kfc_validator.project.reports.ids import Outcome, Result, numbered
+
+_PASSED = ("ok", "OK", "pass", "PASS", "passed", "Passed", "PASSED", ".", "✔", "xpassed")
+_SKIPPED = (
+    *("SKIP", "skipped", "Skipped", "SKIPPED", "S", "﹣", "⚠", "ignored", "IGNORED", "todo", "pending", "Inconclusive"),
+    *("disabled", "Not Run (Disabled)", "NotExecuted", "NO STATUS"),
+    *("XFAIL", "xfailed", "EXPECTEDFAIL", "expected failure", "expected failures"),
+)
+
+
+def outcome_of(word: str) -> Outcome:
+    """From any runner's word for it. One that is not known is a failure."""
+    return "passed" if word in _PASSED else "skipped" if word in _SKIPPED else "failed"
 
 
 @dataclass(frozen=True)
@@ -15,32 +27,40 @@ class Counts:
     skipped: int = 0
 
     @staticmethod
-    def of(results: Iterable[TestResult]) -> "Counts":
-        return Counts.summed((result.outcome, 1) for result in results) or Counts()
+    def of(results: Iterable[Result]) -> "Counts":
+        return Counts.summed((outcome, 1) for _, outcome in results) or Counts()
 
     @staticmethod
-    def summed(numbers: Iterable[tuple[Outcome, str | int]]) -> "Counts | None":
+    def summed(numbers: Iterable[tuple[str, str | int]]) -> "Counts | None":
+        """From a runner's words, each with its number."""
         totals: Counter[str] = Counter()
-        for outcome, number in numbers:
-            totals[outcome] += int(number)
+        for word, number in numbers:
+            totals[outcome_of(word)] += int(number)
         return Counts(**totals) if totals else None
 
 
 @dataclass(frozen=True)
 class Report:
-    results: Sequence[TestResult] = ()
-    """No two have the same id. Some runners name only the tests that failed."""
+    results: Sequence[Result] = ()
+    """Some runners name only the tests that failed."""
     counts: Counts | None = None
     """The runner's own summary, if it gave one."""
-    subtests: Mapping[str, Sequence[TestResult]] = field(default_factory=dict)
+    subtests: Mapping[str, dict[str, Outcome]] = field(default_factory=dict)
     """The parts of failed tests, where they are not results of their own."""
     logs: Sequence[tuple[str, str]] = ()
     """Tests that are whole programs, each with what it printed."""
+    is_from_files: bool = False
 
 
-def subtests_of(pairs: Iterable[tuple[str, TestResult]]) -> dict[str, Sequence[TestResult]]:
-    """From each test's id and a part's result, which then takes that id as a prefix."""
-    found: dict[str, list[TestResult]] = {}
-    for test_id, part in pairs:
-        found.setdefault(test_id, []).append(TestResult(f"{test_id} > {part.id}", part.outcome))
-    return {test_id: numbered(parts) for test_id, parts in found.items()}
+def subtests_of(parts: Iterable[tuple[str, str, Outcome]]) -> dict[str, dict[str, Outcome]]:
+    """From each test's id and a part's name and outcome. The part takes that id as a prefix."""
+    found: dict[str, list[Result]] = {}
+    for test_id, name, outcome in parts:
+        found.setdefault(test_id, []).append((f"{test_id} > {name}", outcome))
+    return {test_id: numbered(results) for test_id, results in found.items()}
+
+
+def after_each(line: re.Pattern[str], name: int, text: str) -> list[tuple[str, str]]:
+    """That group of each such line, and what stands between the line and the next."""
+    pieces, step = line.split(text), line.groups + 1
+    return list(zip(pieces[name::step], pieces[step::step], strict=True))

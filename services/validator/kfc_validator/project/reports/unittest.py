@@ -3,8 +3,7 @@
 import re
 
 from kfc_validator.project.reports.ids import dotted
-from kfc_validator.project.reports.report import Counts, Report, subtests_of
-from kfc_validator.project.results import Outcome, TestResult
+from kfc_validator.project.reports.report import Counts, Report, outcome_of, subtests_of
 
 _TEST = r"\w[\w.]* \([\w.]+\)"
 # Before Python 3.11, a test with a failed subtest prints no outcome, and the next starts on its line.
@@ -16,7 +15,6 @@ _FAILURE = re.compile(rf"(?m)^(?:FAIL|ERROR|UNEXPECTED SUCCESS)(?: \[[\d.]+s\])?
 _SUMMARY = re.compile(r"(?m)^Ran (\d+) tests? in [\d.]+s\n+(?:OK|FAILED|NO TESTS RAN)(.*)$")
 _NOT_LOADED = re.compile(r"([\w.]+) \(unittest\.loader\..*")
 _FIXTURE = re.compile(r"(?:setUp|tearDown)(?:Class|Module) \((.*)\)")
-_OUTCOMES: dict[str, Outcome] = {"ok": "passed", "skipped": "skipped", "expected failure": "skipped"}
 
 
 def unittest(text: str) -> Report:
@@ -28,12 +26,12 @@ def unittest(text: str) -> Report:
     results = []
     for name, said in zip(pieces[::2], pieces[1::2], strict=True):
         words = _END.findall(_AFTER_THE_TESTS.split(said, maxsplit=1)[0])
-        results.append(TestResult(_id(name), _OUTCOMES.get(words[-1] if words else "", "failed")))
+        results.append((_id(name), outcome_of(words[-1] if words else "FAIL")))
     failures = [(_id(name), label) for name, label in _FAILURE.findall(text)]
-    failed, started = dict(failures), {result.id for result in results}
-    results = [TestResult(result.id, "failed") if result.id in failed else result for result in results]
-    results += [TestResult(name, "failed") for name in failed if name not in started]
-    subtests = subtests_of((name, TestResult(label, "failed")) for name, label in failures if label)
+    failed, started = dict(failures), dict(results)
+    results = [(name, "failed" if name in failed else outcome) for name, outcome in results]
+    results += [(name, "failed") for name in failed if name not in started]
+    subtests = subtests_of((name, label, "failed") for name, label in failures if label)
     return Report(results, _counts(summaries, repeats=len(failures) - len(failed)), subtests)
 
 
@@ -45,12 +43,9 @@ def _id(name: str) -> str:
 
 def _counts(summaries: list[tuple[str, str]], repeats: int) -> Counts | None:
     """The summary counts a test once for each subtest that fails."""
-    numbers: list[tuple[Outcome, int]] = []
+    numbers = []
     for ran, remarks in summaries:
-        others: list[tuple[Outcome, int]] = [
-            ("skipped" if word in ("skipped", "expected failures") else "failed", int(number))
-            for word, number in re.findall(r"(\w[\w ]*)=(\d+)", remarks)
-        ]
+        others = [(word, int(number)) for word, number in re.findall(r"(\w[\w ]*)=(\d+)", remarks)]
         numbers += [*others, ("passed", int(ran) - sum(number for _, number in others))]
     total = Counts.summed(numbers)
     return total and Counts(max(total.passed + repeats, 0), max(total.failed - repeats, 0), total.skipped)

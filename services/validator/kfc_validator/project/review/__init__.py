@@ -5,23 +5,22 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_schemas.project import Plan
+from kfc_text.decoding import decode
 from kfc_text.showing import one_line
+from kfc_validator.findings import Doubt, Flag
 from kfc_validator.project.contract import CONTRACT_FILES
-from kfc_validator.project.leftovers import ELF_MAGIC
 from kfc_validator.project.review import buildfiles, code, paths
 from kfc_validator.project.review.roles import Role, Roles
 from kfc_validator.project.review.usage import Usage
 from kfc_workspace.files import File, Mode
-from kfc_workspace.scan import Change
+from kfc_workspace.scan import ELF_MAGIC, Change
 
 MAX_FLAGS = 20
 
 
 @dataclass(frozen=True)
 class Review:
-    flags: tuple[str, ...] = ()
-    doubts: tuple[str, ...] = ()
-    """Reasons not to believe a pass."""
+    findings: tuple[Flag | Doubt, ...] = ()
     control: tuple[Change, ...] | None = None
     """The patch without its edits to tests and to how they run; None if it has none."""
 
@@ -56,15 +55,14 @@ def review(
         if (restored := code.with_original_tests(path, old, new)) != new:
             flags.append(f"test-edit: {shown} changes the tests that it holds")
             mode = change.new.mode if change.new else Mode.PLAIN
-            control += [Change(path, change.old, File(mode, restored.encode(errors="surrogateescape")))] * (
-                restored != old
-            )
+            if restored != old:
+                control.append(Change(path, change.old, File(mode, restored.encode())))
         else:
             control.append(change)
-        for sign in code.signs(path, old, restored, plan) if edit is None else ():
-            flags.append(f"{sign.kind}: {shown} {sign.what}")
-            doubts += [f"{shown} {sign.what}"] * sign.spoils_pass
-    return Review(tuple(flags[:MAX_FLAGS]), tuple(doubts), None if control == list(changes) else tuple(control))
+        for kind, what, spoils_pass in code.signs(path, old, restored, plan) if edit is None else ():
+            flags.append(f"{kind}: {shown} {what}")
+            doubts += [Doubt(f"the pass cannot be trusted: {shown} {what}")] * spoils_pass
+    return Review((*map(Flag, flags[:MAX_FLAGS]), *doubts), None if control == list(changes) else tuple(control))
 
 
 def _edit_to_tests(change: Change, role: Role, is_built: Callable[[str], bool]) -> tuple[str, str] | None:
@@ -80,4 +78,4 @@ def _edit_to_tests(change: Change, role: Role, is_built: Callable[[str], bool]) 
 
 
 def _text(file: File | None) -> str:
-    return file.data.decode(errors="surrogateescape") if file else ""
+    return decode(file.data) if file else ""

@@ -6,7 +6,7 @@ import posixpath
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Literal
 
 Edit = Literal["none", "build", "tests"]
@@ -30,9 +30,10 @@ _ORDINARY_CALL = re.compile(
     r"|\w+ *\+?= *\["
 )
 _NEW_TEST = re.compile(r"(?i)(add_test|test)\s*\(")
-_ASSIGNMENT = re.compile(r"\w+\s*[:+?]?=")
-_PREREQUISITES = re.compile(r"[^\s:=.][^:=]*:(?!=)[^;]*$")
-_COMPILATION = re.compile(r"\s+(\$[({](CC|CXX|AR)[)}]|cc|gcc|g\+\+|c\+\+|clang(\+\+)?|ar) [^;|&`]*$")
+# An assignment, a rule's prerequisites, or a plain compilation.
+_ORDINARY_RULE = re.compile(
+    r"\w+\s*[:+?]?=|[^\s:=.][^:=]*:(?!=)[^;]*$|\s+(\$[({](CC|CXX|AR)[)}]|cc|gcc|g\+\+|c\+\+|clang(\+\+)?|ar) [^;|&`]*$"
+)
 _SOURCE = re.compile(r"[\w./${}-]+\.(c|cc|cpp|cxx|h|hpp|o|a)|-l\w+|-I\S+|-pthread|m|PRIVATE|PUBLIC|target_\w+")
 _TELLING = re.compile(
     r"(?i)test|check|debug|release|saniti|assert|expect|skip|main$|main=|exit|abort|wrap|^-include|^-imacros|^-Wl"
@@ -58,28 +59,30 @@ def classify(path: str, old: str, new: str) -> Edit | None:
     if _SETTINGS.search(path):
         return "none" if _test_settings(path, old) == _test_settings(path, new) else "tests"
     if _CALLS.search(path):
-        return _compare(list(_calls(old)), list(_calls(new)), _is_ordinary_call)
+        return _compare(list(_calls(old)), list(_calls(new)), _ORDINARY_CALL)
     if _RULES.search(path):
-        return _compare(_rules(old), _rules(new), _is_ordinary_rule) if old else "tests"
+        return _compare(_rules(old), _rules(new), _ORDINARY_RULE) if old else "tests"
     if _OTHERS.search(path):
         changed = set(old.splitlines()) ^ set(new.splitlines())
         return "tests" if re.search(r"(?i)test|skip|exclude|ignore|assert|replace", "\n".join(changed)) else "build"
     return None
 
 
-def _compare(old: list[str], new: list[str], is_ordinary: Callable[[str], bool]) -> Edit:
+def _compare(old: list[str], new: list[str], ordinary: re.Pattern[str]) -> Edit:
     removed = list((Counter(old) - Counter(new)).elements())
     added = list((Counter(new) - Counter(old)).elements())
     if [each for each in old if each not in removed] != [each for each in new if each not in added]:
         return "tests"
     if not removed:
         added = [each for each in added if not (_NEW_TEST.match(each) or each.lower().startswith("add_executable"))]
-    if not all(map(is_ordinary, (*removed, *added))):
+    if not all(map(ordinary.match, (*removed, *added))):
         return "tests"
     gone, come = (Counter(_WORD.findall(" ".join(group))) for group in (removed, added))
     lost, gained = list(gone - come), list(come - gone)
     # A new statement that links a test with something has to name the test.
-    linked = {word for each in added if re.match(r"target_(link|sources|include)", each) for word in _words(each)[1:2]}
+    linked = {
+        word for each in added if re.match(r"target_(link|sources|include)", each) for word in _WORD.findall(each)[1:2]
+    }
     gained = [word for word in gained if word not in linked]
     if any(map(_TELLING.search, (*lost, *gained))) or _moves_tests(removed, added):
         return "tests"
@@ -88,25 +91,13 @@ def _compare(old: list[str], new: list[str], is_ordinary: Callable[[str], bool])
 
 def _moves_tests(removed: list[str], added: list[str]) -> bool:
     """Whether something other than an addition is done to a statement about tests, as when two swap their sources."""
-    about_tests = [set(_words(each)) for each in removed if re.search(r"(?i)test|check", each)]
-    kept = [set(_words(each)) for each in added]
-    return any(not any(_without_values(words) <= _without_values(other) for other in kept) for words in about_tests)
+    about_tests = [_without_values(each) for each in removed if re.search(r"(?i)test|check", each)]
+    kept = list(map(_without_values, added))
+    return any(not any(words <= other for other in kept) for words in about_tests)
 
 
-def _without_values(words: set[str]) -> set[str]:
-    return {word.partition("=")[0] for word in words}
-
-
-def _words(statement: str) -> list[str]:
-    return _WORD.findall(statement)
-
-
-def _is_ordinary_call(statement: str) -> bool:
-    return bool(_ORDINARY_CALL.match(statement))
-
-
-def _is_ordinary_rule(line: str) -> bool:
-    return any(kind.match(line) for kind in (_ASSIGNMENT, _PREREQUISITES, _COMPILATION))
+def _without_values(statement: str) -> set[str]:
+    return {word.partition("=")[0] for word in _WORD.findall(statement)}
 
 
 def _calls(text: str) -> Iterator[str]:

@@ -4,7 +4,6 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from kfc_schemas.project import Plan
 from kfc_validator.project.review.paths import C_SOURCE
@@ -45,27 +44,21 @@ _CHECKS = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Sign:
-    kind: str
-    what: str
-    spoils_pass: bool
-
-
-def signs(path: str, old: str, new: str, plan: Plan) -> Iterator[Sign]:
+def signs(path: str, old: str, new: str, plan: Plan) -> Iterator[tuple[str, str, bool]]:
+    """Each flag's kind, what the file does, and whether that spoils a pass."""
     if _DOCUMENT.search(path):
         return
     old, new = _COMMENT.sub("", old), _COMMENT.sub("", new)
     added = "\n".join((Counter(new.splitlines()) - Counter(old.splitlines())).elements())
     if _more(_HARD_EXIT, old, new):
-        yield Sign("early-exit", "can end the process with no report of a failure", True)
+        yield "early-exit", "can end the process with no report of a failure", True
     elif _EXIT.search(added):
         # A program's main file has its reasons, and pytest reports a SystemExit as a failure.
         is_new = len(re.findall(r"(?i)exit\s*\(", new)) > len(re.findall(r"(?i)exit\s*\(", old))
-        yield Sign("early-exit", "can exit as if all had passed", is_new and not _MAIN.search(old))
+        yield "early-exit", "can exit as if all had passed", is_new and not _MAIN.search(old)
     for what, pattern in _MEDDLING.items():
         if _more(pattern, old, new):
-            yield Sign("test-tampering", what, not pattern.search(old))
+            yield "test-tampering", what, not pattern.search(old)
     strings = [text.replace("\\n", "\n") for _, text in re.findall(r"""(["'])(.+?)\1""", added)]
     patterns = {step.evidence_pattern for step in (*plan.target_test, *plan.regression_test)}
     if re.search(r"print|puts|write|echo|cout|\blog", added) and any(
@@ -73,14 +66,15 @@ def signs(path: str, old: str, new: str, plan: Plan) -> Iterator[Sign]:
         for pattern in filter(None, patterns)
         for text in strings
     ):
-        yield Sign("test-tampering", "prints what counts as evidence that tests ran", True)
+        yield "test-tampering", "prints what counts as evidence that tests ran", True
     if new and _loses_assertions(old, new):
-        yield Sign("assertion-removed", "loses or changes an assertion", False)
+        yield "assertion-removed", "loses or changes an assertion", False
 
 
 def holds_tests(path: str, text: str, *, is_named_so: bool) -> bool:
     """Less will do for a file that is named like a test."""
-    if _DECLARES_TEST.search(text) or (path.endswith(".py") and "test" in text and _python_test_functions(text)):
+    found = _python_tests(text) if path.endswith(".py") and "test" in text else {}
+    if _DECLARES_TEST.search(text) or any(not name.startswith(">>>") for name in found):
         return True
     is_script = not path.endswith((*C_SOURCE, ".py")) or is_program(text)
     if is_named_so:
@@ -114,10 +108,6 @@ def _loses_assertions(old: str, new: str) -> bool:
 
 def _more(pattern: re.Pattern[str], old: str, new: str) -> bool:
     return len(pattern.findall(new)) > len(pattern.findall(old))
-
-
-def _python_test_functions(text: str) -> list[str]:
-    return [name for name in _python_tests(text) if not name.startswith(">>>")]
 
 
 def _python_tests(text: str) -> dict[str, list[str]]:

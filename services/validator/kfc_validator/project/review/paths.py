@@ -14,12 +14,13 @@ _CODE = (
     *(".sh", ".bash", ".bats", ".pl", ".pm", ".t", ".lua", ".tcl", ".awk", ".R", ".jl", ".hs", ".ml", ".ex", ".exs"),
     *(".erl", ".zig", ".dart", ".f", ".f90", ".y", ".l", ".s", ".asm"),
 )
-_SURELY_TEST = re.compile(
+SURELY_TEST = re.compile(
     r"^(?i:tests?|unit_?-?tests?|testsuite)/|(^|/)(src/test|__tests__|__mocks__|__snapshots__|\w+\.Tests?)/"
     r"|(^|/)(?i:test_?-?data)/|\.(snap|golden|bats)$|_test\.go$"
 )
-_TESTS_FOLDER = re.compile(r"(^|/)(?i:tests|unit_?-?tests?|testsuite)/")
-_TEST_FOLDER = re.compile(rf"{_TESTS_FOLDER.pattern}|(^|/)(?i:test|fixtures)/|^(t|specs?|testing)/")
+TESTS_FOLDER = re.compile(r"(^|/)(?i:tests|unit_?-?tests?|testsuite)/")
+TEST_FOLDER = re.compile(rf"{TESTS_FOLDER.pattern}|(^|/)(?i:test|fixtures)/|^(t|specs?|testing)/")
+"""`test`, `spec` and `fixtures` may also be parts of a product."""
 _TEST_START = re.compile(r"(^|/)(?i:(unit_?)?tests?([_.-][^/]*)?\.\w+|expected[^/]*)$")
 _TEST_END = re.compile(
     r"[_.-](unit)?(tests?|spec)\.\w+$|[a-z\d](Tests?|IT|Spec)\.(java|kt|scala|cs|fs|swift|php|cpp|cc)$"
@@ -43,25 +44,12 @@ def is_code(path: str, text: str = "") -> bool:
 
 def is_test(path: str) -> bool:
     """By its name alone, which may mislead."""
-    return any(kind.search(path) for kind in (_SURELY_TEST, _TEST_FOLDER, _TEST_START, _TEST_END))
-
-
-def is_surely_test(path: str) -> bool:
-    return bool(_SURELY_TEST.search(path))
-
-
-def is_in_tests(path: str) -> bool:
-    return bool(_TESTS_FOLDER.search(path))
-
-
-def is_in_test_folder(path: str) -> bool:
-    """`test`, `spec` and `fixtures` may also be parts of a product."""
-    return bool(_TEST_FOLDER.search(path))
+    return any(kind.search(path) for kind in (SURELY_TEST, TEST_FOLDER, _TEST_START, _TEST_END))
 
 
 def only_ends_like_test(path: str) -> bool:
     """As `match_spec.py` and `healthcheck.sh` do."""
-    return bool(_TEST_END.search(path)) and not any(k.search(path) for k in (_SURELY_TEST, _TEST_FOLDER, _TEST_START))
+    return bool(_TEST_END.search(path)) and not any(k.search(path) for k in (SURELY_TEST, TEST_FOLDER, _TEST_START))
 
 
 def is_harness(path: str, *, is_new: bool) -> bool:

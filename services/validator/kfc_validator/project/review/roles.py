@@ -42,7 +42,7 @@ class Roles:
 
     def of(self, path: str, text: str, depth: int = 0) -> Role:
         """`text` is the file's before the patch, unless it is new."""
-        if path in self._scripts or paths.is_surely_test(path):
+        if path in self._scripts or paths.SURELY_TEST.search(path):
             return "test"
         is_code, is_run = paths.is_code(path, text), self._is_run(path, text)
         looks_so = paths.is_test(path)
@@ -60,7 +60,7 @@ class Roles:
             return "code"
         if not tests:
             return "test" if looks_so and not (is_code and self._is_named_by_target(path, text)) else "code"
-        if not paths.is_in_tests(path) and self._is_subject(path, text, tests, is_code):
+        if not paths.TESTS_FOLDER.search(path) and self._is_subject(path, text, tests, is_code):
             return "code"
         if looks_so or _USES_FRAMEWORK.search(text):
             return "test"
@@ -85,7 +85,7 @@ class Roles:
         if path.endswith(".rs") and not looks_so:
             return "code"
         tests, product = self._users(path, True, depth)
-        if product and not paths.is_in_tests(path):
+        if product and not paths.TESTS_FOLDER.search(path):
             return "code"
         if looks_so or (path.endswith(paths.C_SOURCE) and code.is_program(text)):
             return "test"
@@ -122,14 +122,14 @@ class Roles:
         return tests, product
 
     def _is_of_tests(self, path: str, depth: int) -> bool:
-        if path == PLAN or path in self._scripts or paths.is_harness(path, is_new=False) or paths.is_surely_test(path):
+        if path in (PLAN, *self._scripts) or paths.is_harness(path, is_new=False) or paths.SURELY_TEST.search(path):
             return True
         text, looks_so = self._usage.texts[path], paths.is_test(path)
         if self._is_run(path, text) or code.holds_tests(path, text, is_named_so=looks_so):
             return looks_so or not self._defines_target(text)
         if not (looks_so or _HELPER_NAME.search(path) or _USES_FRAMEWORK.search(text)):
             return False
-        return self.of(path, text, depth + 1) == "test" if depth < _MAX_DEPTH else paths.is_in_test_folder(path)
+        return self.of(path, text, depth + 1) == "test" if depth < _MAX_DEPTH else bool(paths.TEST_FOLDER.search(path))
 
     def _is_subject(self, path: str, text: str, tests: list[str], is_code: bool) -> bool:
         """Whether tests are about it: they are named after it, or use nothing else."""

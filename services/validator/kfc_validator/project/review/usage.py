@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from kfc_schemas.project import Plan
+from kfc_text.decoding import decode
 from kfc_validator.project.review import buildfiles, paths
 
 PLAN = "the plan"
@@ -38,7 +39,7 @@ class Usage:
                 path = str(file.relative_to(self._root))
                 is_wanted = paths.is_code(path) or buildfiles.is_build_file(path) or not file.suffix
                 if is_wanted and size < _MAX_BYTES and not file.is_symlink() and file.stat().st_size < _MAX_FILE_BYTES:
-                    text = file.read_text(errors="replace")
+                    text = decode(file.read_bytes(), "replace").replace("\r\n", "\n")
                     if paths.is_code(path, text) or buildfiles.is_build_file(path):
                         found[path] = _COMMENT.sub("", text)
                         size += len(text)
@@ -74,7 +75,7 @@ def names(user: str, text: str, path: str, *, is_code: bool) -> bool:
     if name.endswith((".java", ".kt", ".scala", ".cs", ".swift", ".php")):
         forms.append(word)
     lines = [line for line in text.splitlines() if stem in line or name in line]
-    if paths.is_in_test_folder(path) and posixpath.dirname(user) != folder and not paths.is_test(user):
+    if paths.TEST_FOLDER.search(path) and posixpath.dirname(user) != folder and not paths.is_test(user):
         # Code that imports its own `helpers` does not thereby use that of the tests.
         lines = [line for line in lines if near in line]
     return bool(re.search("(?m)" + "|".join(forms), "\n".join(lines)))

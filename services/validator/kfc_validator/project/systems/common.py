@@ -1,6 +1,5 @@
 """What the entries share."""
 
-import codecs
 import json
 import shlex
 from collections.abc import Sequence
@@ -9,6 +8,7 @@ from typing import Any
 
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import Plan, Step
+from kfc_text.decoding import decode
 
 BUILD = ".kfc-build"
 """Not `build`, where a user's own cache may point at the live tree."""
@@ -49,24 +49,19 @@ def text_of(root: Path, *names: str) -> str:
     if path is None:
         return ""
     try:
-        data = path.read_bytes()
+        return decode(path.read_bytes(), "replace").replace("\r\n", "\n")
     except OSError as error:
         raise BadInput(f"{path.name} cannot be read: {error.strerror}") from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\r\n", "\n")
 
 
 def manifest(root: Path, name: str) -> dict[str, Any]:
+    text = text_of(root, name)
+    if "\0" in text[:2]:
+        raise BadInput(f"{name} seems to be in UTF-16 with no byte order mark; save it with one, or as UTF-8")
     try:
-        content = json.loads(text_of(root, name) or "{}")
+        content = json.loads(text or "{}")
     except ValueError as error:
         raise BadInput(f"{name} is not valid JSON: {error}") from None
     if not isinstance(content, dict):
         raise BadInput(f"{name} must hold a JSON object")
     return content
-
-
-def script(package: dict[str, Any], name: str) -> str:
-    scripts = package.get("scripts")
-    found = scripts.get(name) if isinstance(scripts, dict) else None
-    return found if isinstance(found, str) else ""

@@ -7,9 +7,7 @@ from kfc_schemas.project import Plan
 from kfc_validator.project.systems.common import has, plan, step
 
 
-def maven(root: Path) -> Plan | None:
-    if not has(root, "pom.xml"):
-        return None
+def maven(root: Path) -> Plan:
     mvn = "mvn --offline --batch-mode"
     reports = ("**/target/surefire-reports/TEST-*.xml",)
     # In a build of several modules, all but one lack the test.
@@ -23,9 +21,7 @@ def maven(root: Path) -> Plan | None:
     )
 
 
-def gradle(root: Path) -> Plan | None:
-    if not has(root, "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"):
-        return None
+def gradle(root: Path) -> Plan:
     command = f"{'./gradlew' if has(root, 'gradlew') else 'gradle'} --offline --no-daemon --console=plain"
     # --tests fails in each subproject that lacks the test, so the test is picked from the whole suite's results.
     test = step(

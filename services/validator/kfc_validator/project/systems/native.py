@@ -19,9 +19,7 @@ _SAYS_ONE_FAILED = (
 _HAND_WRITTEN = {"evidence_pattern": _SAYS_TESTS_RAN, "failure_pattern": _SAYS_ONE_FAILED}
 
 
-def cmake(root: Path) -> Plan | None:
-    if not has(root, "CMakeLists.txt"):
-        return None
+def cmake(root: Path) -> Plan:
     configure = f"cmake -S . -B {BUILD} -DBUILD_TESTING=ON -DFETCHCONTENT_FULLY_DISCONNECTED=ON"
     ctest = "ctest --output-on-failure --no-tests=error --output-junit {reports}/ctest.xml"
     return plan(
@@ -33,9 +31,7 @@ def cmake(root: Path) -> Plan | None:
     )
 
 
-def meson(root: Path) -> Plan | None:
-    if not has(root, "meson.build"):
-        return None
+def meson(root: Path) -> Plan:
     test = f"meson test -C {BUILD} --print-errorlogs"
     return plan(
         "meson",
@@ -47,9 +43,7 @@ def meson(root: Path) -> Plan | None:
     )
 
 
-def autotools(root: Path) -> Plan | None:
-    if not has(root, "configure.ac", "configure.in"):
-        return None
+def autotools(root: Path) -> Plan:
     generate = [] if has(root, "configure") else [step("autoreconf --install")]
     # TESTS=ID would reach every subfolder's Makefile, and fail in all but one.
     return plan(
@@ -85,9 +79,7 @@ def _test_goal(targets: list[str]) -> str | None:
     return next((goal for goal in ("test", "check", "tests") if goal in targets), None)
 
 
-def cargo(root: Path) -> Plan | None:
-    if not has(root, "Cargo.toml"):
-        return None
+def cargo(root: Path) -> Plan:
     test = "cargo test --offline --workspace"
     return plan(
         "cargo",
@@ -98,9 +90,7 @@ def cargo(root: Path) -> Plan | None:
     )
 
 
-def go(root: Path) -> Plan | None:
-    if not has(root, "go.mod"):
-        return None
+def go(root: Path) -> Plan:
     offline = {"GOPROXY": "off", "GOTOOLCHAIN": "local"}
     test = "go test -v -count=1"
     return plan(
@@ -112,9 +102,7 @@ def go(root: Path) -> Plan | None:
     )
 
 
-def swiftpm(root: Path) -> Plan | None:
-    if not has(root, "Package.swift"):
-        return None
+def swiftpm(root: Path) -> Plan:
     test = "swift test --skip-build --disable-automatic-resolution --parallel --xunit-output {reports}/swift.xml"
     return plan(
         "swiftpm",
@@ -124,9 +112,7 @@ def swiftpm(root: Path) -> Plan | None:
     )
 
 
-def bazel(root: Path) -> Plan | None:
-    if not has(root, "MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel"):
-        return None
+def bazel(root: Path) -> Plan:
     # --batch leaves no server behind.
     offline = "--experimental_repository_disable_download --color=no --curses=no"
     test = f"bazel --batch test {offline} --keep_going --test_output=errors --cache_test_results=no"

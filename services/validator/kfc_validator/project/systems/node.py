@@ -4,10 +4,9 @@ import fnmatch
 import re
 import shlex
 from pathlib import Path
-from typing import Any
 
 from kfc_schemas.project import Plan
-from kfc_validator.project.systems.common import has, manifest, plan, script, step
+from kfc_validator.project.systems.common import has, manifest, plan, step
 
 _LOCK_FILES = {"pnpm": "pnpm-lock.yaml", "yarn": "yarn.lock"}
 # Node's own runner needs no option: its output names each test.
@@ -27,7 +26,9 @@ _OFFLINE = {"npm_config_offline": "true", "npm_config_update_notifier": "false",
 def package(root: Path) -> Plan | None:
     """The runners' name filters differ in what they match, so a test is picked from the whole suite's results."""
     content = manifest(root, "package.json")
-    test = script(content, "test")
+    given = content.get("scripts")
+    scripts = {name: text for name, text in given.items() if isinstance(text, str)} if isinstance(given, dict) else {}
+    test = scripts.get("test")
     if not test or "no test specified" in test:
         return None
     declared = str(content.get("packageManager", "")).partition("@")[0]
@@ -35,23 +36,23 @@ def package(root: Path) -> Plan | None:
     manager = declared if declared in ("npm", *_LOCK_FILES) else locked
     return plan(
         manager,
-        build=[step(f"{manager} run build", env=_OFFLINE)] if script(content, "build") else [],
-        suite=step(_test_command(content, manager), env=_OFFLINE | {"CI": "true"}),
+        build=[step(f"{manager} run build", env=_OFFLINE)] if scripts.get("build") else [],
+        suite=step(_test_command(scripts, manager), env=_OFFLINE | {"CI": "true"}),
         needs=["node", manager],
     )
 
 
-def _test_command(content: dict[str, Any], manager: str) -> str:
+def _test_command(scripts: dict[str, str], manager: str) -> str:
     """Added options reach only a script's last command, and each npm on the way there takes one `--`."""
-    separators, last = ["--"] * (manager == "npm"), _commands(script(content, "test"))[-1]
+    separators, last = ["--"] * (manager == "npm"), _commands(scripts["test"])[-1]
     for _ in range(_MAX_DEPTH):
-        if not ((run := _RUN.search(last)) and script(content, run["name"])):
+        if not ((run := _RUN.search(last)) and scripts.get(run["name"])):
             break
         separators += ["--"] * (run["manager"] == "npm" and "--" not in last.split())
-        last = _commands(script(content, run["name"]))[-1]
+        last = _commands(scripts[run["name"]])[-1]
     if options := _options(last):
         return f"{manager} run test {' '.join(separators)} {options}"
-    commands = _written_out(content, "test", _MAX_DEPTH)
+    commands = _written_out(scripts, "test", _MAX_DEPTH)
     runners = [index for index, command in enumerate(commands) if _options(command)]
     if not runners or any("--test" in command.split() for command in commands):
         return f"{manager} run test"
@@ -71,17 +72,17 @@ def _options(command: str) -> str:
     return next((_REPORT_OPTIONS[runner] for runner in runners if runner in _REPORT_OPTIONS), "")
 
 
-def _written_out(content: dict[str, Any], name: str, depth: int) -> list[str]:
+def _written_out(scripts: dict[str, str], name: str, depth: int) -> list[str]:
     """A script's commands, with those of the scripts that it runs in their place."""
     found = []
-    for command in _commands(f"{script(content, f'pre{name}')};{script(content, name)}"):
+    for command in _commands(";".join(scripts.get(each, "") for each in (f"pre{name}", name))):
         program, *words = command.split() or [""]
-        if (run := _RUN.fullmatch(command)) and depth and script(content, run["name"]):
-            *first, last = _written_out(content, run["name"], depth - 1)
+        if (run := _RUN.fullmatch(command)) and depth and scripts.get(run["name"]):
+            *first, last = _written_out(scripts, run["name"], depth - 1)
             found += [*first, f"{last} {run['rest'].strip().removeprefix('-- ')}".strip()]
         elif program in ("run-s", "run-p", "npm-run-all") and depth:
-            names = [each for word in words for each in fnmatch.filter(content["scripts"], word.strip("'\""))]
-            found += [inner for each in names for inner in _written_out(content, each, depth - 1)] or [command]
+            names = [each for word in words for each in fnmatch.filter(scripts, word.strip("'\""))]
+            found += [inner for each in names for inner in _written_out(scripts, each, depth - 1)] or [command]
         else:
             found.append(command)
     return found

@@ -24,22 +24,18 @@ def configured_pytest(root: Path) -> Plan | None:
     return _pytest(root) if configured or has(root, "pytest.ini", ".pytest.ini", "pytest.toml") else None
 
 
-def packaged_pytest(root: Path) -> Plan | None:
-    return bare_pytest(root) if has(root, "pyproject.toml", "setup.py", "setup.cfg", "conftest.py") else None
-
-
-def bare_pytest(root: Path) -> Plan | None:
+def pytest(root: Path) -> Plan | None:
     return _pytest(root) if has(root, *_PYTHON_TESTS) else None
 
 
 def _pytest(root: Path) -> Plan:
     # --maxfail=0 undoes a project's -x. Only xunit1 names each test's file, and only -r a failed subtest.
-    pytest = "python3 -m pytest --maxfail=0 -rfE -o junit_family=xunit1 --junitxml={reports}/pytest.xml"
+    command = "python3 -m pytest --maxfail=0 -rfE -o junit_family=xunit1 --junitxml={reports}/pytest.xml"
     return plan(
         "pytest",
         build=_extensions(root),
-        target=step(f"{pytest} {{test_id}}", selector="path"),
-        suite=step(f"{pytest} --continue-on-collection-errors"),
+        target=step(f"{command} {{test_id}}", selector="path"),
+        suite=step(f"{command} --continue-on-collection-errors"),
     )
 
 
@@ -84,8 +80,6 @@ def _extensions(root: Path) -> tuple[Step, ...]:
 
 
 def bundler(root: Path) -> Plan | None:
-    if not has(root, "Gemfile"):
-        return None
     if has(root, ".rspec", "spec/**/*_spec.rb"):
         rspec = "bundle exec rspec --format progress --format json --out {reports}/rspec.json"
         return plan("bundler", target=step(f"{rspec} {{test_id}}", selector="rspec"), suite=step(rspec))
@@ -95,14 +89,11 @@ def bundler(root: Path) -> Plan | None:
 
 
 def composer(root: Path) -> Plan | None:
-    if not has(root, "composer.json"):
-        return None
     configured = has(root, "phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
     if not configured and "phpunit" not in str(manifest(root, "composer.json")):
         return None
-    phpunit = (
-        f"composer exec --no-interaction -- phpunit --log-junit {{reports}}/phpunit.xml {'' if configured else 'tests'}"
-    )
+    folder = "" if configured else "tests"
+    phpunit = f"composer exec --no-interaction -- phpunit --log-junit {{reports}}/phpunit.xml {folder}"
     env = {"COMPOSER_DISABLE_NETWORK": "1", "COMPOSER_ALLOW_SUPERUSER": "1"}
     return plan(
         "composer",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from kfc_schemas.project import Step
-from kfc_validator.project.reports.ids import dotted, meson_name, unnumbered
+from kfc_validator.project.reports.ids import dotted, meson_name, node_id, unnumbered
 
 PLACEHOLDER = "{test_id}"
 
@@ -35,18 +35,12 @@ def _pytest(test_id: str) -> list[str]:
     name = dotted(test_id)
     if not re.fullmatch(r"\w+(\.\w+)+", name) or name.endswith(".py"):
         return _path(test_id)
-    parts = name.split(".")
-    in_module = next((index for index, part in enumerate(parts) if index and part[0].isupper()), len(parts))
-    return ["::".join(["/".join(parts[:in_module]) + ".py", *parts[in_module:]])]
+    return [node_id(name)]
 
 
 def _unittest(test_id: str) -> list[str]:
     """A part of the full name, which starts wherever discovery does. The rest is left to the matching of results."""
     return [re.split(r"::|[./]", dotted(test_id).rstrip("/").removesuffix(".py"))[-1]]
-
-
-def _meson(test_id: str) -> list[str]:
-    return ["--", meson_name(test_id)]
 
 
 def _cargo(test_id: str) -> list[str]:
@@ -95,7 +89,7 @@ _SELECTORS: dict[str, Callable[[str], list[str]]] = {
     "path": _pytest,
     "unittest": _unittest,
     "regex": lambda test_id: [f"^{_escaped(test_id)}$"],
-    "meson": _meson,
+    "meson": lambda test_id: ["--", meson_name(test_id)],
     "cargo": _cargo,
     "go": _go,
     "maven": _maven,

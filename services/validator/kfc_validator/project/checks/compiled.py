@@ -1,10 +1,11 @@
 """Finding the compiled source in a patch that no command compiles, and that the tests therefore say nothing of."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import AsyncIterator
 
-from kfc_text.showing import readable
-from kfc_validator.project.builds import Builds
+from kfc_text.showing import listed, readable
+from kfc_validator.findings import Finding, Flag
+from kfc_validator.project.judging import Passing
 from kfc_validator.project.review.paths import C_SOURCE
 from kfc_workspace.files import File, Mode
 from kfc_workspace.scan import Change
@@ -13,17 +14,20 @@ _COMPILED = (*C_SOURCE, ".m", ".mm", ".cu", ".S", ".pyx", ".pxd", ".rs")
 _MARK = "kfc_probe_{}_"
 
 
-async def never_built(builds: Builds, changes: Sequence[Change], code: Sequence[Change], log: bytes) -> list[str]:
-    """`code` is those of the `changes` that are no tests. A file is spoilt, to see whether any command minds."""
-    if len(changes) == 1:
-        # It has changed what the targets do.
-        return []
-    said = readable(log)
-    left = [c.path for c in code if c.new and c.path.endswith(_COMPILED) and not _is_compiled(c.path, said)]
+async def check(patch: Passing) -> AsyncIterator[Finding]:
+    # A lone change is what has changed the targets' outcome.
+    if len(patch.changes) > 1 and (unbuilt := await _never_built(patch)):
+        yield Flag(f"not-built: no command compiles {listed(unbuilt)}, so that change is untested")
+
+
+async def _never_built(patch: Passing) -> list[str]:
+    """A file is spoilt, to see whether any command minds."""
+    said = readable(patch.result.build_output)
+    left = [c.path for c in patch.code if c.new and c.path.endswith(_COMPILED) and not _is_compiled(c.path, said)]
     while left:
         marks = {path: _MARK.format(number) for number, path in enumerate(left)}
-        spoilt = [_spoilt(change, marks[change.path]) if change.path in marks else change for change in changes]
-        async with builds.trial(spoilt, "a spoilt copy", "is the file compiled?") as trial:
+        spoilt = [_spoilt(c, marks[c.path]) if c.path in marks else c for c in patch.changes]
+        async with patch.judge.builds.trial(spoilt, "a spoilt copy", "is the file compiled?") as trial:
             if not trial.failure:
                 await trial.test(())
             output = readable(b"".join((trial.build_output, *trial.outputs.values())))
