@@ -137,7 +137,7 @@ class TreeStore:
                     index[os.fsencode(path)] = ("", intake.objects.add(path, file.mode, iter([file.data])))
             return index
 
-        identity = await self._store(source.origin, "derived", partial(in_thread, read), own_mask())
+        identity = await self._store(source.origin, "derived", lambda intake: in_thread(read, intake), own_mask())
         return Source(tree_id=identity, origin=source.origin, commit=source.commit)
 
     async def open(self, source: Source, pieces: parcels.Pieces | None = None) -> Tree:
