@@ -1,87 +1,101 @@
-"""What `bench run` does."""
+"""Fetching a run's bugs, running its jobs, and reporting on them. What the log has is not done again."""
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from kfc import launch
-from kfc.session import is_embedded, open_session
+from kfc import arguments, launch
+from kfc.client import Client
+from kfc.inputs import Inputs
+from kfc.progress import note
+from kfc.session import Session, is_embedded
 from kfc.upkeep import pins
-from kfc_bench import arms, machine, reporting
+from kfc_bench import arms, machine
 from kfc_bench.jobs import Runner
 from kfc_bench.ledger import Ledger, Slot, open_ledger
-from kfc_bench.selecting import Selection, listed
-from kfc_bench.sets.common import Listing, Supplies
+from kfc_bench.report import figures
+from kfc_bench.report.outcomes import outcome_of
+from kfc_bench.selecting import listed, project_target
+from kfc_bench.sets.common import Listing, Selection
 from kfc_llm.client import ModelClient, check_endpoint
 from kfc_llm.settings import ModelSettings, is_hosted
 from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
-from kfc_schemas.project import ProjectTarget
 from kfc_schemas.spec import Repair
 from kfc_text.showing import one_line
-from kfcctl import exits
-from kfcctl.render.live import LiveView
-from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import check_writable
 
 _OUTAGES_IN_A_ROW = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
-    task: Repair
-    compare: Sequence[str]
-    samples: int
-    grade: bool
-    judge: str | None
-    learn_from_fix: bool
-    real_model: bool | None
+    task: arguments.Repair = arguments.Repair()  # noqa: RUF009 (it is frozen)
+    compare: Sequence[str] = ()
+    samples: int = 1
+    grade: bool = True
+    judge: str | None = None
+    learn_from_fix: bool = False
+    real_model: bool | None = None
 
 
-async def run(name: str, selection: Selection, method: Method | None, parallel: int, page: Path, as_json: bool) -> int:
-    """Without a `method`, only fetch."""
-    check_writable(page)
-    async with listed(selection) as listing:
-        settings = await _settled(method, selection.data_set) if method else None
-        async with open_session() as session:
-            # Another place may hold the same trees and programs, but another image is another experiment.
-            fixed = {key: value for key, value in selection.options.items() if key == "build_image"}
-            wanted = ev.BenchOpened(data_set=selection.data_set, bugs=tuple(listing), options=fixed)
-            ledger = await open_ledger(session.bus.log, name, wanted)
-            _require_same(name, ledger.opened, wanted)
-            if settings:
-                started = await ledger.start(settings)
-                # The protocol is the endpoint's choice, not one of the run's options.
-                task = replace(started.task, protocol=settings.task.protocol)
-                _require_same(name, replace(started, task=task), settings)
-            with LiveView() as view, _saying_how_to_go_on():
-                supplies = Supplies(session.home, session.bus.blobs, view.progress)
-                # A machine may fetch what another is to build.
-                await _fetch_all(ledger, await _without_obstacles(ledger, listing) if settings else listing, supplies)
-                if settings is None:
-                    return _say_fetched(ledger, as_json)
-                fit = await _fit_to_run(ledger, supplies)
-                async with _judge(settings) as judge:
-                    await Runner(session, ledger, settings, judge, view).run_all(fit, parallel)
-            report = await reporting.publish(session, ledger, page, as_json)
-    if report.retryable:
-        note("kfcctl: some of the work failed for infrastructure; the same command tries it again")
-    if not any(job.state == "scored" for job in report.jobs) and not report.retryable:
-        raise BadInput(f"no job could be scored: {report.jobs[0].reason}")
-    return exits.INFRASTRUCTURE if report.retryable else exits.DONE
+async def fetch(client: Client, name: str, selection: Selection) -> Ledger:
+    """A machine may fetch what another is to build, so its tools do not count."""
+    with client.scope():
+        async with listed(selection) as listing:
+            session = await client.session()
+            ledger = await _opened(session, name, selection, listing)
+            with _saying_how_to_go_on():
+                await _fetch_all(session, ledger, listing)
+    return ledger
 
 
-async def _settled(method: Method, data_set: str) -> ev.BenchStarted:
+async def run(client: Client, name: str, selection: Selection, method: Method, parallel: int = 1) -> figures.Report:
+    with client.scope():
+        async with listed(selection) as listing:
+            settings = await _settled(method, selection)
+            session = await client.session()
+            ledger = await _opened(session, name, selection, listing)
+            started = await ledger.start(settings)
+            # The protocol is the endpoint's choice, not one of the run's options.
+            _require_same(name, replace(started, task=replace(started.task, protocol=settings.task.protocol)), settings)
+            with _saying_how_to_go_on():
+                await _fetch_all(session, ledger, await _without_obstacles(ledger, listing))
+                fit = await _fit_to_run(session, ledger)
+                judging = ModelClient(_judge_settings(settings.judge, settings.task)) if settings.judge else None
+                async with judging or contextlib.nullcontext():
+                    await Runner(client, session, ledger, settings, judging).run_all(fit, parallel)
+    return await report(client, name)
+
+
+async def report(client: Client, name: str) -> figures.Report:
+    """Of a run that is finished or not, from the log alone."""
+    bus = (await client.session()).bus
+    ledger = await open_ledger(bus.log, name)
+    if ledger.started is None:
+        raise BadInput(f"the run {name} has only been fetched; run it without --fetch-only")
+    outcomes = [await outcome_of(ledger, slot, bus.blobs) for slot in ledger.slots()]
+    return figures.report(name, ledger.opened.data_set, ledger.started, outcomes)
+
+
+async def _opened(session: Session, name: str, selection: Selection, listing: Listing) -> Ledger:
+    # Another place may hold the same trees and programs, but another image is another experiment.
+    fixed = {"build_image": selection.build_image} if selection.build_image else {}
+    wanted = ev.BenchOpened(data_set=selection.data_set, bugs=tuple(listing), options=fixed)
+    ledger = await open_ledger(session.bus.log, name, wanted)
+    _require_same(name, ledger.opened, wanted)
+    return ledger
+
+
+async def _settled(method: Method, selection: Selection) -> ev.BenchStarted:
     """Checks the tools and the models before anything slow starts."""
-    task, target = method.task, None
-    if data_set == "defects4c":
-        task, target = replace(task, aids=replace(task.aids, trace=False, planner=False)), ProjectTarget()
+    task = method.task.stored(Inputs(), "kernel")
+    if target := project_target(selection):
+        task = replace(task, aids=replace(task.aids, trace=False, planner=False))
     chosen = arms.chosen(method.compare, task)
     if method.learn_from_fix and not task.aids.memory:
         raise BadInput("--learn-from-fix does not go with --no-memory")
@@ -133,25 +147,23 @@ async def _without_obstacles(ledger: Ledger, listing: Listing) -> Listing:
     left = dict(listing)
     for bug, entry in listing.items():
         if bug not in ledger.fetched and (reason := entry.obstacle()):
-            note(f"{bug} is set apart: {reason}")
-            await ledger.note(ev.BenchBugUnavailable(id=bug, kind="input", message=one_line(reason)))
+            await _set_apart(ledger, bug, reason)
             del left[bug]
     return left
 
 
-async def _fit_to_run(ledger: Ledger, supplies: Supplies) -> set[str]:
+async def _fit_to_run(session: Session, ledger: Ledger) -> set[str]:
     """Asked at every start, since a tool may have been installed or removed."""
     fit = set()
     for bug, fetched in ledger.fetched.items():
-        if reason := await machine.obstacle_to(fetched, supplies.blobs, supplies.home.cache):
-            note(f"{bug} is set apart: {reason}")
-            await ledger.note(ev.BenchBugUnavailable(id=bug, kind="input", message=one_line(reason)))
+        if reason := await machine.obstacle_to(fetched, session.bus.blobs):
+            await _set_apart(ledger, bug, reason)
         else:
             fit.add(bug)
     return fit
 
 
-async def _fetch_all(ledger: Ledger, listing: Listing, supplies: Supplies) -> None:
+async def _fetch_all(session: Session, ledger: Ledger, listing: Listing) -> None:
     """Before any job, so that a run does not stall for a site halfway through."""
     outages = 0
     for number, (bug, entry) in enumerate(listing.items(), 1):
@@ -159,39 +171,21 @@ async def _fetch_all(ledger: Ledger, listing: Listing, supplies: Supplies) -> No
             continue
         note(f"[{number}/{len(listing)}] fetching {bug}")
         try:
-            fetched = await entry.fetch(supplies)
-            await pins.pin(supplies.home.cache, Slot(ledger.name, bug, "full", 1).job, fetched.source)
+            fetched = await entry.fetch(session.bus.blobs)
+            await pins.pin(session.home.cache, Slot(ledger.name, bug, "full", 1).job, fetched.source)
             await ledger.note(ev.BenchBugFetched(id=bug, bug=fetched))
             outages = 0
         except KfcError as error:
             kind: ev.FailureKind = "input" if isinstance(error, BadInput) else "infrastructure"
-            note(f"{bug} is set apart: {error}")
-            await ledger.note(ev.BenchBugUnavailable(id=bug, kind=kind, message=one_line(str(error))))
+            await _set_apart(ledger, bug, str(error), kind)
             outages = outages + 1 if kind == "infrastructure" else 0
             if outages == _OUTAGES_IN_A_ROW:
                 raise InfrastructureError(f"{outages} bugs in a row could not be fetched: {error}") from None
 
 
-def _say_fetched(ledger: Ledger, as_json: bool) -> int:
-    missing = {bug: ledger.refusals[bug][-1] for bug in ledger.opened.bugs if bug not in ledger.fetched}
-    if as_json:
-        unavailable = {bug: refusal.message for bug, refusal in missing.items()}
-        say_json({"run": ledger.name, "fetched": list(ledger.fetched), "unavailable": unavailable})
-    else:
-        say(f"Fetched {len(ledger.fetched)} of {len(ledger.opened.bugs)} bugs for the run {ledger.name}")
-    if any(refusal.kind == "infrastructure" for refusal in missing.values()):
-        return exits.INFRASTRUCTURE
-    return exits.DONE if ledger.fetched else exits.BAD_INPUT
-
-
-@contextlib.asynccontextmanager
-async def _judge(settings: ev.BenchStarted) -> AsyncIterator[ModelClient | None]:
-    client = ModelClient(_judge_settings(settings.judge, settings.task)) if settings.judge else None
-    try:
-        yield client
-    finally:
-        if client:
-            await client.close()
+async def _set_apart(ledger: Ledger, bug: str, reason: str, kind: ev.FailureKind = "input") -> None:
+    note(f"{bug} is set apart: {reason}")
+    await ledger.note(ev.BenchBugUnavailable(id=bug, kind=kind, message=one_line(reason)))
 
 
 @contextlib.contextmanager

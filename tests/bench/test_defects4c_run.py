@@ -118,6 +118,13 @@ def test_every_bug_is_counted_once_in_each_arm(finished):
     assert per_job == pytest.approx({"steps": 1, "tokens": 110, "dollars": 0.11})
 
 
+def test_jobs_that_run_at_once_each_have_a_log_of_their_own(finished):
+    kfcctl, report, _ = finished
+    logs = {file.stem: file.read_text().splitlines() for file in kfcctl.home.glob("service-logs/*.jsonl")}
+    named = {job: {json.loads(line).get("job") for line in lines} - {None} for job, lines in logs.items()}
+    assert named == {job["job"]: {job["job"]} for job in report["jobs"] if job["job"]}
+
+
 def test_a_scripted_run_is_no_fix_rate(finished):
     kfcctl, report, _ = finished
     assert report["measured"] is None

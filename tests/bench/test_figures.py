@@ -6,7 +6,7 @@ from scipy.stats import binomtest
 
 from kfc_bench.report import figures, page, statistics
 from kfc_bench.report.outcomes import Outcome
-from kfc_bench.running import is_hosted
+from kfc_llm.settings import is_hosted
 from kfc_schemas.events import BenchStarted
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Usage

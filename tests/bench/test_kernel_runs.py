@@ -10,17 +10,17 @@ from msgspec.structs import replace
 
 from kfc import wiring
 from kfc.session import open_session
-from kfc_bench import checking, running
 from kfc_bench import planted as suite
 from kfc_bench.ledger import Slot
 from kfc_bench.sets import common, kbench
-from kfc_bus.service import Service, Worker
+from kfc_bus.service import Service, Worker, blob_of
 from kfc_schemas import events as ev
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.spec import Aids, Repair
 from kfc_schemas.values import Verdict
 from kfc_validator.kernel import fitness
+from kfcctl.commands import bench
+from kfcctl.commands.task import RepairOptions
 from tests.agent.world import BASELINE
 from tests.scraper import samples
 from tests.scraper.site import Site, Status
@@ -29,8 +29,8 @@ from tests.support.trees import commit, git, write_tree
 
 pytestmark = pytest.mark.timeout(600)
 
-CONFIG = 'CONFIG_X86_64=y\nCONFIG_CC_VERSION_TEXT="gcc (GCC) 10.1.0-syz 20200507"\n'
-TASK = Repair(aids=Aids(planner=True, memory=True))
+CONFIG = "CONFIG_X86_64=y\nCONFIG_CC_IS_GCC=y\nCONFIG_GCC_VERSION=100100\n"
+TASK = RepairOptions(trace=False, review=False)
 
 
 def model(request):
@@ -100,12 +100,10 @@ def add_record(lab, name, **crash):
     return parent, fix
 
 
-async def run(lab, capsys, *, data_set="kbench", only=(), options=None, fetch_only=False, **given):
-    path, clone = (lab.records, {"clone": str(lab.clone)}) if data_set == "kbench" else (None, {})
-    selection = running.Selection(data_set=data_set, path=path, only=only, limit=None, options=clone | (options or {}))
-    defaults = {"compare": (), "samples": 1, "grade": True, "judge": None, "learn_from_fix": False, "real_model": None}
-    method = None if fetch_only else running.Method(task=TASK, **defaults | given)
-    status = await running.run("run", selection, method, 1, lab.clone.parent / "page.html", as_json=True)
+async def run(lab, capsys, *, data_set="kbench", **given):
+    places = {"path": lab.records, "clone": str(lab.clone)} if data_set == "kbench" else {}
+    page = lab.clone.parent / "page.html"
+    status = await bench.run(data_set=data_set, name="run", repair=TASK, output=page, json=True, **places, **given)
     return status, json.loads(capsys.readouterr().out)
 
 
@@ -122,7 +120,7 @@ async def test_a_record_becomes_a_job_that_cannot_see_its_fix(lab, capsys):
     status, report = await run(lab, capsys)
     assert status == 0 and report["counts"]["full"]["scored"] == 1
     job = await job_of("foo")
-    assert (job.spec.source.commit, job.kernel.compiler) == (parent, "gcc-10")
+    assert (job.spec.source.commit, job.kernel.config, job.kernel.compiler) == (parent, blob_of(CONFIG.encode()), None)
     assert fix in job.spec.cutoff.excluded_fixes and job.spec.cutoff.before
     assert "web_search" not in [tool.name for tool in job.brief.tools]
     seen = json.dumps([request for request in lab.server.requests if "real_fix" not in json.dumps(request)])
@@ -149,7 +147,7 @@ async def test_what_cannot_run_is_counted_apart_and_tried_again(lab, capsys, tmp
     lab.site.pages["/busy"] = "int main(void) {}\n"
     write_tree(tmp_path / "abcdef1", {"syz-execprog": b"\x7fELF one", "syz-executor": b"\x7fELF other"})
     options = {"syz_execprog": f"{tmp_path}/{{commit}}/syz-execprog"}
-    status, report = await run(lab, capsys, grade=False, options=options)
+    status, report = await run(lab, capsys, grade=False, **options)
     assert (status, report["counts"]["full"]["scored"]) == (0, 4)
     job = await job_of("syz")
     assert job.kernel.syz.executor.size == 10 and "getpid()" in job.brief.task
@@ -169,7 +167,7 @@ def lacking(monkeypatch):
 
 
 async def reasons(capsys, data_set, path=None, **options):
-    await checking.check(running.Selection(data_set=data_set, path=path, only=(), limit=None, options=options), True)
+    await bench.check(data_set, path, json=True, **options)
     result = json.loads(capsys.readouterr().out)
     assert result["runnable"] == sum(bug["runnable"] for bug in result["bugs"])
     return {bug["id"]: bug["reason"] for bug in result["bugs"] if not bug["runnable"]}
@@ -250,21 +248,6 @@ def test_answers_that_a_models_shell_could_read_are_refused(tmp_path):
     (tmp_path / "records").symlink_to("/usr/share")
     with pytest.raises(BadInput, match="could read them"):
         common.require_out_of_sight(tmp_path / "records")
-
-
-@pytest.mark.parametrize(
-    ("config", "compiler"),
-    [
-        (CONFIG, "gcc-10"),
-        ("CONFIG_GCC_VERSION=0\r\nCONFIG_CLANG_VERSION=150007\r\n", "clang-15"),
-        ("CONFIG_GCC_VERSION=90000\nCONFIG_CLANG_VERSION=0\n", "gcc-9"),
-        ('CONFIG_CC_VERSION_TEXT="gcc (Debian 12.2.0-14) 12.2.0"\n', "gcc-12"),
-        ("# Compiler: clang version 11.0.0 (https://example.org/llvm.git)\n", "clang-11"),
-        ("CONFIG_X86_64=y\n", None),
-    ],
-)
-def test_the_compiler_comes_from_the_config(config, compiler):
-    assert kbench.compiler_of(config) == compiler
 
 
 @pytest.mark.parametrize(

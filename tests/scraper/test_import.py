@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 import pytest
+import typer
 
 from kfc_schemas.errors import BadInput
 from kfc_scraper.importing import read_cases
-from kfcctl.collecting import import_files
+from kfcctl.commands import collect
 from tests.scraper import samples
 from tests.scraper.samples import DIFF, EXTID, report, title
 from tests.support.kfcctl import Kfcctl
@@ -30,6 +31,12 @@ SAVED = {
 def cases(data):
     Path("file").write_bytes(data.encode() if isinstance(data, str) else data)
     return list(read_cases(Path("file"), lambda line, problem: pytest.fail(f"{line}: {problem}")))
+
+
+def import_files(files):
+    with pytest.raises(typer.Exit) as end:
+        collect.import_files(files)
+    return end.value.exit_code
 
 
 def test_only_id_and_report_are_needed():
@@ -83,7 +90,7 @@ def test_a_file_that_cannot_be_read_does_not_cost_the_others(data, cause, capsys
     Path("good").write_text(LINES)
     if data is not None:
         Path("bad").write_bytes(data)
-    assert import_files([Path("good"), Path("bad")], False) == 2
+    assert import_files([Path("good"), Path("bad")]) == 2
     assert cause in capsys.readouterr().err
     assert stored("a")
 
@@ -135,7 +142,7 @@ def test_a_commit_that_quotes_its_crash_is_a_case(git, layout):
 
 
 def test_a_folder_that_is_no_repository(git, capsys):
-    assert import_files([git.folder / "fs"], False) == 2
+    assert import_files([git.folder / "fs"]) == 2
     assert "not a git repository" in capsys.readouterr().err
 
 

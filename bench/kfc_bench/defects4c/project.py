@@ -7,6 +7,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from kfc.progress import listener, note
 from kfc_bench.defects4c import recipes, scripts
 from kfc_bench.defects4c.recipes import Recipe
 from kfc_runtime.home import Home
@@ -15,8 +16,6 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_workspace.files import lstat, scratch_folder
 from kfc_workspace.repository import Repository
 from kfc_workspace.trees import TreeStore
-from kfcctl.render.live import LiveView
-from kfcctl.render.terminal import note
 
 
 class Defects4cSettings(Settings):
@@ -33,8 +32,12 @@ class Bug:
     """The project with its real fix. No job may see it."""
 
 
+def root_at(path: Path | None) -> Path:
+    return Defects4cSettings.load(defects4c_root=path).defects4c_root.expanduser()
+
+
 async def materialise(alias: str, bug_id: str, root: Path | None) -> Bug:
-    root = Defects4cSettings.load(defects4c_root=root).defects4c_root.expanduser()
+    root = root_at(root)
     recipe = recipes.find(root, alias, bug_id)
     added = scripts.files(recipe)
     if commands := scripts.downloads(added):
@@ -44,9 +47,8 @@ async def materialise(alias: str, bug_id: str, root: Path | None) -> Bug:
         )
     cache = Home.from_settings().cache
     store, origin = TreeStore(cache), await _origin(root, recipe)
-    with LiveView() as view:
-        fixed = await store.open(await store.snapshot(origin, recipe.commit_after, view.progress))
-        before = await store.open(await store.snapshot(origin, recipe.commit_before, view.progress))
+    fixed = await store.open(await store.snapshot(origin, recipe.commit_after, listener()))
+    before = await store.open(await store.snapshot(origin, recipe.commit_before, listener()))
     if not (before.path / recipe.source_file).is_file():
         raise BadInput(f"the recipe's faulty file is not in the commit {recipe.commit_before:.10}")
     added[recipe.source_file] = (before.path / recipe.source_file).read_bytes()

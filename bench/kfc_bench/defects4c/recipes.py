@@ -169,7 +169,7 @@ def _merged(folder: Path, project: _Project, bug: _Bug) -> Recipe:
 
 
 def read_text(path: Path) -> str:
-    return decode(read_file(path, "recipe file")).replace("\r\n", "\n")
+    return decode(read_file(path, "recipe file"))
 
 
 def _load(path: Path, kind: type[T]) -> T:

@@ -1,40 +1,37 @@
 """What every data set gives, and needs."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from kfc.inputs import Inputs
+from kfc.progress import listener
 from kfc_bus.service import Blobs
 from kfc_runtime.home import Home
 from kfc_schemas.bench import BenchBug, RealFix
 from kfc_schemas.errors import BadInput
-from kfc_schemas.spec import Cutoff
 from kfc_schemas.values import Source
 from kfc_text.showing import one_line
 from kfc_workspace.confine import hidden_paths, system_paths
 from kfc_workspace.diffs import PatchDoesNotApply, changes
+from kfc_workspace.trees import TreeStore
 
 
 @dataclass(frozen=True)
-class Supplies:
-    home: Home
-    blobs: Blobs
-    progress: Callable[[str], None]
-
-    async def bug(self, source: Source, files: Inputs, cutoff: Cutoff, kind: str, fix: RealFix) -> BenchBug:
-        for data in files.contents.values():
-            await self.blobs.put(data)
-        kind = one_line(kind, 60)
-        return BenchBug(source=source, target=files.target, title=files.title, cutoff=cutoff, kind=kind, fix=fix)
-
-    async def real_fix(self, diff: bytes, subject: str = "") -> RealFix:
-        return RealFix(files=fixed_files(diff), diff=await self.blobs.put(diff), subject=one_line(subject))
+class Selection:
+    data_set: str
+    path: Path | None = None
+    only: Sequence[str] = ()
+    limit: int | None = None
+    build_image: str | None = None
+    syz_execprog: str | None = None
+    """A path, in which `{commit}` stands for the bug's syzkaller commit."""
+    clone: str | None = None
 
 
 @dataclass(frozen=True)
 class Listed:
-    fetch: Callable[[Supplies], Awaitable[BenchBug]]
+    fetch: Callable[[Blobs], Awaitable[BenchBug]]
     check: Callable[[], str | None]
     """Makes no request. What is wrong with the bug itself is raised, as in `fetch`."""
 
@@ -48,6 +45,19 @@ class Listed:
 
 Listing = Mapping[str, Listed]
 """By the bug's id."""
+
+
+async def snapshot(origin: Path | str, commit: str | None = None) -> Source:
+    return await TreeStore(Home.from_settings().cache).snapshot(str(origin), commit, listener())
+
+
+async def stored(blobs: Blobs, source: Source, files: Inputs, kind: str, diff: bytes, subject: str = "") -> BenchBug:
+    """`diff` and `subject` are the real fix's."""
+    fix = RealFix(files=fixed_files(diff), diff=await blobs.put(diff), subject=one_line(subject))
+    for data in files.contents.values():
+        await blobs.put(data)
+    kind = one_line(kind, 60)
+    return BenchBug(source=source, target=files.target, title=files.title, cutoff=files.cutoff, kind=kind, fix=fix)
 
 
 def files_of(diff: bytes) -> tuple[str, ...]:

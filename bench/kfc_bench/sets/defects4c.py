@@ -4,18 +4,18 @@ import difflib
 from functools import partial
 from pathlib import Path
 
-from kfc.project_inputs import ProjectFiles, environment_choice
+from kfc.arguments import Project
 from kfc_bench.defects4c import recipes, scripts
-from kfc_bench.defects4c.project import Defects4cSettings, find_image, materialise
-from kfc_bench.sets.common import Listed, Listing, Supplies, require_out_of_sight
+from kfc_bench.defects4c.project import find_image, materialise, root_at
+from kfc_bench.sets.common import Listed, Listing, require_out_of_sight, snapshot, stored
+from kfc_bus.service import Blobs
 from kfc_schemas.bench import BenchBug
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Cutoff
-from kfc_workspace.trees import TreeStore
 
 
 def listing(path: Path | None, image: str | None) -> Listing:
-    root = Defects4cSettings.load(defects4c_root=path).defects4c_root.expanduser()
+    root = root_at(path)
     require_out_of_sight(root)
     entries = recipes.entries(root)
     return {entry.id: Listed(partial(_fetch, root, entry, image), partial(_check, root, entry)) for entry in entries}
@@ -35,17 +35,15 @@ def _recipe(root: Path, entry: recipes.Entry) -> recipes.Recipe:
     return recipe
 
 
-async def _fetch(root: Path, entry: recipes.Entry, image: str | None, supplies: Supplies) -> BenchBug:
+async def _fetch(root: Path, entry: recipes.Entry, image: str | None, blobs: Blobs) -> BenchBug:
     commit = _recipe(root, entry).commit_after
     bug = await materialise(entry.project, commit, root)
-    environment = environment_choice(None, image or await find_image(bug.alias), None)
-    files = ProjectFiles(list(bug.test_ids), environment=environment)
-    source = await TreeStore(supplies.home.cache).snapshot(str(bug.folder), None, supplies.progress)
+    files = Project(test_ids=bug.test_ids, image=image or await find_image(bug.alias)).read()
+    files.cutoff = Cutoff(excluded_fixes=(commit,))
     before, after = (_lines(folder / bug.source_file) for folder in (bug.folder, bug.fixed_folder))
     old_name, new_name = (f"{side}/{bug.source_file}".encode() for side in "ab")
     diff = b"".join(difflib.diff_bytes(difflib.unified_diff, before, after, old_name, new_name))
-    fix = await supplies.real_fix(diff)
-    return await supplies.bug(source, files, Cutoff(excluded_fixes=(commit,)), entry.kind or "unlabelled", fix)
+    return await stored(blobs, await snapshot(bug.folder), files, entry.kind or "unlabelled", diff)
 
 
 def _lines(file: Path) -> list[bytes]:

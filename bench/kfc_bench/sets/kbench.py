@@ -2,17 +2,19 @@
 
 import re
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 from pydantic import Field, ValidationError
 
-from kfc.inputs import KernelFiles, read_file
+from kfc.inputs import Contents, KernelFiles, read_file
 from kfc_bench import machine
-from kfc_bench.sets.common import Listed, Listing, Supplies, fixed_files, require_out_of_sight
+from kfc_bench.sets.common import Listed, Listing, Selection, fixed_files, require_out_of_sight, snapshot, stored
+from kfc_bus.service import Blobs
 from kfc_crash.decoding import decode
+from kfc_runtime.home import Home
 from kfc_schemas.bench import BenchBug
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Cutoff, SyzPrograms
@@ -27,16 +29,12 @@ from kfc_workspace.trees import TreeStore
 
 _SUFFIX = re.compile(r"\.json(\.gz)?$", re.I)
 _COMMIT = re.compile(r"[0-9a-f]{7,40}")
-_VERSION = re.compile(r"^CONFIG_(GCC|CLANG)_VERSION=([1-9]\d*)\d{4}\s*$", re.M)
-_VERSION_TEXT = re.compile(r"^(?:CONFIG_CC_VERSION_TEXT=|# Compiler:).*?(gcc|clang)(?:.*\)| version) (\d+)\.", re.M)
-_DESCRIPTION = re.compile(r"\b(gcc|clang)(?: \([^)]*\)| version)? (\d+)\.")
 _KIND = re.compile(r"K[A-Z]*SAN: [\w-]+|UBSAN|KFENCE|WARNING|kernel BUG|.+?(?= (?:in|at|for|on) |$)")
 
 
 class _Crash(syzbot.Crash):
     title: str = ""
     syzkaller_commit: str = ""
-    compiler_description: str = ""
 
 
 class _Record(syzbot.Bug):
@@ -45,15 +43,7 @@ class _Record(syzbot.Bug):
     patch: str
 
 
-@dataclass(frozen=True)
-class Options:
-    clone: str | None = None
-    build_image: str | None = None
-    syz_execprog: str | None = None
-    """A path, in which `{commit}` stands for the bug's syzkaller commit."""
-
-
-def listing(path: Path, web: Web, options: Options) -> Listing:
+def listing(path: Path, web: Web, selection: Selection) -> Listing:
     if not path.exists():
         raise BadInput(f"cannot read the kBench records {path}: no such file or folder")
     require_out_of_sight(path)
@@ -63,15 +53,9 @@ def listing(path: Path, web: Web, options: Options) -> Listing:
     if not names:
         raise BadInput(f"{path} holds no kBench records, which are named *.json")
     return {
-        name: Listed(partial(_fetch, file, web, options), partial(_check, file, options))
+        name: Listed(partial(_fetch, file, web, selection), partial(_check, file, selection))
         for name, file in names.items()
     }
-
-
-def compiler_of(config: str) -> str | None:
-    """Linux has noted it since 4.18."""
-    found = _VERSION.search(config) or _VERSION_TEXT.search(config)
-    return f"{found[1].lower()}-{found[2]}" if found else None
 
 
 def kind_of(title: str) -> str:
@@ -81,67 +65,60 @@ def kind_of(title: str) -> str:
 
 def _read(file: Path) -> _Record:
     try:
-        return _Record.model_validate_json(decode(read_file(file, "record")))
+        record = _Record.model_validate_json(decode(read_file(file, "record")))
     except ValidationError as error:
         raise BadInput(f"{file.name} is not a kBench record: {first_problem(error)}") from None
+    fixed_files(record.patch.encode(errors="replace"))
+    return record
 
 
-def _check(file: Path, options: Options) -> str | None:
+def _check(file: Path, selection: Selection) -> str | None:
     """A record has only links to its config and reproducer, but its title names the detector."""
     record = _read(file)
-    fixed_files(record.patch.encode(errors="replace"))
-    crash = _runnable(record, options)[0]
+    crash = _runnable(record, selection)[0]
     _place_of(record, crash)
     if not crash.c_reproducer:
-        _syz_paths(options.syz_execprog or "", crash)
-    named = _DESCRIPTION.search(crash.compiler_description)
-    compiler = f"{named[1]}-{named[2]}" if named else None
-    return machine.kernel_obstacle(
-        title=crash.title or record.title, build_image=options.build_image, compiler=compiler
-    )
+        _syz_paths(selection, crash)
+    return machine.kernel_obstacle(title=crash.title or record.title, build_image=selection.build_image)
 
 
-async def _fetch(file: Path, web: Web, options: Options, supplies: Supplies) -> BenchBug:
+async def _fetch(file: Path, web: Web, selection: Selection, blobs: Blobs) -> BenchBug:
     record = _read(file)
-    subject = "; ".join(commit.title for commit in record.fix_commits)
-    fix = await supplies.real_fix(record.patch.encode(errors="replace"), subject)
     try:
-        crash, files = await _inputs(record, web, options, supplies)
-        source = await _tree(record, crash, web, options, supplies)
+        crash, files = await _inputs(record, web, selection, blobs)
+        repository, commit = _place_of(record, crash)
+        source = await snapshot(selection.clone or await reproduction.git_url(web, repository_of(repository)), commit)
     except Unreadable as error:
         raise BadInput(str(error)) from None
     hidden = (record.id, *(commit.hash for commit in record.fix_commits if commit.hash))
-    cutoff = Cutoff(before=await _day_of(source, supplies), excluded_fixes=hidden)
-    return await supplies.bug(source, files, cutoff, kind_of(record.title), fix)
+    files.cutoff = Cutoff(before=await _day_of(source), excluded_fixes=hidden)
+    subject = "; ".join(commit.title for commit in record.fix_commits)
+    return await stored(blobs, source, files, kind_of(record.title), record.patch.encode(errors="replace"), subject)
 
 
-async def _inputs(record: _Record, web: Web, options: Options, supplies: Supplies) -> tuple[_Crash, KernelFiles]:
+async def _inputs(record: _Record, web: Web, selection: Selection, blobs: Blobs) -> tuple[_Crash, KernelFiles]:
     crashes = {
         replace(reproduction.listed(crash), repro_link=crash.c_reproducer or crash.syz_reproducer): crash
-        for crash in _runnable(record, options)
+        for crash in _runnable(record, selection)
     }
     chosen, config = await reproduction.first_for_x86(web, list(crashes))
-    crash = crashes[chosen]
-    syz = None if crash.c_reproducer else await _syz_programs(options.syz_execprog or "", crash, supplies)
-    program, said = await web.text(chosen.repro_link), await reproduction.report_of(web, chosen)
-    texts = {"config": config, "repro": program if syz else reproduction.marked(program, chosen, said), "report": said}
-    with tempfile.TemporaryDirectory(prefix="kfc-kbench-") as folder:
-        config_file, repro, report = paths = [Path(folder, name) for name in texts]
-        for path in paths:
-            path.write_text(texts[path.name], encoding="utf-8", errors="replace")
-        files = KernelFiles(
-            config_file,
-            repro,
-            report if texts["report"].strip() else None,
-            compiler=compiler_of(config),
-            build_image=options.build_image,
-            syz=syz,
-        )
+    crash, syz = crashes[chosen], None
+    if not crash.c_reproducer:
+        execprog, executor = [await blobs.put(path.read_bytes()) for path in _syz_paths(selection, crash)]
+        syz = SyzPrograms(execprog=execprog, executor=executor)
+    program, report = await web.text(chosen.repro_link), await reproduction.report_of(web, chosen)
+    files = KernelFiles(
+        config.encode(),
+        Contents.named(chosen.repro_link, (program if syz else reproduction.marked(program, chosen, report)).encode()),
+        Contents.named(chosen.report_link, report.encode()) if report.strip() else None,
+        build_image=selection.build_image,
+        syz=syz,
+    )
     files.title = files.title or record.title
     return crash, files
 
 
-def _runnable(record: _Record, options: Options) -> list[_Crash]:
+def _runnable(record: _Record, selection: Selection) -> list[_Crash]:
     """Those with a C reproducer first."""
     crashes = [crash for crash in record.crashes if crash.c_reproducer or crash.syz_reproducer]
     if not crashes:
@@ -150,17 +127,13 @@ def _runnable(record: _Record, options: Options) -> list[_Crash]:
         raise reproduction.OtherArchitecture(*(crash.architecture for crash in crashes))
     if not (whole := [crash for crash in on_x86 if crash.kernel_config]):
         raise BadInput("it has no config")
-    if not (usable := [crash for crash in whole if crash.c_reproducer or options.syz_execprog]):
+    if not (usable := [crash for crash in whole if crash.c_reproducer or selection.syz_execprog]):
         raise BadInput("it has only a syz reproducer, which needs --syz-execprog")
     return sorted(usable, key=lambda crash: not crash.c_reproducer)
 
 
-async def _syz_programs(pattern: str, crash: _Crash, supplies: Supplies) -> SyzPrograms:
-    execprog, executor = [await supplies.blobs.put(path.read_bytes()) for path in _syz_paths(pattern, crash)]
-    return SyzPrograms(execprog=execprog, executor=executor)
-
-
-def _syz_paths(pattern: str, crash: _Crash) -> tuple[Path, Path]:
+def _syz_paths(selection: Selection, crash: _Crash) -> tuple[Path, Path]:
+    pattern = selection.syz_execprog or ""
     if "{commit}" in pattern and not _COMMIT.fullmatch(crash.syzkaller_commit):
         raise BadInput("it names no syzkaller commit to put in the path of --syz-execprog")
     execprog = Path(pattern.replace("{commit}", crash.syzkaller_commit)).expanduser()
@@ -187,14 +160,8 @@ def _place_of(record: _Record, crash: _Crash) -> tuple[str, str]:
     return repository, commit
 
 
-async def _tree(record: _Record, crash: _Crash, web: Web, options: Options, supplies: Supplies) -> Source:
-    repository, commit = _place_of(record, crash)
-    origin = options.clone or await reproduction.git_url(web, repository_of(repository))
-    return await TreeStore(supplies.home.cache).snapshot(origin, commit, supplies.progress)
-
-
-async def _day_of(source: Source, supplies: Supplies) -> str:
-    history = (await TreeStore(supplies.home.cache).open(source)).history
+async def _day_of(source: Source) -> str:
+    history = (await TreeStore(Home.from_settings().cache).open(source)).history
     if history is None:
         raise BadInput(f"cannot read the history of {source.origin}")
     with tempfile.TemporaryDirectory(prefix="kfc-kbench-") as scratch:

@@ -1,4 +1,4 @@
-"""What `export --format sft|rl` does: Parquet files with the columns that verl's data sets read."""
+"""Parquet files with the columns that verl's data sets read."""
 
 import os
 from collections import Counter
@@ -14,10 +14,7 @@ from kfc_bench.ledger import open_ledger
 from kfc_bench.training.episodes import FULL_REWARD, Episode, episodes, reward
 from kfc_schemas.errors import BadInput
 from kfc_schemas.job import Job
-from kfc_schemas.wording import counted
 from kfc_text.showing import readable
-from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import check_writable
 
 _ROWS_PER_GROUP = 128
 _RUN_PREFIX = "bench:"
@@ -47,24 +44,38 @@ SCHEMAS = {"sft": pa.schema(_SHARED), "rl": pa.schema(_SHARED | _FOR_RL)}
 
 
 async def export(format: str, names: Sequence[str], file: Path | None, as_json: bool) -> None:
+    """What `export --format sft|rl` does."""
+    from kfc_schemas.wording import counted
+    from kfcctl.render.terminal import note, say, say_json
+    from kfcctl.results import check_writable
+
     file = file or Path(f"kfc-{format}.parquet")
     check_writable(file)
+    async with open_session() as session:
+        rows, left_out = await write(session, format, names, file)
+    note(f"Wrote {counted(rows, 'row')}" + (f"; left out: {reasons(left_out)}" if left_out else ""))
+    if as_json:
+        say_json({"format": format, "output": str(file), "rows": rows, "left_out": left_out})
+    else:
+        say(str(file))
+
+
+async def write(session: Session, format: str, names: Sequence[str], file: Path) -> tuple[int, Counter[str]]:
+    """Returns the number of rows, and how many attempts were left out for each reason."""
     left_out: Counter[str] = Counter()
     draft = file.with_name(f".{file.name}.{os.getpid()}")
     try:
-        async with open_session() as session:
-            written = await _write(_rows(session, format, await _ids(session, names), left_out), format, draft)
-        reasons = "; ".join(f"{count} because {reason}" for reason, count in left_out.items())
+        written = await _write(_rows(session, format, await _ids(session, names), left_out), format, draft)
         if not written:
-            raise BadInput(f"there is nothing to export; left out: {reasons or 'none, as there are no jobs'}")
+            raise BadInput(f"there is nothing to export; left out: {reasons(left_out) or 'none, as there are no jobs'}")
         draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)
-    note(f"Wrote {counted(written, 'row')}" + (f"; left out: {reasons}" if reasons else ""))
-    if as_json:
-        say_json({"format": format, "output": str(file), "rows": written, "left_out": left_out})
-    else:
-        say(str(file))
+    return written, left_out
+
+
+def reasons(left_out: Counter[str]) -> str:
+    return "; ".join(f"{count} because {reason}" for reason, count in left_out.items())
 
 
 async def _ids(session: Session, names: Sequence[str]) -> list[str]:

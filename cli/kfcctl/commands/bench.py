@@ -1,24 +1,28 @@
 """`bench`."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from kfc_schemas.errors import BadInput
+from kfcctl import exits, groups
 from kfcctl.commands import options as opt
-from kfcctl.commands import repairing as rep
+from kfcctl.commands.task import RepairOptions
+from kfcctl.render.terminal import note, say, say_json
+from kfcctl.results import check_writable
 
 if TYPE_CHECKING:
-    from kfc_bench.selecting import Selection
+    from kfc_bench.ledger import Ledger
+    from kfc_bench.report.figures import Report
 
-bench = typer.Typer(help="Run a data set of bugs as jobs, and report how many were fixed.", no_args_is_help=True)
+# A sample is one attempt of a model, and each bug brings its own cut-off.
+_FIXED = ("--attempts", "--all", "--driver", "--trajectory", "--before", "--exclude-fix", "--max-experiments")
 
-
-class DataSet(StrEnum):
-    suite = "suite"
-    kbench = "kbench"
-    defects4c = "defects4c"
+_assets = partial(typer.Option, rich_help_panel="The bugs' assets")
+_figures = partial(typer.Option, rich_help_panel="What is measured")
 
 
 class Compared(StrEnum):
@@ -29,18 +33,15 @@ class Compared(StrEnum):
     all = "all"
 
 
-Set = Annotated[DataSet, typer.Argument(metavar="suite|kbench|defects4c", help="The bugs.")]
+Set = Annotated[Literal["suite", "kbench", "defects4c"], typer.Argument(metavar="SET", help="The bugs.")]
 SetPath = Annotated[
     Path | None, typer.Argument(metavar="[PATH]", help="The folder of kBench's records, or a clone of Defects4C.")
 ]
 Only = Annotated[list[str] | None, typer.Option(metavar="ID", help="Take the bugs whose id starts with this. Repeats.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", min=1, help="Take the first N bugs.")]
-BuildImage = Annotated[
-    str | None, typer.Option(metavar="IMAGE", help="Build with the tools of this local container image.")
-]
+BuildImage = Annotated[str | None, _assets(metavar="IMAGE", help="Build with the tools of this local container image.")]
 SyzExecprog = Annotated[
-    str | None,
-    typer.Option(metavar="FILE", help="For syz reproducers, with syz-executor beside it. May hold {commit}."),
+    str | None, _assets(metavar="FILE", help="For syz reproducers, with syz-executor beside it. May hold {commit}.")
 ]
 Page = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="The report. [default: kfc-bench-NAME.html]")
@@ -48,12 +49,15 @@ Page = Annotated[
 
 
 def register(app: typer.Typer) -> None:
+    bench = typer.Typer(help="Run a data set of bugs as jobs, and report how many were fixed.", no_args_is_help=True)
+    groups.add(bench, run, without=_FIXED)
+    groups.add(bench, check)
+    groups.add(bench, report)
     app.add_typer(bench, name="bench")
 
 
-@bench.command("run")
-def run_bench(
-    context: typer.Context,
+async def run(
+    *,
     data_set: Set,
     path: SetPath = None,
     name: Annotated[
@@ -61,77 +65,75 @@ def run_bench(
     ] = None,
     only: Only = None,
     limit: Limit = None,
+    parallel: Annotated[int, typer.Option(metavar="N", min=1, max=256, help="Jobs to run at once.")] = 1,
+    output: Page = None,
+    json: opt.Json = False,
     samples: Annotated[
-        int, typer.Option("--samples", "-k", metavar="K", min=1, max=64, help="Jobs for each bug: pass@1 to pass@K.")
+        int, _figures("--samples", "-k", metavar="K", min=1, max=64, help="Jobs for each bug: pass@1 to pass@K.")
     ] = 1,
-    compare: Annotated[list[Compared] | None, typer.Option(help="Also run every bug this way. Repeats.")] = None,
-    grade: Annotated[
-        bool, typer.Option("--grade/--no-grade", help="Have a model compare each patch with the real fix.")
-    ] = True,
+    compare: Annotated[list[Compared] | None, _figures(help="Also run every bug this way. Repeats.")] = None,
+    grade: Annotated[bool, _figures(help="Have a model compare each patch with the real fix.")] = True,
     judge: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The model that grades. [default: the one that repairs]")
+        str | None, _figures(metavar="NAME", help="The model that grades. [default: the one that repairs]")
     ] = None,
     learn_from_fix: Annotated[
-        bool, typer.Option("--learn-from-fix", help="Teach the run's memory each real fix after grading.")
+        bool, _figures("--learn-from-fix", help="Teach the run's memory each real fix after grading.")
     ] = False,
     real_model: Annotated[
         bool | None,
-        typer.Option(
+        _figures(
             "--real-model/--scripted",
             help="What answers at the endpoint. A script gives no fix rate. [default: real at a public address]",
-            show_default=False,
         ),
     ] = None,
-    parallel: Annotated[int, typer.Option(metavar="N", min=1, max=256, help="Jobs to run at once.")] = 1,
-    fetch_only: Annotated[bool, typer.Option("--fetch-only", help="Fetch the bugs' assets, and stop.")] = False,
-    clone: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Take kBench's commits from this repository.")
-    ] = None,
+    fetch_only: Annotated[bool, _assets("--fetch-only", help="Fetch them, and stop.")] = False,
+    clone: Annotated[str | None, _assets(metavar="DIR", help="Take kBench's commits from this repository.")] = None,
     build_image: BuildImage = None,
     syz_execprog: SyzExecprog = None,
-    model: rep.Model = None,
-    reasoning_effort: rep.ReasoningEffort = None,
-    price: rep.Price = None,
-    tool_mode: rep.ToolModeOption = rep.ToolMode.auto,
-    trace: rep.Trace = True,
-    planner: rep.Planner = True,
-    memory: rep.Memory = True,
-    review: rep.Review = None,
-    max_steps: rep.MaxSteps = None,
-    max_rounds: rep.MaxRounds = None,
-    max_time: rep.MaxTime = None,
-    max_tokens: rep.MaxTokens = None,
-    max_cost: rep.MaxCost = None,
-    context_tokens: rep.ContextTokens = None,
-    command_timeout: rep.CommandTimeout = None,
-    output: Page = None,
-    json: opt.Json = False,
-) -> None:
+    repair: RepairOptions,
+) -> int:
     """Fetch a data set's bugs, repair each with its real fix hidden, and write the report.
 
     The same command continues a run that was stopped. The caps are for each job.
     """
-    from kfc.inputs import Inputs
+    from kfc.client import Client
+    from kfc.progress import reporting_to
     from kfc_bench import running
-    from kfcctl.running import run
+    from kfc_bench.ledger import Ledger
+    from kfc_bench.sets.common import Selection
+    from kfcctl.render.live import LiveView
 
-    one_attempt = {"driver": rep.Driver.model, "trajectory": None, "attempts": 1, "all_attempts": False}
+    selection = Selection(data_set, path, only or (), limit, build_image, syz_execprog, clone)
     method = running.Method(
-        task=rep.repair_task(context.params | one_attempt, Inputs()),
-        compare=[arm.value for arm in compare or ()],
+        task=repair.task(),
+        compare=compare or (),
         samples=samples,
         grade=grade,
         judge=judge,
         learn_from_fix=learn_from_fix,
         real_model=real_model,
     )
-    selection = _selection(data_set, path, only, limit, clone=clone, build_image=build_image, syz_execprog=syz_execprog)
-    name = data_set.value if name is None else name
-    run(running.run(name, selection, None if fetch_only else method, parallel, _page(name, output), json))
+    name = data_set if name is None else name
+    file = _page(name, output)
+    with LiveView() as view, reporting_to(view.progress):
+        async with Client() as client:
+            made = await (
+                running.fetch(client, name, selection)
+                if fetch_only
+                else running.run(client, name, selection, method, parallel)
+            )
+    if isinstance(made, Ledger):
+        return _say_fetched(made, json)
+    _publish(made, file, json)
+    if made.retryable:
+        note("kfcctl: some of the work failed for infrastructure; the same command tries it again")
+        return exits.INFRASTRUCTURE
+    if not any(job.state == "scored" for job in made.jobs):
+        raise BadInput(f"no job could be scored: {made.jobs[0].reason}")
+    return exits.DONE
 
 
-@bench.command()
-def check(
+async def check(
     data_set: Set,
     path: SetPath = None,
     only: Only = None,
@@ -141,34 +143,64 @@ def check(
     json: opt.Json = False,
 ) -> None:
     """Say for each bug whether this machine can build and run it, and why not. Nothing is fetched or built."""
-    from kfc_bench import checking
-    from kfcctl.running import run
+    from kfc.client import Client
+    from kfc_bench import selecting
+    from kfc_bench.sets.common import Selection
 
-    selection = _selection(data_set, path, only, limit, build_image=build_image, syz_execprog=syz_execprog)
-    run(checking.check(selection, json))
+    async with Client() as client:
+        obstacles = await selecting.check(
+            client, Selection(data_set, path, only or (), limit, build_image, syz_execprog)
+        )
+    runnable = sum(reason is None for reason in obstacles.values())
+    if json:
+        bugs = [{"id": bug, "runnable": reason is None, "reason": reason} for bug, reason in obstacles.items()]
+        say_json({"data_set": data_set, "runnable": runnable, "bugs": bugs})
+    else:
+        width = max(map(len, obstacles))
+        for bug, reason in obstacles.items():
+            say(f"{bug:<{width}}  {f'no: {reason}' if reason else 'yes'}")
+        say(f"{runnable} of {len(obstacles)} can be built and run, as far as can be told without fetching them")
 
 
-@bench.command()
-def report(
+async def report(
     name: Annotated[str, typer.Argument(metavar="NAME", help="The run, finished or not.")],
     output: Page = None,
     json: opt.Json = False,
 ) -> None:
     """Write a run's report from the log. No job is run, and no model is asked."""
-    from kfc_bench import reporting
-    from kfcctl.running import run
+    from kfc.client import Client
+    from kfc_bench import running
 
-    run(reporting.report(name, _page(name, output), json))
-
-
-def _selection(
-    data_set: DataSet, path: Path | None, only: list[str] | None, limit: int | None, **options: str | None
-) -> "Selection":
-    from kfc_bench.selecting import Selection
-
-    given = {option: value for option, value in options.items() if value}
-    return Selection(data_set=data_set.value, path=path, only=only or (), limit=limit, options=given)
+    file = _page(name, output)
+    async with Client() as client:
+        _publish(await running.report(client, name), file, json)
 
 
 def _page(name: str, output: Path | None) -> Path:
-    return output or Path(f"kfc-bench-{name}.html")
+    check_writable(file := output or Path(f"kfc-bench-{name}.html"))
+    return file
+
+
+def _publish(made: "Report", file: Path, as_json: bool) -> None:
+    import msgspec
+
+    from kfc_bench.report import page
+
+    file.write_text(page.html(made), encoding="utf-8", errors="backslashreplace")
+    if as_json:
+        say_json(msgspec.to_builtins(made) | {"page": str(file)})
+    else:
+        say(page.text(made))
+    note(f"Wrote the report to {file}")
+
+
+def _say_fetched(ledger: "Ledger", as_json: bool) -> int:
+    missing = {bug: ledger.refusals[bug][-1] for bug in ledger.opened.bugs if bug not in ledger.fetched}
+    if as_json:
+        unavailable = {bug: refusal.message for bug, refusal in missing.items()}
+        say_json({"run": ledger.name, "fetched": list(ledger.fetched), "unavailable": unavailable})
+    else:
+        say(f"Fetched {len(ledger.fetched)} of {len(ledger.opened.bugs)} bugs for the run {ledger.name}")
+    if any(refusal.kind == "infrastructure" for refusal in missing.values()):
+        return exits.INFRASTRUCTURE
+    return exits.DONE if ledger.fetched else exits.BAD_INPUT

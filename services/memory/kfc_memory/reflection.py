@@ -39,11 +39,8 @@ async def reflect(job: Job, task: Repair, end: JobFinished, diffs: Diffs) -> Ref
     try:
         settings = ModelSettings.of(task)
         # A user may be waiting for the verdict, and the log's facts must still make the deadline.
-        client = ModelClient(settings.model_copy(update={"model_retries": min(settings.model_retries, 1)}))
-        try:
+        async with ModelClient(settings.model_copy(update={"model_retries": min(settings.model_retries, 1)})) as client:
             reply = await client.complete(prompt, job.wire, price=task.price, timeout=task.aids.model_seconds / 2)
-        finally:
-            await client.close()
     except KfcError as error:
         return Reflection(problem=one_line(str(error)))
     if isinstance(reply, Refused):

@@ -63,14 +63,11 @@ async def written(plan: PlanReady, crash: str, task: Repair, work: Work) -> Plan
     if not (plan.cases and task.traits.asks_model and settings.model):
         return plan
     try:
-        client = ModelClient(settings)
-        try:
+        async with ModelClient(settings) as client:
             timeout = task.aids.model_seconds * _SHARE_OF_DEADLINE
             reply = await client.complete(
                 _request(plan, crash), work.job.wire, price=task.price, timeout=timeout, progress=work.progress
             )
-        finally:
-            await client.close()
     except KfcError as error:
         return _noting(plan, str(error))
     if isinstance(reply, Refused):

@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
-import structlog
 from msgspec.structs import replace
 
 from kfc_bus.service import Outlet, Service
 from kfc_runtime.home import Home, SharedDisk
+from kfc_runtime.telemetry import log as _log
 from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.events import BudgetSpent, CrashSubmitted
@@ -26,8 +26,6 @@ from kfc_workspace.trees import TreeStore
 
 RECHECK_SECONDS = 86_400
 """A bug with no reproducer may get one, and a tree that could not be fetched may come back."""
-
-_log = structlog.get_logger()
 
 
 def create(home: Home) -> Service:
