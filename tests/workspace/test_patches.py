@@ -190,6 +190,7 @@ UNCLEAR = {
     "context diff": ("*** a\n--- b\n***************\n", "diff -u"),
     "reversed": (PATCH.replace("-b\n+B\n+C", "+b\n-B\n-C").replace("2,4 +2,5", "2,5 +2,4"), "reversed, or already"),
     "respaced": (PATCH.replace("a = 1", "a  = 1"), "white space"),
+    "no-break spaces within a line": (PATCH.replace("a = 1", "a\xa0=\xa01"), "no-break"),
     "another folder's": (PATCH.replace("/fs/", "/pkg/js/fs/"), "pkg/js/fs/x.c: no such file"),
     "partly outside": (PATCH.replace("/fs/", "/pkg/py/fs/") + creating("pkg/NEWS"), "pkg/NEWS is outside the tree"),
     "no context, other file": (COUNTED.replace(HUNK, "@@ -3,0 +4 @@\n+C\n"), "another version"),

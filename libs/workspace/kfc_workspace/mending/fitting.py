@@ -7,6 +7,7 @@ from dataclasses import replace
 from kfc_workspace.mending.sections import Hunk
 
 _LINE = re.compile(rb"[^\n]*\n|[^\n]+")
+_WHITE_SPACE = re.compile("\\s|\N{NO-BREAK SPACE}".encode())
 _FLIPPED = {b"+": b"-", b"-": b"+", b" ": b" "}
 
 _Key = Callable[[bytes], bytes]
@@ -110,8 +111,9 @@ def _places(lines: list[bytes], wanted: list[bytes], key: _Key) -> list[int]:
 
 
 def _why_not(lines: list[bytes], old: list[bytes], hunk: str) -> str:
-    if not _places(lines, old, bytes.rstrip) and _places(lines, old, lambda line: b"".join(line.split())):
-        return f"{hunk} differs from the file in white space, as when a terminal or a mailer turns tabs into spaces"
+    if not _places(lines, old, bytes.rstrip) and _places(lines, old, lambda line: _WHITE_SPACE.sub(b"", line)):
+        cause = "a terminal or a mailer turns tabs into spaces, or a web page spaces into no-break ones"
+        return f"{hunk} differs from the file in white space, as when {cause}"
     return f"{hunk} fits nowhere"
 
 
