@@ -4,13 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 
-import structlog
 from pydantic import Field
 
 from kfc import health, probes
 from kfc.admitting import check_files
 from kfc.session import Session, is_embedded, open_session
-from kfc.tasks import alongside
 from kfc.upkeep import gc
 from kfc.wiring import ON_REQUEST, SERVICES, create_services
 from kfc_bus import provisioning
@@ -18,6 +16,8 @@ from kfc_bus.connection import BusSettings
 from kfc_bus.consumer import Delivery
 from kfc_bus.host import hosting
 from kfc_runtime.settings import Settings
+from kfc_runtime.tasks import alongside
+from kfc_runtime.telemetry import log
 from kfc_schemas.errors import BadInput
 
 
@@ -41,7 +41,6 @@ async def serve(names: Sequence[str], health_address: str | None, asked_to_stop:
     address = probes.parse_address(settings.health_address) if settings.health_address else None
     needs = health.requirements(names)
     health.require(need for need in needs if not need.kernel_only)
-    log = structlog.get_logger()
     if missing := health.problems(need for need in needs if need.kernel_only):
         log.warning("kernel jobs will fail here", install=health.install_command(missing))
     readiness = probes.Readiness()

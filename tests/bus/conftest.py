@@ -3,13 +3,19 @@ import pytest
 from kfc_bus.connection import connect
 from kfc_schemas.address import SUBMISSION, Entry
 from tests.support.memory import MemoryBlobs, submission
-from tests.support.nats_server import NatsServer
+from tests.support.nats_server import NatsServer, hurry
 
 
 @pytest.fixture
 def server(tmp_path):
     with NatsServer(tmp_path / "store") as running:
         yield running
+
+
+@pytest.fixture
+def hurried(monkeypatch):
+    """For a test that takes the server away."""
+    hurry(monkeypatch)
 
 
 @pytest.fixture

@@ -51,6 +51,19 @@ def project(**fields):
     return changed("target", {"kind": "project", **fields})
 
 
+@pytest.mark.parametrize(("kind", "driver"), [("kernel", "model"), ("project", "model"), ("kernel", "external")])
+def test_the_document_says_what_an_absent_field_becomes(kind, driver):
+    message = (project() if kind == "project" else EXAMPLE) | {"task": {"kind": "repair", "driver": driver}}
+    task = admitted(check(message)).task
+    for value in (task, task.aids, task.limits):
+        for name, field in DOCUMENT["components"]["schemas"][type(value).__name__]["properties"].items():
+            if rule := field.get("description", "").partition("If absent, it is true for")[2]:
+                assert ("default" in field, getattr(value, name)) == (False, kind in rule or driver in rule), name
+            elif "default" in field and name != "driver":
+                assert getattr(value, name) == field["default"], name
+
+
+NO_PLANNER = {"kind": "repair", "driver": "history", "aids": {"planner": False}}
 REJECTED = {
     "not JSON": (b"{", "not-json", ""),
     "not UTF-8": (json.dumps(EXAMPLE).encode("utf-16"), "not-json", "UTF-8"),
@@ -68,7 +81,7 @@ REJECTED = {
     "no attempts": (changed("task.attempts", 0), "bad-field", "from 1 to 64"),
     "fewer experiments than none": (changed("task.limits.experiments", -1), "bad-field", "experiments"),
     "a day that never was": (changed("cutoff.before", "2023-02-29"), "bad-field", "$.cutoff.before"),
-    "known fixes with no planner": (changed("task", {"kind": "repair", "driver": "history"}), "bad-field", "planner"),
+    "known fixes with no planner": (changed("task", NO_PLANNER), "bad-field", "planner"),
     "an invisible test": (project(test_ids=["a\u200b"]), "bad-field", "test_ids"),
     "an option for a test": (project(test_ids=["--help"]), "bad-field", "test_ids"),
     "a path for a compiler": (changed("target.compiler", "/tmp/cc"), "bad-field", "compiler"),
@@ -171,7 +184,7 @@ async def test_a_file_that_kfcctl_refuses_is_rejected_by_its_field(tmp_path):
 
 
 @pytest.mark.timeout(60)
-async def test_the_intake_outlives_its_server_and_its_consumer(server, monkeypatch):
+async def test_the_intake_outlives_its_server_and_its_consumer(hurried, server, monkeypatch):
     monkeypatch.setattr(intake, "_PAUSE_SECONDS", 0.1)
 
     async def is_answered():

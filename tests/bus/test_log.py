@@ -76,7 +76,7 @@ async def test_an_unreadable_event_hides_no_other(bus, submit):
     assert (await bus.log.job("j1")).end == FINISHED
 
 
-async def test_an_append_rides_out_a_killed_server(server, bus, submit):
+async def test_an_append_rides_out_a_killed_server(hurried, server, bus, submit):
     await submit()
     server.kill()
     appending = asyncio.ensure_future(bus.log.append("j1", note("a")))
@@ -85,7 +85,7 @@ async def test_an_append_rides_out_a_killed_server(server, bus, submit):
     assert [record.address.stage async for record in bus.log.read("j1")] == ["submit", "note"]
 
 
-async def test_a_server_that_stays_away_is_a_named_error(server, bus, monkeypatch):
+async def test_a_server_that_stays_away_is_a_named_error(hurried, server, bus, monkeypatch):
     monkeypatch.setattr(patience, "PATIENCE_SECONDS", 0.1)
     server.kill()
     with pytest.raises(InfrastructureError, match="NATS server has been unavailable"):
@@ -194,7 +194,8 @@ async def test_a_checkpoint_of_another_log_or_a_damaged_one_is_dropped(bus, subm
             assert [s.job for s in await list_jobs(new.log, checkpoint)] == ["new"]
 
 
-async def test_a_dead_server_is_named_without_the_token():
+async def test_a_dead_server_is_named_without_the_token(monkeypatch):
+    monkeypatch.setattr("kfc_bus.connection._CONNECT_SECONDS", 0.3)
     port = free_port()
     with pytest.raises(InfrastructureError, match=f"cannot reach the NATS server at 127.0.0.1:{port}") as raised:
         async with connect(f"nats://s3cret@127.0.0.1:{port}"):

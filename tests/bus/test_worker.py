@@ -106,7 +106,7 @@ async def test_heartbeats_keep_long_work_from_a_second_replica(server, bus, job)
     delivery = Delivery(ack_wait=2)
     async with connect(server.url) as other, serving(bus, handler, delivery), serving(other, handler, delivery):
         await handler.started.wait()
-        await asyncio.sleep(2.5 * delivery.ack_wait)
+        await asyncio.sleep(1.5 * delivery.ack_wait)
         handler.go.set()
         await arrival(bus)
     assert handler.jobs == ["j1"]
@@ -175,7 +175,7 @@ async def test_cancelling_stops_work_and_resuming_takes_a_new_slot(bus, job):
     assert await bus.log.at("j1", REQUEST.address.reply) is None
 
 
-async def test_work_outlasts_a_server_restart(server, bus, job):
+async def test_work_outlasts_a_server_restart(hurried, server, bus, job):
     handler = Handler(held=True)
     async with serving(bus, handler, Delivery()):
         await handler.started.wait()

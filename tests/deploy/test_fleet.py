@@ -31,6 +31,7 @@ from tests.deploy.fleet import Fleet, logged, replaced
 from tests.deploy.shipped import container_of
 from tests.support.model_server import ModelServer, call, review
 from tests.support.nats_cluster import cluster_program
+from tests.support.nats_server import hurry
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -91,13 +92,13 @@ def test_a_job_wakes_a_validator_from_zero_and_is_repaired_within_everyones_perm
         repair = pods.enter_context(client.started(*command))
         repair.wait_for(lambda: (lag(fleet, **trigger) or 0) > waiting, "a request for a validator", 600)
         assert client.ok("show", "last", "--json").json["missing_services"] == ["validator"]
+        dashboard = pods.enter_context(fleet.container("dashboard"))
         repair.wait_for(lambda: "no validator service is running" in repair.err, "the validator to be missed", 600)
         services.append(pods.enter_context(fleet.container("validator")))
         done = repair.finish()
         assert done.status == 0, done.err + "".join(service.err for service in services)
         services[0].wait_for(lambda: "LessonLearned" in services[2].err, "the lesson", 600)
         services[0].wait_for(lambda: lag(fleet, **trigger) == 0, "an empty queue", 600)
-        dashboard = pods.enter_context(fleet.container("dashboard"))
         url = dashboard.wait_for(lambda: dashboard.out.strip(), "the dashboard's address", 600)
         with httpx.Client(base_url=url, trust_env=False, timeout=300) as browser:
             assert (browser.get("/healthz").status_code, browser.get("/").status_code) == (200, 401)
@@ -157,7 +158,8 @@ async def test_each_user_may_do_all_of_its_work(fleet, tmp_path):
     assert violations(fleet) == before
 
 
-async def test_only_the_validator_can_give_a_verdict_and_nobody_else_can_take_its_work(fleet, shipped):
+async def test_only_the_validator_can_give_a_verdict_and_nobody_else_can_take_its_work(fleet, shipped, monkeypatch):
+    hurry(monkeypatch, 1)
     others = {name.removesuffix("_PASSWORD").lower() for name in shipped.environment("nats") if "_PASS" in name}
     others -= {"admin", "validator", "intake"}
     assert len(others) == 8
@@ -176,7 +178,7 @@ async def test_only_the_validator_can_give_a_verdict_and_nobody_else_can_take_it
             queue = Queue.MODEL if user == "validator" else Queue.VALIDATOR
             await asyncio.gather(
                 *(refused(lambda where=where: bus.log.append("job", Entry(where, FIXED))) for where in replies),
-                refused(lambda: bus.client.request(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{queue}", b"1", timeout=5)),
+                refused(lambda: bus.client.request(f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.{queue}", b"1")),
                 refused(lambda: js.delete_consumer(STREAM, queue)),
                 refused(lambda: js.purge_stream(STREAM)),
                 refused(lambda: js.delete_msg(STREAM, 1)),

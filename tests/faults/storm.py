@@ -33,7 +33,6 @@ from tests.support.nats_cluster import NatsCluster
 
 VICTIMS = (*SERVICES, "leader", "client")
 
-_ACK_WAIT = 6
 _JOBS_AT_ONCE = 16
 _TASK = Repair(aids=Aids(memory=True), review=True)
 """What `kfcctl repair` asks for."""
@@ -56,11 +55,11 @@ class Report:
     seconds: float = 0
 
 
-async def weather(folder, *, seed, jobs, kills, doubled=("agent",)):
+async def weather(folder, *, seed, jobs, kills, doubled=("agent",), ack_wait=6):
     """The services named in `doubled` have two replicas."""
     model = Model()
     with NatsCluster(folder / "nats") as cluster, ModelServer(model) as server, contextlib.ExitStack() as machines:
-        env = {"KFC_NATS_URL": cluster.url, "KFC_NATS_REPLICAS": 3, "KFC_ACK_WAIT": _ACK_WAIT, **server.env}
+        env = {"KFC_NATS_URL": cluster.url, "KFC_NATS_REPLICAS": 3, "KFC_ACK_WAIT": ack_wait, **server.env}
 
         def machine(name):
             return machines.enter_context(Machine(folder / name, KFC_VALIDATOR_CONCURRENCY=3, **env))

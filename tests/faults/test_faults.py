@@ -18,7 +18,7 @@ HOLD = ["sleep", "3000"]
 
 async def test_no_work_is_lost_when_one_of_every_kind_is_killed(tmp_path):
     seed = int(os.environ.get("KFC_TEST_SEED", "1"))
-    report = await weather(tmp_path, seed=seed, jobs=len(VICTIMS), kills=len(VICTIMS))
+    report = await weather(tmp_path, seed=seed, jobs=len(VICTIMS), kills=len(VICTIMS), ack_wait=3)
     print(report)
     assert {promise: found for promise, found in report.problems.items() if found} == {}
     assert set(report.kills) == set(VICTIMS)

@@ -4,6 +4,7 @@ import socket
 import subprocess
 import time
 
+from kfc_bus.access import WatchfulClient
 from kfc_runtime.process import require_program
 
 
@@ -13,11 +14,21 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def hurry(monkeypatch, seconds=0.5):
+    """This process's clients wait less for each answer, and so ask again sooner."""
+    request = WatchfulClient.request
+
+    async def hurried(client, subject, payload=b"", timeout=None, **options):
+        return await request(client, subject, payload, timeout=seconds, **options)
+
+    monkeypatch.setattr(WatchfulClient, "request", hurried)
+
+
 def wait_until(condition, seconds=60, what="the condition"):
-    deadline = time.monotonic() + seconds
+    deadline, pause = time.monotonic() + seconds, 0.004
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause := min(pause * 1.25, 0.05))
     return value
 
 

@@ -122,7 +122,7 @@ async def test_a_damaged_object_is_named_and_the_rest_is_saved(saved):
 
 
 async def test_a_single_servers_log_moves_to_a_cluster(saved, tmp_path, monkeypatch):
-    with NatsCluster(tmp_path / "cluster") as cluster:
+    with NatsCluster(tmp_path / "cluster", synced=False) as cluster:
         monkeypatch.setenv("KFC_NATS_URL", cluster.url)
         monkeypatch.setenv("KFC_NATS_REPLICAS", "3")
         await restore(BACKUP)
@@ -207,21 +207,28 @@ async def test_the_history_comes_along_and_replaces_none(tmp_path, new_server):
         assert restored.execute("SELECT id FROM cases").fetchall() == [("bug",)]
 
 
-def test_an_embedded_job_goes_on_in_a_new_home_without_its_folder(tmp_path):
+def test_an_embedded_job_outlives_its_cache_and_its_folder_and_goes_on_in_a_new_home(tmp_path):
     tree = project.write(tmp_path / "project")
-    with ModelServer([MEND, HANG, SUBMIT]) as model:
+    (tree / "link").symlink_to("cache.py")
+    with ModelServer([MEND, HANG, SUBMIT, SUBMIT]) as model:
         old, new = (Kfcctl(tmp_path / name, PATH=PATH, **model.env) for name in ("old", "new"))
         with old.started("repair", tree, *TARGET, "--no-memory", "--no-review") as running:
             running.wait_for(lambda: len(model.requests) == 2, "the second request")
             counts = old.ok("backup", BACKUP, "--json").json
             assert old.ok("gc", "--max-cache", "0", "--json").json["cache"]["needed"] > 0
         assert (counts["jobs"], counts["snapshots"], counts["damaged"]) == (1, 1, [])
+
+        remove_tree(old.home / "cache")
+        (tree / "cache.py").write_text("another thing altogether")
+        result = old.ok("resume", "last", "--json")
+        assert (result.json["verdict"], MENDED in result.json["patch"]) == ("plausible", True)
+        assert not list(old.home.glob("snapshots/*/files"))
+
         shutil.rmtree(tree)
-        shutil.rmtree(old.home)
+        remove_tree(old.home)
         new.ok("restore", BACKUP)
         result = new.ok("resume", "last", "--json", KFC_MAX_CACHE="1K")
-    assert (result.json["verdict"], len(model.requests)) == ("plausible", 3)
-    assert MENDED in result.json["patch"]
+    assert (result.json["verdict"], MENDED in result.json["patch"], len(model.requests)) == ("plausible", True, 4)
     assert "to stay within KFC_MAX_CACHE" in result.err
     assert not list(new.home.glob("cache/trees/*/files"))
 
@@ -238,17 +245,3 @@ async def test_a_damaged_history_is_named_and_the_log_is_saved(saved, tmp_path, 
     with archive.verified(Path("second.zip")) as second:
         manifest = second.manifest
     assert (manifest.events, manifest.history, manifest.damaged) == (len(saved), None, ["history.db"])
-
-
-def test_a_job_outlives_its_cache_and_a_change_of_its_folder(tmp_path):
-    tree = project.write(tmp_path / "project")
-    (tree / "link").symlink_to("cache.py")
-    with ModelServer([MEND, HANG, SUBMIT]) as model:
-        kfcctl = Kfcctl(tmp_path / "home", PATH=PATH, **model.env)
-        with kfcctl.started("repair", tree, *TARGET, "--no-memory", "--no-review") as running:
-            running.wait_for(lambda: len(model.requests) == 2, "the second request")
-        remove_tree(kfcctl.home / "cache")
-        (tree / "cache.py").write_text("another thing altogether")
-        result = kfcctl.ok("resume", "last", "--json")
-    assert (result.json["verdict"], MENDED in result.json["patch"]) == ("plausible", True)
-    assert not list(kfcctl.home.glob("snapshots/*/files"))

@@ -117,7 +117,7 @@ async def test_a_server_at_its_storage_limit_is_named_and_the_job_goes_on_with_r
     limit("200KB")
     Path("fix.patch").write_bytes(PATCH)
     with NatsServer(tmp_path, "--config", tmp_path / "nats.conf") as nats:
-        kfcctl = Kfcctl(tmp_path / "home", KFC_NATS_URL=nats.url, PATH=PATH, KFC_ACK_WAIT=6)
+        kfcctl = Kfcctl(tmp_path / "home", KFC_NATS_URL=nats.url, PATH=PATH, KFC_ACK_WAIT=3)
         validate = ("validate", project.write(tmp_path / "project"), "fix.patch", *TARGET)
         job = kfcctl.ok(*validate, "--detach").out.strip()
         async with connect(nats.url) as bus:

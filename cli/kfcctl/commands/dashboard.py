@@ -5,24 +5,19 @@ from typing import Annotated
 
 import typer
 
+from kfcctl import groups
 from kfcctl.render.terminal import say
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(dashboard)
+    groups.add(app, dashboard)
 
 
-def dashboard(
+async def dashboard(
     host: Annotated[str, typer.Option(help="Any address but loopback needs KFC_DASHBOARD_TOKEN.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
 ) -> None:
     """Serve a live, read-only web page of the jobs, and print its URL."""
-    from kfcctl.running import run
-
-    run(_serve(host, port))
-
-
-async def _serve(host: str, port: int) -> None:
     import asyncio
 
     from kfc.session import open_session

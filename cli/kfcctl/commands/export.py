@@ -3,13 +3,19 @@
 import sys
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kfc_schemas.errors import BadInput
+from kfcctl import groups
 from kfcctl.commands import options as opt
 from kfcctl.render.terminal import note, say, say_json
+from kfcctl.results import Delivery
+
+if TYPE_CHECKING:
+    from kfc.session import Session
+    from kfc_schemas.job import Job
 
 
 class Format(StrEnum):
@@ -20,10 +26,10 @@ class Format(StrEnum):
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(export)
+    groups.add(app, export)
 
 
-def export(
+async def export(
     job: opt.JobId,
     more: Annotated[
         list[str] | None,
@@ -42,53 +48,44 @@ def export(
     json: opt.Json = False,
 ) -> None:
     """Write a job out as files."""
-    from kfcctl.running import run
+    from kfc.session import open_session
 
     if format in (Format.sft, Format.rl):
         from kfc_bench.training import parquet
 
-        run(parquet.export(format.value, [job, *(more or ())], output, json))
+        await parquet.export(format.value, [job, *(more or ())], output, json)
+        return
     if more:
         raise BadInput(f"--format {format.value} takes one job")
-    run((_mail if format is Format.mail else _artifacts)(job, output, json))
-
-
-async def _artifacts(job_text: str, folder: Path | None, as_json: bool) -> None:
-    from kfc import artifacts
-    from kfc.session import open_session
-    from kfcctl.results import Delivery, chosen_patch
-
-    async with open_session() as session:
-        job = await session.find(job_text)
-        folder = folder or Path(f"kfc-{job.id}")
-        Delivery(results=folder).check(job.spec.source.origin, job.spec.target)
-        await artifacts.write(session, job, await chosen_patch(session, job), folder)
-    if as_json:
-        say_json({"job": job.id, "format": "artifacts", "output": str(folder)})
-    else:
-        say(str(folder))
-
-
-async def _mail(job_text: str, file: Path | None, as_json: bool) -> None:
-    from kfc.mail import wire
-    from kfc.mail.exporting import draft_of
-    from kfc.session import open_session
-    from kfcctl.results import Delivery
-
-    to_stdout = str(file) == "-"
-    if to_stdout and as_json:
+    is_printed = format is Format.mail and str(output) == "-"
+    if is_printed and json:
         raise BadInput("--json and --output - both need standard output")
     async with open_session() as session:
-        job = await session.find(job_text)
-        file = file or Path(f"kfc-{job.id}.patch")
-        if not to_stdout:
-            Delivery(output=file).check(job.spec.source.origin, job.spec.target)
-        chosen, draft = await draft_of(session, job)
-    (sys.stdout.buffer.write if to_stdout else file.write_bytes)(wire.as_bytes(draft.mail))
+        found = await session.find(job)
+        output = output or Path(f"kfc-{found.id}.patch" if format is Format.mail else f"kfc-{found.id}")
+        details = await (_write_mail if format is Format.mail else _write_artifacts)(session, found, output)
+    if json:
+        say_json({"job": found.id, "format": format, "output": str(output), **details})
+    elif not is_printed:
+        say(str(output))
+
+
+async def _write_artifacts(session: "Session", job: "Job", folder: Path) -> dict[str, object]:
+    from kfc import artifacts
+
+    Delivery(results=folder).check(job.spec.source.origin, job.spec.target)
+    await artifacts.write(session, job, await session.patch_of(job), folder)
+    return {}
+
+
+async def _write_mail(session: "Session", job: "Job", file: Path) -> dict[str, object]:
+    from kfc.mail import wire
+    from kfc.mail.exporting import draft_of
+
+    if str(file) != "-":
+        Delivery(output=file).check(job.spec.source.origin, job.spec.target)
+    chosen, draft = await draft_of(session, job)
+    (sys.stdout.buffer.write if str(file) == "-" else file.write_bytes)(wire.as_bytes(draft.mail))
     reminder = "Nothing was sent. Read the patch, and sign it off yourself if you stand behind it."
     note("\n".join([*draft.cautions, reminder]))
-    if as_json:
-        outcome = {"verdict": chosen.outcome.verdict, "flags": chosen.flags, "notes": draft.cautions}
-        say_json({"job": job.id, "format": "mail", "output": str(file), **outcome})
-    elif not to_stdout:
-        say(str(file))
+    return {"verdict": chosen.outcome.verdict, "flags": chosen.flags, "notes": draft.cautions}

@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 from kfc_schemas.errors import BadInput
-from kfcctl import exits
+from kfcctl import exits, groups
 from kfcctl.commands import options as opt
-from kfcctl.commands import project
+from kfcctl.commands.targets import EnvironmentOptions
 from kfcctl.render.terminal import say, say_json
 
 Install = Annotated[bool, typer.Option("--install", help="Install missing Debian packages with apt-get.")]
@@ -24,10 +24,10 @@ class Demo(StrEnum):
 
 def register(app: typer.Typer) -> None:
     for command in (serve, provision, doctor, demo):
-        app.command()(command)
+        groups.add(app, command)
 
 
-def serve(
+async def serve(
     services: Annotated[list[str], typer.Argument(metavar="SERVICE...", help="A name, or all (which omits scraper).")],
     health: Annotated[str | None, typer.Option(metavar="[HOST:]PORT", help="Answer /healthz and /readyz here.")] = None,
 ) -> None:
@@ -39,7 +39,6 @@ def serve(
 
     from kfc import serving
     from kfc_runtime import telemetry
-    from kfcctl.running import run
 
     async def sigterm() -> None:
         received = asyncio.Event()
@@ -48,73 +47,62 @@ def serve(
 
     names = serving.services_named(services)
     telemetry.configure(f"kfc-{'+'.join(names)}", sys.stderr)
-    run(serving.serve(names, health, sigterm))
+    await serving.serve(names, health, sigterm)
 
 
-def provision(json: opt.Json = False) -> None:
+async def provision(json: opt.Json = False) -> None:
     """Create the streams and queues on the server at KFC_NATS_URL.
 
     Run it with an administrator's credentials, before the services start. Running it again is safe.
     """
     from kfc import serving
     from kfc.session import is_embedded, open_session
-    from kfcctl.running import run
-
-    async def provide() -> None:
-        async with open_session() as session:
-            streams = await serving.provision(session)
-        if json:
-            say_json({"server": session.server, "replicas": streams})
-        else:
-            say("\n".join(f"{name:<24} replicas: {replicas}" for name, replicas in streams.items()))
 
     if is_embedded():
         raise BadInput("provision needs KFC_NATS_URL; a private server needs none")
-    run(provide())
+    async with open_session() as session:
+        streams = await serving.provision(session)
+    if json:
+        say_json({"server": session.server, "replicas": streams})
+    else:
+        say("\n".join(f"{name:<24} replicas: {replicas}" for name, replicas in streams.items()))
 
 
-def doctor(
+async def doctor(
+    environment: EnvironmentOptions,
     tree: Annotated[
         str | None, typer.Argument(metavar="[PROJECT]", help="Check the programs of this project, not a kernel's.")
     ] = None,
-    environment_backend: project.BackendOption = None,
-    environment_image: project.Image = None,
-    environment_container: project.Container = None,
     install: Install = False,
     packages: Annotated[
         bool, typer.Option("--packages", help="Only list the Debian packages that the services need.")
     ] = False,
     json: opt.Json = False,
-) -> None:
+) -> int:
     """Say what is missing on this machine, and how to install it."""
     from kfc import health
     from kfc.diagnosis import diagnose
     from kfc.project_inputs import environment_choice
     from kfc.wiring import ON_REQUEST, SERVICES
     from kfc_bench.demo import lab
-    from kfcctl.running import run
 
-    async def report() -> int:
-        found = await diagnose(tree, choice, [replace(lab.REQUIREMENT, optional=True)], install)
-        if json:
-            say_json(asdict(found))
-        else:
-            for check in found.checks:
-                mark = "ok" if check.ok else "PROBLEM" if check.required else "note"
-                say(f"{mark:<8} {check.name:<20} {check.detail}")
-            if found.install:
-                say(f"\nInstall what is missing with:\n  {found.install}")
-        return exits.DONE if found.ok else exits.INFRASTRUCTURE
-
-    choice = environment_choice(environment_backend, environment_image, environment_container)
+    choice = environment_choice(environment.backend, environment.image, environment.container)
     if packages:
         names = health.packages_of(health.requirements(SERVICES + ON_REQUEST))
         if json:
             say_json({"packages": names})
         else:
             say("\n".join(names))
+        return exits.DONE
+    found = await diagnose(tree, choice, [replace(lab.REQUIREMENT, optional=True)], install)
+    if json:
+        say_json(asdict(found))
     else:
-        run(report())
+        for check in found.checks:
+            say(f"{'ok' if check.ok else 'PROBLEM' if check.required else 'note':<8} {check.name:<20} {check.detail}")
+        if found.install:
+            say(f"\nInstall what is missing with:\n  {found.install}")
+    return exits.DONE if found.ok else exits.INFRASTRUCTURE
 
 
 def demo(

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kfc_schemas.errors import BadInput
+from kfcctl import groups
 from kfcctl.commands import options as opt
 from kfcctl.render.terminal import say, say_json
+from kfcctl.results import check_writable
 
 if TYPE_CHECKING:
     from kfc.session import Session
@@ -20,25 +22,22 @@ File = Annotated[Path, typer.Argument(metavar="FILE", help="The backup, which is
 
 def register(app: typer.Typer) -> None:
     for command in (backup, restore, gc, asyncapi):
-        app.command()(command)
+        groups.add(app, command)
 
 
-def backup(file: File, json: opt.Json = False) -> None:
+async def backup(file: File, json: opt.Json = False) -> None:
     """Save the log, its objects and the history to one file. Jobs may go on meanwhile."""
     from kfc.upkeep import backups
-    from kfcctl.results import check_writable
-    from kfcctl.running import run
 
     check_writable(file)
-    run(_copy(backups.backup, "Saved", file, json))
+    await _copy(backups.backup, "Saved", file, json)
 
 
-def restore(file: File, json: opt.Json = False) -> None:
+async def restore(file: File, json: opt.Json = False) -> None:
     """Load a backup into an empty KFC_HOME or server. Services must be stopped."""
     from kfc.upkeep import backups
-    from kfcctl.running import run
 
-    run(_copy(backups.restore, "Restored", file, json))
+    await _copy(backups.restore, "Restored", file, json)
 
 
 async def _copy(copy: Callable[["Session", Path], Awaitable["Manifest"]], done: str, file: Path, as_json: bool) -> None:
@@ -58,7 +57,7 @@ async def _copy(copy: Callable[["Session", Path], Awaitable["Manifest"]], done: 
         say(f"{done} {', '.join(parts)}{' and the history' * bool(manifest.history)} ({file})")
 
 
-def gc(
+async def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List what would go, and remove nothing.")] = False,
     max_cache: Annotated[
         str | None, typer.Option(metavar="SIZE", help="Shrink the cache to this. [default: KFC_MAX_CACHE, 100G]")
@@ -75,25 +74,21 @@ def gc(
     from kfc.upkeep.gc import collect
     from kfc.upkeep.policy import Caps, total
     from kfc_schemas.sizes import in_units
-    from kfcctl.running import run
-
-    async def report() -> None:
-        outcomes = await collect(Caps.load(max_cache=max_cache, max_dumps=max_dumps), unused_days, dry_run=dry_run)
-        removed = [entry for outcome in outcomes.values() for entry in outcome.removed]
-        if json:
-            listed = [{"kind": entry.kind, "name": entry.name, "size": entry.size} for entry in removed]
-            left = {name: {"kept": each.kept_bytes, "needed": each.needed_bytes} for name, each in outcomes.items()}
-            say_json({"dry_run": dry_run, "freed": total(removed), "removed": listed, **left})
-            return
-        for entry in removed:
-            say(f"{entry.kind:<10} {in_units(entry.size):>10}  {entry.name}")
-        say(f"{'Would free' if dry_run else 'Freed'} {in_units(total(removed))}.")
-        for name, each in outcomes.items():
-            say(f"{name.title()}: {in_units(each.kept_bytes)} kept, of which jobs need {in_units(each.needed_bytes)}.")
 
     if math.isnan(unused_days):
         raise BadInput("--unused-days must be a number")
-    run(report())
+    outcomes = await collect(Caps.load(max_cache=max_cache, max_dumps=max_dumps), unused_days, dry_run=dry_run)
+    removed = [entry for outcome in outcomes.values() for entry in outcome.removed]
+    if json:
+        listed = [{"kind": entry.kind, "name": entry.name, "size": entry.size} for entry in removed]
+        left = {name: {"kept": each.kept_bytes, "needed": each.needed_bytes} for name, each in outcomes.items()}
+        say_json({"dry_run": dry_run, "freed": total(removed), "removed": listed, **left})
+        return
+    for entry in removed:
+        say(f"{entry.kind:<10} {in_units(entry.size):>10}  {entry.name}")
+    say(f"{'Would free' if dry_run else 'Freed'} {in_units(total(removed))}.")
+    for name, each in outcomes.items():
+        say(f"{name.title()}: {in_units(each.kept_bytes)} kept, of which jobs need {in_units(each.needed_bytes)}.")
 
 
 def asyncapi() -> None:

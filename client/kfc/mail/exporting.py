@@ -2,7 +2,7 @@
 
 from kfc.mail import wire
 from kfc.mail.composing import Draft, compose
-from kfc.session import Session
+from kfc.session import Session, why_unfinished
 from kfc_runtime.cache import in_use
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import JobFinished
@@ -18,13 +18,10 @@ async def mail_of(session: Session, job: Job) -> bytes:
 
 async def draft_of(session: Session, job: Job) -> tuple[Submission, Draft]:
     if not isinstance(job.end, JobFinished):
-        status = session.status(job.id, job.status)
-        raise BadInput(f"there is no patch to mail yet: the job is {status}; `kfcctl show {job.id}` says more")
-    cache, blobs = session.home.cache, session.bus.blobs
-    chosen = job.submission(job.end.attempt, job.end.round)
-    applied = chosen and chosen.outcome.evidence and chosen.outcome.evidence.diff
-    if not (chosen and job.end.patch and (patch := await blobs.get(applied or job.end.patch))):
+        raise BadInput(f"there is no patch to mail yet: {why_unfinished(job, session.status(job.id, job.status))}")
+    if not ((chosen := job.chosen) and (patch := await session.patch_of(job))):
         raise BadInput(f"job {job.id} has no patch to mail; it ended as {job.end.verdict}: {job.end.reason}")
+    cache, blobs = session.home.cache, session.bus.blobs
     async with in_use(cache), entered_in_thread(scratch_folder(cache / "mails")) as scratch:
         tree = await TreeStore(cache).open(job.spec.source, blobs)
         return chosen, await compose(job, chosen, patch, tree, blobs, scratch)

@@ -64,15 +64,15 @@ async def after_job(session: Session) -> None:
 
 
 async def while_serving(session: Session, services: Sequence[str]) -> None:
-    import structlog
+    from kfc_runtime.telemetry import log
 
     Caps.load()
     while True:
         try:
             if removed := await apply_caps(session, to_dumps="agent" in services):
-                structlog.get_logger().info("size caps applied", removed=len(removed), bytes=total(removed))
+                log.info("size caps applied", removed=len(removed), bytes=total(removed))
         except Exception:
-            structlog.get_logger().warning("cannot apply the size caps", exc_info=True)
+            log.warning("cannot apply the size caps", exc_info=True)
         await asyncio.sleep(EVERY_SECONDS / 10)
 
 

@@ -10,6 +10,8 @@ import msgspec
 
 from kfc_bus.intake import KEPT_DAYS, STREAM
 from kfc_schemas import events, intake, project, spec, values
+from kfc_schemas.defaults import RANGES, with_defaults
+from kfc_schemas.drivers import DRIVERS
 from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
 from kfc_schemas.intake import SubmissionAccepted, SubmissionRejected
 from kfc_schemas.sizes import KIB, MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, in_units
@@ -96,7 +98,7 @@ def _messages() -> dict[str, Any]:
             "config": {"digest": "c0" * 32, "size": 140_000},
             "repro": {"digest": "e1" * 32, "size": 2_000},
         },
-        "task": {"kind": "repair", "aids": {"trace": True, "planner": True, "memory": True}},
+        "task": {"kind": "repair"},
     }
     messages["CrashSubmitted"]["examples"] = [{"summary": "The commit and digests are made up.", "payload": example}]
     chunk = {"type": "string", "format": "binary", "minLength": 1, "maxLength": CHUNK_BYTES}
@@ -119,6 +121,9 @@ def _schemas() -> dict[str, Any]:
                 del fields[field]
             elif isinstance(fields[field].get("default"), dict):
                 del fields[field]["default"]
+            elif usual := _when_absent(name, field):
+                del fields[field]["default"]
+                fields[field]["description"] = f"{note or ''} {usual}".lstrip()
         if fields and not name.startswith("Submission"):
             schema["additionalProperties"] = False
     text = json.dumps(schemas)
@@ -126,12 +131,22 @@ def _schemas() -> dict[str, Any]:
     return {name: schemas[name] for name in sorted(used)}
 
 
+def _when_absent(name: str, field: str) -> str | None:
+    """For a switch that the intake turns on, though the stored event's default is off."""
+    cases = []
+    if name == "Aids":
+        cases = [f"a {kind}" for kind in ("kernel", "project") if with_defaults({}, kind)["aids"].get(field)]
+    elif name == "Repair":
+        cases = [f"the driver {d}" for d in DRIVERS if with_defaults({"driver": d}, "kernel").get(field) is True]
+    return f"If absent, it is true for {' or '.join(cases)}, and else false." if cases else None
+
+
 def _constrain(field: str, schema: dict[str, Any]) -> None:
     for form in (schema, *schema.get("anyOf", ()), schema.get("items", {})):
         if form.get("type") == "string" and field in intake.PATTERNS:
             form["pattern"] = f"^{intake.PATTERNS[field]}$"
-        elif form.get("type") in ("integer", "number") and field in intake.RANGES:
-            form["minimum"], form["maximum"] = intake.RANGES[field]
+        elif form.get("type") in ("integer", "number") and field in RANGES:
+            form["minimum"], form["maximum"] = RANGES[field]
 
 
 def _field_notes() -> dict[tuple[str, str], str]:

@@ -161,12 +161,12 @@ async def list_jobs(log: EventLog, checkpoint_file: Path) -> list[JobSummary]:
 
 async def keep_shared(bus: Bus) -> None:
     """Keep the server's checkpoint close to the end of the log, until cancelled. Any number may do so at once."""
-    import structlog
+    from kfc_runtime import telemetry
 
     with open_catalog(bus, None) as catalog:
         while True:
             try:
                 await catalog.share()
             except Exception:
-                structlog.get_logger().warning("cannot share the job list's checkpoint", exc_info=True)
+                telemetry.log.warning("cannot share the job list's checkpoint", exc_info=True)
             await asyncio.sleep(_SHARE_EVERY_SECONDS * random.uniform(0.5, 1.5))

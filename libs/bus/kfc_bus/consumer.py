@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import nats.errors
-import structlog
 from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import NotFoundError
@@ -17,10 +16,10 @@ from kfc_bus.connection import Bus
 from kfc_bus.log import STREAM, record_of
 from kfc_bus.patience import StorageFull, patiently
 from kfc_bus.pulling import Puller
+from kfc_runtime.tasks import ended
+from kfc_runtime.telemetry import bound, log
 from kfc_schemas.address import SUBJECT_ROOT, Record
 from kfc_schemas.job import Job
-
-_log = structlog.get_logger()
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
@@ -93,9 +92,7 @@ class Consumer:
             await asyncio.wait(self._running.values())
 
     async def close(self) -> None:
-        for task in self._running.values():
-            task.cancel()
-        await self.drain()
+        await ended(*self._running.values())
         if self._job:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(1):
@@ -107,7 +104,7 @@ class Consumer:
         except nats.errors.ConnectionClosedError:
             raise
         except nats.errors.Error as error:
-            _log.warning("fetch failed", queue=self.queue, error=str(error))
+            log.warning("fetch failed", queue=self.queue, error=str(error))
         await asyncio.sleep(self._delivery.retry_delay)
         with contextlib.suppress(nats.errors.Error):
             try:
@@ -128,7 +125,7 @@ class Consumer:
             retry_in = wait.seconds
         except Exception:
             retry_in = min(self._delivery.retry_delay * 2 ** min(deliveries - 1, 10), 60)
-            _log.exception("will try again", subject=message.subject, deliveries=deliveries)
+            log.exception("will try again", subject=message.subject, deliveries=deliveries)
         finally:
             heartbeat.cancel()
             del self._running[message.subject]
@@ -140,11 +137,11 @@ class Consumer:
         try:
             record = record_of(message)
         except ValueError:
-            _log.error("not the subject of a KFC event; ignored", subject=message.subject)
+            log.error("not the subject of a KFC event; ignored", subject=message.subject)
             return
         with (
             spans.handling(record, message.headers or {}, expected=NotYet),
-            structlog.contextvars.bound_contextvars(job=record.job, subject=message.subject),
+            bound(job=record.job, subject=message.subject),
         ):
             try:
                 await self._receive(record, deliveries)

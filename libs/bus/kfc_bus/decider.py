@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-import structlog
-
 from kfc_bus.log import EventLog
 from kfc_bus.worker import failure_of
+from kfc_runtime import telemetry
 from kfc_schemas.address import Entry, Record, end_of
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import JobFailed
@@ -34,6 +33,6 @@ async def advance(log: EventLog, decide: Callable[[Job], Sequence[Entry]], recor
 
 
 async def _fail(log: EventLog, job: Job, error: Exception) -> None:
-    structlog.get_logger().error("cannot decide", exc_info=error)
+    telemetry.log.error("cannot decide", exc_info=error)
     failure = failure_of(error)
     await log.append(job.id, Entry(end_of(job.epoch), JobFailed(kind=failure.kind, message=failure.message)))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import msgspec
 import nats.errors
-import structlog
 from nats.js import api
 from nats.js.errors import NotFoundError
 
@@ -17,6 +16,7 @@ from kfc_bus.patience import patiently
 from kfc_bus.service import blob_of
 from kfc_bus.streams import message_in
 from kfc_runtime.git_remotes import GitRemotes
+from kfc_runtime.telemetry import log
 from kfc_schemas import intake as rules
 from kfc_schemas.address import SUBMISSION, Entry
 from kfc_schemas.errors import KfcError
@@ -37,8 +37,6 @@ _PAUSE_SECONDS = 5
 FileCheck = Callable[[CrashSubmitted, Callable[[Blob], Awaitable[bytes]]], Awaitable[None]]
 """Given a submission and a way to read its files. Raises `Rejected`."""
 
-_log = structlog.get_logger()
-
 
 class Intake:
     def __init__(self, bus: Bus, check_files: FileCheck | None = None) -> None:
@@ -49,14 +47,15 @@ class Intake:
 
     async def serve(self) -> None:
         """Answer submissions until cancelled. Any number of replicas may do so at once."""
-        while not self._bus.client.is_closed:
+        while True:
             try:
                 await patiently(self.create)
                 await self._pull()
             except (KfcError, nats.errors.Error) as error:
-                _log.warning("the intake is not served; will try again", problem=str(error))
+                if self._bus.client.is_closed:
+                    raise
+                log.warning("the intake is not served; will try again", problem=str(error))
                 await asyncio.sleep(_PAUSE_SECONDS)
-        raise nats.errors.ConnectionClosedError
 
     async def create(self) -> None:
         try:
@@ -88,12 +87,12 @@ class Intake:
         )
         try:
             # With a handler, FastStream's own loop would spin for ever once the connection is closed.
-            while not self._bus.client.is_closed:
+            while True:
                 with contextlib.suppress(TimeoutError):
                     if message := await subscriber.get_one(timeout=_PAUSE_SECONDS):
                         await self._answer(message)
                     else:
-                        # This raises if the consumer is gone, of which a pull may hear nothing.
+                        # A pull does not say that the consumer is gone or the connection closed. This raises.
                         await self._js.consumer_info(STREAM, CONSUMER)
         finally:
             with contextlib.suppress(nats.errors.Error):
@@ -110,10 +109,10 @@ class Intake:
             await patiently(lambda: self._js.publish(f"{rules.ANSWER}.{key}", msgspec.json.encode(answer)))
         except Exception:
             # Our failure is no fault of the submission, which must neither be lost nor hold up the others.
-            _log.exception("cannot answer a submission yet", key=key)
+            log.exception("cannot answer a submission yet", key=key)
             await message.nack(delay=_PAUSE_SECONDS)
         else:
-            _log.info("submission answered", key=key, **msgspec.to_builtins(answer))
+            log.info("submission answered", key=key, **msgspec.to_builtins(answer))
             await message.ack()
 
     async def _submit(self, key: str, message: "NatsMessage") -> str:

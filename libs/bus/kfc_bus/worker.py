@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import time
 
-import structlog
 from msgspec.structs import replace
 
 from kfc_bus.connection import Bus
@@ -12,13 +11,13 @@ from kfc_bus.consumer import Delivery
 from kfc_bus.patience import BusUnavailable, StorageFull
 from kfc_bus.service import Handler, Work
 from kfc_runtime.disk import as_disk_full
+from kfc_runtime.tasks import ended
+from kfc_runtime.telemetry import log
 from kfc_schemas.address import Entry, Record
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import Reply, Request, UnknownEvent, WorkFailed
 from kfc_schemas.job import Job
 from kfc_text.showing import one_line
-
-_log = structlog.get_logger()
 
 
 class Responder:
@@ -29,7 +28,7 @@ class Responder:
 
     async def __call__(self, record: Record, deliveries: int) -> None:
         if deliveries > 1:
-            _log.info("request came again", deliveries=deliveries)
+            log.info("request came again", deliveries=deliveries)
         try:
             reply = await self._reply_to(record, deliveries)
             if reply is not None:
@@ -39,7 +38,7 @@ class Responder:
         except Exception as error:
             if _is_retryable(error) and deliveries < self._delivery.tries:
                 raise
-            _log.exception("request failed")
+            log.exception("request failed")
             await self._log_reply(record, failure_of(error))
 
     async def _log_reply(self, record: Record, reply: Reply) -> None:
@@ -49,9 +48,9 @@ class Responder:
                 await self._bus.log.append(record.job, Entry(record.address.reply, reply))
                 return
             except BusUnavailable as outage:
-                _log.warning("cannot log the reply yet", error=str(outage))
+                log.warning("cannot log the reply yet", error=str(outage))
             except StorageFull as full:
-                _log.error("cannot log the reply yet", error=str(full))
+                log.error("cannot log the reply yet", error=str(full))
                 await self._bus.progress.alarm(record.job, full)
                 await asyncio.sleep(self._delivery.ack_wait / 6)
 
@@ -60,7 +59,7 @@ class Responder:
         request = record.event
         if isinstance(request, UnknownEvent):
             raise InfrastructureError(f"this version of KFC cannot read a {request.original_type}: {request.problem}")
-        async with self._bus.log.changes(record.job, "*.end.*") as ended:
+        async with self._bus.log.changes(record.job, "*.end.*") as has_ended:
             job = await self._bus.log.job_with(record)
             if job is None or not isinstance(request, Request) or not job.awaits(record.address):
                 return None
@@ -68,13 +67,11 @@ class Responder:
                 message = f"{deliveries - 1} workers died on a {type(request).__name__}"
                 raise InfrastructureError(message, retryable=False)
             work = asyncio.create_task(self._timed(request, job))
-            unwanted = asyncio.create_task(self._until_unwanted(record, ended))
+            unwanted = asyncio.create_task(self._until_unwanted(record, has_ended))
             try:
                 await asyncio.wait([work, unwanted], return_when=asyncio.FIRST_COMPLETED)
             finally:
-                unwanted.cancel()
-                work.cancel()
-                await _let_clean_up(work)
+                await ended(work, unwanted)
             return None if work.cancelled() else work.result()
 
     async def _timed(self, request: Request, job: Job) -> Reply:
@@ -82,32 +79,23 @@ class Responder:
         async with self._bus.progress.reporter(job.id) as progress:
             reply = await self._handle(request, Work(job, self._bus.blobs, progress, self._bus.log))
         seconds = round(time.monotonic() - started, 4)
-        _log.info("request served", reply=type(reply).__name__, seconds=seconds)
+        log.info("request served", reply=type(reply).__name__, seconds=seconds)
         return replace(reply, seconds=seconds)
 
-    async def _until_unwanted(self, record: Record, ended: asyncio.Event) -> None:
+    async def _until_unwanted(self, record: Record, has_ended: asyncio.Event) -> None:
         while True:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._delivery.ack_wait / 4):
-                    await ended.wait()
-            ended.clear()
+                    await has_ended.wait()
+            has_ended.clear()
             try:
                 job = await self._bus.log.job(record.job)
             except Exception:
                 # A long build is worth keeping through an outage of the bus.
-                _log.warning("cannot tell whether the job still runs", exc_info=True)
+                log.warning("cannot tell whether the job still runs", exc_info=True)
                 continue
             if job is None or not job.awaits(record.address):
                 return
-
-
-async def _let_clean_up(work: asyncio.Task[Reply]) -> None:
-    """Wait for a cancelled handler to stop its guests and remove its files, even if we are cancelled meanwhile."""
-    try:
-        await asyncio.wait([work])
-    except asyncio.CancelledError:
-        await asyncio.wait([work])
-        raise
 
 
 def _is_retryable(error: BaseException) -> bool:
