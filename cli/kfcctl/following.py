@@ -28,10 +28,10 @@ _GOES_ON = "The job goes on. Follow it with: kfcctl resume {0}; stop it with: kf
 async def start(
     tree: str, target: "Kernel | Project", task: "Task", delivery: Delivery, commit: str | None = None
 ) -> int:
-    from kfc import syzbot_bug
+    from kfc.inputs import is_syzbot_bug
 
     folder = tree
-    if delivery.applies and target.kind == "kernel" and (tree == "-" or syzbot_bug.is_bug(tree)):
+    if delivery.applies and target.kind == "kernel" and (tree == "-" or is_syzbot_bug(tree)):
         from kfc_scraper.settings import ScraperSettings
 
         folder = ScraperSettings.load(scraper_clone=target.clone).scraper_clone or tree

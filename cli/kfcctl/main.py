@@ -3,6 +3,7 @@
 import atexit
 import copy
 import gc
+import importlib
 import io
 import os
 import sys
@@ -13,23 +14,10 @@ import typer
 from kfc_runtime.disk import as_disk_full
 from kfc_schemas.errors import BadInput, KfcError
 from kfcctl import exits
-from kfcctl.commands import (
-    bench,
-    control,
-    dashboard,
-    export,
-    history,
-    machine,
-    memory,
-    project,
-    records,
-    submit,
-    trace,
-    triage,
-    upkeep,
-)
 from kfcctl.render.terminal import note, say
 
+_FOR_JOBS = ("submit", "project", "triage", "trace", "history", "records", "export", "memory", "bench", "control")
+_FOR_THE_MACHINE = ("dashboard", "upkeep", "machine")
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 app = typer.Typer(
@@ -41,22 +29,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for _module in (
-    submit,
-    project,
-    triage,
-    trace,
-    history,
-    records,
-    export,
-    memory,
-    bench,
-    control,
-    dashboard,
-    upkeep,
-    machine,
-):
-    _module.register(app)
+for _name in (*_FOR_JOBS, *_FOR_THE_MACHINE):
+    importlib.import_module(f"kfcctl.commands.{_name}").register(app)
 
 
 def _print_version(asked: bool) -> None:

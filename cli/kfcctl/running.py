@@ -3,8 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Coroutine
-from contextlib import AbstractContextManager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import typer
 
@@ -14,9 +13,12 @@ from kfc_bus.progress import Notice
 from kfcctl import exits
 from kfcctl.render.terminal import note
 
+T = TypeVar("T")
 
-def showing_notes() -> AbstractContextManager[None]:
-    return reporting_to(lambda line: note(line) if isinstance(line, Notice) else None)
+
+def wait_for(work: Coroutine[Any, Any, T]) -> T:
+    with reporting_to(lambda line: note(line) if isinstance(line, Notice) else None):
+        return asyncio.run(work)
 
 
 def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
@@ -34,5 +36,4 @@ def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
         except asyncio.CancelledError:
             return exits.INTERRUPTED
 
-    with showing_notes():
-        raise typer.Exit(asyncio.run(interruptible()) or exits.DONE)
+    raise typer.Exit(wait_for(interruptible()) or exits.DONE)

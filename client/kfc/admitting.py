@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from kfc.arguments import Project
 from kfc.inputs import KernelFiles
 from kfc.progress import reporting_to
-from kfc.project_inputs import ProjectFiles
 from kfc_crash.decoding import TooLarge, unpacks_to_more
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted
@@ -44,7 +44,7 @@ def _check(is_kernel: bool, files: dict[str, Path]) -> None:
         inputs = (
             KernelFiles(files["config"], files.get("repro"), files.get("report"), files.get("regression"))
             if is_kernel
-            else ProjectFiles([], files.get("failure_output"))
+            else Project(failure_output=files.get("failure_output")).read()
         )
     if "patch" in files:
         inputs.add_patch(files["patch"])

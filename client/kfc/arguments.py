@@ -7,15 +7,17 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from kfc.inputs import File, Inputs, KernelFiles, guest_image, parse_cutoff
-from kfc.project_inputs import ProjectFiles, environment_choice
+from kfc.inputs import File, Inputs, KernelFiles, guest_image, parse_cutoff, read_file
+from kfc.project_inputs import checked_id, checked_variables, environment_choice
+from kfc_crash.decoding import decode
 from kfc_schemas import spec
 from kfc_schemas.defaults import with_defaults
 from kfc_schemas.drivers import DRIVERS, Driver
 from kfc_schemas.errors import BadInput
-from kfc_schemas.project import Backend
+from kfc_schemas.project import Backend, ProjectTarget
 from kfc_schemas.spec import Limits, Price, RunPolicy
 from kfc_schemas.wire import Effort
+from kfc_text.showing import one_line
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,14 +86,21 @@ class Project:
 
     kind: ClassVar[Literal["project"]] = "project"
 
-    def read(self) -> ProjectFiles:
-        return ProjectFiles(
-            [self.test_ids] if isinstance(self.test_ids, str) else self.test_ids,
-            self.failure_output,
+    def read(self) -> Inputs:
+        files = Inputs()
+        ids = tuple(dict.fromkeys(map(checked_id, _listed(self.test_ids))))
+        text = None if self.failure_output is None else decode(read_file(self.failure_output, "failure output"))
+        if not self.run_baseline and not (ids and text):
+            raise BadInput("--no-baseline takes the failure on trust, so it needs --test-id and --failure-output")
+        files.title = one_line(", ".join(ids)) or None
+        files.target = ProjectTarget(
+            test_ids=ids,
+            failure_output=files.keep(text.encode(errors="replace")) if text else None,
             environment=environment_choice(self.backend, self.image, self.container),
-            variables=dict(self.env),
+            variables=checked_variables(self.env),
             **_given(self, "run_baseline", "jobs", "command_seconds", "test_seconds"),
         )
+        return files
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,7 +129,7 @@ class Repair:
             raise BadInput(f"there is no driver {self.driver}; there are {', '.join(DRIVERS)}")
         if not traits.makes_attempts and (kind != "kernel" or self.planner is False):
             raise BadInput("--driver history tries the known fixes of a kernel crash, which takes the planner")
-        files.cutoff = parse_cutoff(self.before, self.excluded_fixes)
+        files.cutoff = parse_cutoff(self.before, _listed(self.excluded_fixes))
         given = _given(self, *spec.Repair.__struct_fields__) | {
             "trajectory": files.add_trajectory(self.trajectory, wanted=traits.is_recorded),
             "aids": _given(self, "trace", "planner", "memory"),
@@ -145,6 +154,11 @@ class Check:
 
 
 Task = Repair | Validate | Check
+
+
+def _listed(words: Sequence[str]) -> Sequence[str]:
+    """One string is a sequence of strings too, but nobody means its letters."""
+    return [words] if isinstance(words, str) else words
 
 
 def _given(arguments: object, *names: str) -> dict[str, Any]:

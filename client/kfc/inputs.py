@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import date
@@ -29,6 +30,8 @@ from kfc_workspace.diffs import PatchDoesNotApply
 
 File = Path | bytes
 
+BUG_URL = re.compile(r"(https?://[^?#\s]+?)/bug\?\S*\b(?:ext)?id=", re.IGNORECASE)
+
 
 class Contents(bytes):
     """A file that was given as bytes. It goes by its name in a refusal, as a path does."""
@@ -49,6 +52,10 @@ def as_file(given: File | str) -> Path | Contents:
     if isinstance(given, bytes):
         return given if isinstance(given, Contents) else Contents(given)
     return Path(given)
+
+
+def is_syzbot_bug(tree: str | bytes) -> bool:
+    return isinstance(tree, bytes) or bool(BUG_URL.match(tree)) or Path(tree).is_file()
 
 
 def read_file(file: File, what: str) -> bytes:

@@ -4,12 +4,11 @@ import asyncio
 import importlib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from msgspec.structs import replace
 
-from kfc import arguments, health, syzbot_bug, travel
-from kfc.inputs import Inputs
+from kfc import arguments, health, travel
+from kfc.inputs import Inputs, is_syzbot_bug
 from kfc.progress import listener, note
 from kfc.session import is_embedded
 from kfc.upkeep.policy import Caps
@@ -38,8 +37,10 @@ async def prepare(
     is_repair, read = isinstance(wanted, arguments.Repair), target.read
     tree = tree if isinstance(tree, bytes) else str(tree)
     match target:
-        case arguments.Kernel() if is_repair and syzbot_bug.is_bug(tree):
-            bug = await syzbot_bug.fetch(tree, target, commit)
+        case arguments.Kernel() if is_repair and is_syzbot_bug(tree):
+            from kfc.syzbot_bug import fetch
+
+            bug = await fetch(tree, target, commit)
             tree, commit, read = bug.tree, bug.commit, bug.read
         case arguments.Kernel() if not is_repair and None in (target.config, target.repro):
             raise BadInput("validating a kernel patch needs --config and --repro")
@@ -141,20 +142,3 @@ def _has_history() -> bool:
     if store := existing_store(Home.from_settings()):
         store.close()
     return store is not None
-
-
-async def start(tree: str, commit: None, files: Inputs, task: Task, delivery: Any) -> int:
-    """Only kfcctl/demonstration.py uses this. It should call `kfcctl.following.start`."""
-    from kfc.client import Client
-    from kfcctl import following
-
-    delivery.check(tree, files.target)
-    task = await preflight(task, files.target)
-    source = await TreeStore(Home.from_settings().cache).snapshot(tree, commit, listener())
-
-    async def begin(client: Client) -> Any:
-        for data in files.contents.values():
-            await (await client.session()).bus.blobs.put(data)
-        return await client.start(CrashSubmitted(source=source, target=files.target, task=task, title=files.title))
-
-    return await following.see_through(begin, delivery)

@@ -65,11 +65,6 @@ def require_seat(job: Job, attempt: int) -> None:
         note("Waiting for the crash to be reproduced...")
 
 
-async def external_job(session: Session, job_text: str, attempt: int) -> Job:
-    require_seat(job := await session.find(job_text), attempt)
-    return job
-
-
 async def take_turn(session: Session, job_id: str, attempt: int, name: str, words: Sequence[str], thought: str) -> int:
     """Answer the attempt's open request, wait until the job is ready for the next call, and return the step."""
     if sum(len(text.encode(errors="backslashreplace")) for text in (*words, thought)) > MAX_ARGUMENT_BYTES:

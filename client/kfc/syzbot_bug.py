@@ -1,27 +1,25 @@
 """Taking a job's tree, config, reproducer, report and background from a syzbot URL or mail."""
 
-import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from kfc.arguments import Kernel
-from kfc.inputs import Contents, KernelFiles, as_file, read_file
+from kfc.inputs import BUG_URL, Contents, KernelFiles, as_file, is_syzbot_bug, read_file
 from kfc.progress import note
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Reporter
-
-if TYPE_CHECKING:
-    from kfc_scraper.background import Findings
-    from kfc_scraper.reproduction import Reproduction
-    from kfc_scraper.syzbot import Bug
-    from kfc_scraper.syzbot_mail import Announcement
-    from kfc_scraper.web import Web
-
-_BUG_URL = re.compile(r"(https?://[^?#\s]+?)/bug\?\S*\b(?:ext)?id=", re.IGNORECASE)
+from kfc_scraper import background
+from kfc_scraper import reproduction as bugs
+from kfc_scraper.background import Findings
+from kfc_scraper.reproduction import OtherArchitecture, Reproduction, first_for_x86
+from kfc_scraper.settings import PUBLIC, ScraperSettings
+from kfc_scraper.syzbot import Bug, bug_at
+from kfc_scraper.syzbot_mail import Announcement, best_announcement, mails_in, reporter_at, reporter_in
+from kfc_scraper.web import Unreadable, Web
+from kfc_workspace.remotes import without_credentials
 
 
 @dataclass(frozen=True)
@@ -31,7 +29,7 @@ class Fetched:
     kernel: Kernel
     """As if the user had downloaded the files. Those that were given stay."""
     reporter: Reporter
-    findings: "Findings"
+    findings: Findings
 
     def read(self) -> KernelFiles:
         files = self.kernel.read()
@@ -41,20 +39,8 @@ class Fetched:
         return files
 
 
-def is_bug(tree: str | bytes) -> bool:
-    return isinstance(tree, bytes) or bool(_BUG_URL.match(tree)) or Path(tree).is_file()
-
-
 async def fetch(given: str | bytes, kernel: Kernel, commit: str | None = None) -> Fetched:
-    from kfc_scraper import background
-    from kfc_scraper import reproduction as bugs
-    from kfc_scraper.settings import PUBLIC, ScraperSettings
-    from kfc_scraper.syzbot import bug_at
-    from kfc_scraper.syzbot_mail import best_announcement, mails_in, reporter_at, reporter_in
-    from kfc_scraper.web import Unreadable, Web
-    from kfc_workspace.remotes import without_credentials
-
-    url = _BUG_URL.match(given) if isinstance(given, str) else None
+    url = BUG_URL.match(given) if isinstance(given, str) else None
     # Whoever types the URL of another dashboard has chosen that host.
     is_public = url is None or url[1].lower().endswith(PUBLIC["syzbot"].removeprefix("https:"))
     settings = ScraperSettings.load(syzbot_url=None if is_public else url and url[1], scraper_clone=kernel.clone)
@@ -100,21 +86,15 @@ async def fetch(given: str | bytes, kernel: Kernel, commit: str | None = None) -
     return Fetched(tree, commit, replace(kernel, clone=None, **files), reporter, findings)
 
 
-async def _page_of(web: "Web", mail: "Announcement", *, has_clone: bool) -> "Bug | None":
+async def _page_of(web: Web, mail: Announcement, *, has_clone: bool) -> Bug | None:
     """A mail can do without the dashboard, unless only that knows where its tree is."""
-    from kfc_scraper.background import if_possible
-    from kfc_scraper.reproduction import announced
-    from kfc_scraper.syzbot import bug_at
-
     page = bug_at(web, f"/bug?extid={mail.extid}")
-    is_optional = has_clone or "://" in announced(mail).repository
-    return await (if_possible("the bug's page", page, note) if is_optional else page)
+    is_optional = has_clone or "://" in bugs.announced(mail).repository
+    return await (background.if_possible("the bug's page", page, note) if is_optional else page)
 
 
-async def _choose(web: "Web", crashes: "list[Reproduction]", *, has_config: bool) -> "tuple[Reproduction, str]":
+async def _choose(web: Web, crashes: list[Reproduction], *, has_config: bool) -> tuple[Reproduction, str]:
     """With a config of the user's no crash is refused, but one on x86 is still the best."""
-    from kfc_scraper.reproduction import OtherArchitecture, first_for_x86
-
     if not (has_config and crashes):
         return await first_for_x86(web, crashes)
     if len({crash.config_link for crash in crashes}) > 1:
@@ -125,7 +105,7 @@ async def _choose(web: "Web", crashes: "list[Reproduction]", *, has_config: bool
 
 # Only tests/scraper/test_jobs.py uses what follows.
 class Extras:
-    findings: "Findings"
+    findings: Findings
 
 
 def filled_in(params: dict[str, Any], extras: Extras | None = None) -> Any:
@@ -136,7 +116,7 @@ def filled_in(params: dict[str, Any], extras: Extras | None = None) -> Any:
     from kfc.progress import reporting_to
 
     kernel = Kernel(**{name: params[name] for name in ("config", "repro", "report", "clone")})
-    if not is_bug(params["tree"]):
+    if not is_syzbot_bug(params["tree"]):
         if kernel.clone or not kernel.config:
             kernel.read()
         return nullcontext(params)

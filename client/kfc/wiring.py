@@ -1,16 +1,13 @@
 """The one place that knows every service."""
 
 import asyncio
-import contextlib
 import importlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from kfc_runtime.disk import open_for_logging
 from kfc_runtime.home import Home
-from kfc_runtime.locks import locked
-from kfc_schemas.errors import BadInput
 
 if TYPE_CHECKING:
     from kfc.session import Session
@@ -24,7 +21,6 @@ PROGRAM: ContextVar[str | None] = ContextVar("program", default=None)
 """Set by a program of KFC's own. Only there does a job take over the process's logging, and start exporters."""
 
 _USE_TREES = ("sandbox", "validator", "trace", "planner")
-_OWNER_WAIT_SECONDS = 1
 
 
 def create_services(home: Home, names: Sequence[str] = SERVICES) -> list["Service"]:
@@ -32,22 +28,6 @@ def create_services(home: Home, names: Sequence[str] = SERVICES) -> list["Servic
 
     services = (importlib.import_module(f"kfc_{name}.service").create(home) for name in names)
     return [pinning(service, home.cache) if service.name in _USE_TREES else service for service in services]
-
-
-@contextlib.asynccontextmanager
-async def owning(session: "Session", job_id: str) -> AsyncIterator[None]:
-    """Be the one process that works on an embedded job. With a server, its workers share jobs instead."""
-    async with contextlib.AsyncExitStack() as stack:
-        if session.embedded:
-            try:
-                # Listings take the lock for a moment, to see whether it is free.
-                async with asyncio.timeout(_OWNER_WAIT_SECONDS):
-                    await stack.enter_async_context(locked(session.owner_lock(job_id)))
-            except TimeoutError:
-                raise BadInput(
-                    f"another kfcctl is working on job {job_id}; `kfcctl watch {job_id}` follows it"
-                ) from None
-        yield
 
 
 async def work_on(session: "Session", job_id: str) -> None:

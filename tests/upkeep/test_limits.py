@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from pydantic import create_model
 
+from kfc import Project
 from kfc.inputs import Inputs, KernelFiles
-from kfc.project_inputs import ProjectFiles
 from kfc.seat import take_turn
 from kfc_bus.tools import run_tool
 from kfc_schemas import sizes
@@ -27,7 +27,7 @@ READERS = {
     "reproducer": lambda small, large: KernelFiles(small, large),
     "config": lambda small, large: KernelFiles(large, small),
     "patch": lambda small, large: Inputs().add_patch(large),
-    "failure output": lambda small, large: ProjectFiles(["a"], large),
+    "failure output": lambda small, large: Project(failure_output=large).read(),
 }
 
 
@@ -53,7 +53,7 @@ def test_a_file_that_grows_past_the_limit_as_text_is_refused(monkeypatch):
     monkeypatch.setattr("kfc.inputs.MAX_FILE_BYTES", 1000)
     Path("output").write_bytes(b"\xff" * 300)
     with pytest.raises(BadInput, match="once it is read as text"):
-        ProjectFiles(["a"], Path("output"))
+        Project(failure_output=Path("output")).read()
 
 
 async def test_a_calls_arguments_count_in_bytes():

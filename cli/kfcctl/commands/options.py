@@ -14,9 +14,3 @@ Commit = Annotated[str | None, typer.Option(metavar="REV", help="Use this commit
 Vmlinux = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The kernel that crashed, with debug info, for lines and dumps.")
 ]
-Before = Annotated[
-    str | None, typer.Option(metavar="DATE", help="Keep history, memory and commits from this day on out of the job.")
-]
-ExcludeFix = Annotated[
-    list[str] | None, typer.Option(metavar="HASH", help="Keep this commit or history case out of the job. Repeats.")
-]

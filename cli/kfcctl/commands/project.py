@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -42,15 +42,15 @@ class Defects4cOptions:
     bug_id: str | None = _bug("--bug-id ID", "The bug's fixing commit, or its type id if unique.")
     defects4c_root: Path | None = _bug("--defects4c-root DIR", "A clone. [default: KFC_DEFECTS4C_ROOT or ./defects4c]")
 
-    def filled_in(self, tree: str, project: ProjectOptions, **others: Any) -> tuple[str, ProjectOptions]:
-        from kfc_bench.defects4c.options import with_bug
-        from kfcctl.running import showing_notes
+    async def filled_in(self, project: ProjectOptions, *, has_tree: bool, runs: bool) -> tuple[str, ProjectOptions]:
+        """The bug's tree, and its test ids and image unless they were given."""
+        from kfc_bench.defects4c.options import chosen_bug, image_for
 
-        if others:
-            others |= {f"environment_{name}": getattr(project, name) for name in ("backend", "image", "container")}
-        with showing_notes():
-            found = with_bug(vars(self) | others | {"tree": tree, "test_id": project.test_ids})
-        return found["tree"], replace(project, test_ids=found["test_id"], image=found.get("environment_image"))
+        aliases = [*filter(None, [self.defects4c]), *(name for name in ("libyang", "fmt") if getattr(self, name))]
+        bug = await chosen_bug(aliases, self.bug_id, self.defects4c_root, has_tree=has_tree)
+        if runs and not (project.backend or project.image or project.container):
+            project = replace(project, image=await image_for(bug))
+        return str(bug.folder), replace(project, test_ids=project.test_ids or list(bug.test_ids))
 
 
 def register(app: typer.Typer) -> None:
@@ -68,5 +68,9 @@ def inspect(
     """Show the commands that build and test a project. None is run."""
     from kfcctl import inspecting
 
-    tree, project = bug.filled_in(tree, ProjectOptions(test_ids=test_id))
+    project = ProjectOptions(test_ids=test_id)
+    if groups.given(bug):
+        from kfcctl.running import wait_for
+
+        tree, project = wait_for(bug.filled_in(project, has_tree=tree != ".", runs=False))
     inspecting.inspect(tree, project.test_ids or (), json)

@@ -96,7 +96,9 @@ def repair(
     with _announced(how):
         from kfcctl import following, running
 
-        tree, project = bug.filled_in(tree, project, commit=commit, apply=delivery.applies)
+        if groups.given(bug):
+            has_tree = bool(tree != "." or commit or delivery.applies)
+            tree, project = running.wait_for(bug.filled_in(project, has_tree=has_tree, runs=True))
         task = replace(how, command_seconds=project.command_seconds).task()
         running.run(following.start(tree, project.target(), task, delivery, commit))
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from kfc.result import model_warnings
-from kfc.session import why_unfinished as why_unfinished
+from kfc.session import why_unfinished
 from kfc_schemas.events import JobFinished, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.job import Job
