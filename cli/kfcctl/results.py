@@ -72,10 +72,6 @@ def check_writable(file: Path) -> None:
         raise BadInput(f"cannot write {file}: permission denied")
 
 
-async def chosen_patch(session: "Session", job: "Job") -> bytes | None:
-    return await session.patch_of(job)
-
-
 async def deliver(session: "Session", result: "Result", delivery: Delivery) -> int:
     """Each way of delivery is tried, whatever becomes of the others."""
     from kfc import artifacts

@@ -3,7 +3,6 @@
 # ruff: noqa: RUF009
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,23 +14,6 @@ from kfcctl.commands import options as opt
 from kfcctl.commands.targets import ProjectOptions
 
 _bug = partial(groups.option, title="A bug of Defects4C")
-
-
-# Only `doctor` uses these four. It should take `targets.EnvironmentOptions`.
-class Backend(StrEnum):
-    local = "local"
-    current = "current"
-    image = "image"
-    oci = "oci"
-    container = "container"
-    auto = "auto"
-
-
-BackendOption = Annotated[
-    Backend | None, typer.Option(help="Where a project's commands run; current has no isolation. [default: local]")
-]
-Image = Annotated[str | None, typer.Option(metavar="IMAGE", help="A local image with the project's toolchain.")]
-Container = Annotated[str | None, typer.Option(metavar="NAME", help="A running container with the toolchain.")]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,1 +1,0 @@
-from kfc_runtime.tasks import alongside as alongside
