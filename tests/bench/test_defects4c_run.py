@@ -2,11 +2,14 @@
 
 import json
 import re
+from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
 
+from kfc import BadInput, Client
 from kfc_bench.grading import read_grade
+from kfc_bench.training import parquet
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import HANG, ModelServer, call, error, reply, step_of, tool_call
 from tests.support.trees import commit, write_tree
@@ -149,12 +152,16 @@ def test_only_the_judge_sees_the_real_fix(finished, recipes):
     assert kfcctl.ok("memory", "list", "--json").out == ""
 
 
-def test_the_run_exports_as_training_data(finished):
+async def test_the_run_exports_as_training_data(finished):
+    async def export(format, name):
+        async with Client(home=kfcctl.home) as client:
+            return await parquet.write(await client.session(), format, [name], Path(f"kfc-{format}.parquet"))
+
     kfcctl, report, _ = finished
     assert kfcctl.ok("export", "bench:defects4c", "--format", "sft", "--json").json["rows"] == 2
     for row in pq.read_table("kfc-sft.parquet").to_pylist():
         assert row["messages"][-1]["role"] == "assistant" and "4 + 2" in row["messages"][-1]["content"]
-    assert kfcctl.ok("export", "all", "--format", "rl", "--json").json["left_out"] == {"no model replied": 2}
+    assert await export("rl", "all") == (4, {"no model replied": 2})
     rows = pq.read_table("kfc-rl.parquet").to_pylist()
     assert sorted(row["reward"] for row in rows) == [0.1, 0.1, 1, 1]
     assert len({(row["extra_info"]["index"], row["reward"]) for row in rows}) == 2
@@ -162,8 +169,8 @@ def test_the_run_exports_as_training_data(finished):
         assert [message["role"] for message in row["prompt"]] == ["system", "user"]
         assert ("4 + 2" in row["reward_model"]["ground_truth"]) == (row["reward"] == 1)
     missed = next(job["job"] for job in report["jobs"] if job["verdict"] == "nonefix")
-    refused = kfcctl("export", missed, "--format", "sft")
-    assert refused.status == 2 and "no patch passed" in refused.err
+    with pytest.raises(BadInput, match="no patch passed"):
+        await export("sft", missed)
     assert pq.read_table("kfc-sft.parquet").num_rows == 2
 
 

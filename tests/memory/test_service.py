@@ -16,8 +16,10 @@ from kfc_memory.tiers import checkpoint_file
 from kfc_runtime.home import Home
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Entry, Queue
+from kfc_schemas.errors import BadInput
 from kfc_schemas.plans import SimilarCase
 from kfc_schemas.spec import Aids, Cutoff, Price, Repair
+from kfcctl.commands import memory as commands
 from tests.agent.world import toy_reply
 from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs, submission
@@ -83,8 +85,9 @@ async def fleet(serve, tmp_path, monkeypatch):
     monkeypatch.setenv("KFC_HOME", str(tmp_path / "home"))
     home = Home.from_settings()
     with NatsServer(tmp_path / "store") as nats:
+        monkeypatch.setenv("KFC_NATS_URL", nats.url)
         async with connect(nats.url) as bus:
-            fleet = Fleet(bus, serve(model), Kfcctl(home.state, KFC_NATS_URL=nats.url))
+            fleet = Fleet(bus, serve(model), Kfcctl(home.state))
             async with hosting(bus, [agent.create(home), memory.create(home), fleet.toys()]):
                 yield fleet
 
@@ -104,7 +107,12 @@ async def test_a_job_is_given_the_lesson_of_the_one_before_unless_it_is_switched
 
 
 @pytest.mark.timeout(300)
-async def test_memory_is_rebuilt_from_the_log_with_what_was_forgotten(fleet):
+async def test_memory_is_rebuilt_from_the_log_with_what_was_forgotten(fleet, capsys):
+    async def listed():
+        capsys.readouterr()
+        await commands.list_lessons(json=True)
+        return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
+
     await fleet.prompt_of("first")
     await fleet.prompt_of("second")
     lessons = {lesson["kind"]: lesson for lesson in (await fleet.memory("list", "--json")).json_lines}
@@ -112,11 +120,12 @@ async def test_memory_is_rebuilt_from_the_log_with_what_was_forgotten(fleet):
     assert (taught["text"], taught["job"], taught["given"], taught["succeeded"]) == (LESSON, "first", 1, 1)
     assert LESSON in (await fleet.memory("show", taught["id"][:8])).out
 
-    assert (await fleet.memory("forget", taught["id"], "no-such")).status == 2
+    with pytest.raises(BadInput, match="no lesson no-such"):
+        await commands.forget([taught["id"], "no-such"])
     assert (await fleet.memory("forget", taught["id"])).status == 0
     assert LESSON not in await fleet.prompt_of("third")
 
-    kept, asked = await fleet.memory("list", "--json"), len(fleet.server.requests)
+    kept, asked = await listed(), len(fleet.server.requests)
     checkpoint_file(Home.from_settings()).write_bytes(b"\xff damaged")
-    assert await fleet.memory("list", "--json") == kept
-    assert ([lesson["kind"] for lesson in kept.json_lines], len(fleet.server.requests)) == (["tools"], asked)
+    assert await listed() == kept
+    assert ([lesson["kind"] for lesson in kept], len(fleet.server.requests)) == (["tools"], asked)

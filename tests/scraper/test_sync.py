@@ -124,6 +124,19 @@ async def test_requests_keep_their_distance_and_back_off(site, monkeypatch):
     assert len([wait for wait in waits if wait > 9000]) == 3
 
 
+async def test_a_site_that_is_gone_is_tried_twice_and_a_long_pause_is_not_waited_for(site):
+    with Site() as gone:
+        said = []
+    async with Web(ScraperSettings.load(syzbot_url=gone.url), "syzbot", said.append) as client:
+        with pytest.raises(SourceError, match="cannot reach"):
+            await client.text("/a")
+    site.pages["/a"] = Status(503, headers={"Retry-After": 5000})
+    async with Web(ScraperSettings.load(), "syzbot", said.append) as client:
+        with pytest.raises(SourceError, match="HTTP 503; try again in 5000 s or later"):
+            await client.text("/a")
+    assert (["trying again" in line for line in said], site.requests) == ([True], ["/a"])
+
+
 async def test_links_and_redirects_lead_only_to_configured_hosts(site):
     with Site() as other:
         other.pages["/there"] = "reached"
