@@ -17,8 +17,9 @@ from kfc_bus.access import Access
 from kfc_bus.catalog import open_catalog
 from kfc_bus.connection import BusSettings, connect
 from kfc_bus.host import hosting
+from kfc_bus.intake import Intake
 from kfc_bus.log import STREAM
-from kfc_bus.patience import patiently
+from kfc_bus.patience import patiently, stop
 from kfc_bus.provisioning import replicate
 from kfc_runtime.home import Home
 from kfc_schemas import events as ev
@@ -211,7 +212,15 @@ async def test_another_program_can_submit_but_sees_nothing_of_the_log(fleet):
     errors = asyncio.Queue()
     options = fleet.access("intake").options() | {"inbox_prefix": "_INBOX_intake", "error_cb": errors.put}
     async with await nats.connect(fleet.url.split(","), connect_timeout=60, **options) as program:
+        before, answers = violations(fleet), await program.subscribe("kfc-intake.answer.key")
         assert (await patiently(lambda: program.jetstream().publish("kfc-intake.submit.key", b"{}"))).seq
+        async with fleet.connected("agent") as bus:
+            intake = asyncio.create_task(Intake(bus).serve())
+            try:
+                assert b"wrong-type" in (await answers.next_msg(timeout=300)).data
+            finally:
+                await stop(intake)
+        assert violations(fleet) == before
         for subject in ("_INBOX.>", "kfc.>"):
             await program.subscribe(subject)
             assert f'subscription to "{subject}"'.lower() in str(await errors.get())

@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from kfc.mail import message, wire
+from kfc.mail import message
 from kfc.mail.composing import compose
 from kfc.mail.prose import formatted
 from kfc_schemas import events as ev
@@ -101,7 +101,7 @@ def mailed(tmp_path, monkeypatch):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir()
         draft = await compose(job, chosen, diff, await store.open(source), blobs, scratch)
-        return Mailed(wire.as_bytes(draft.mail))
+        return Mailed(draft.data)
 
     return mailed
 

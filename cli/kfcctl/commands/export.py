@@ -11,7 +11,7 @@ from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
 from kfcctl.render.terminal import note, say, say_json
-from kfcctl.results import Delivery
+from kfcctl.results import Delivery, check_writable
 
 if TYPE_CHECKING:
     from kfc.session import Session
@@ -50,24 +50,34 @@ async def export(
     """Write a job out as files."""
     from kfc.session import open_session
 
-    if format in (Format.sft, Format.rl):
-        from kfc_bench.training import parquet
-
-        await parquet.export(format.value, [job, *(more or ())], output, json)
-        return
-    if more:
+    is_for_training = format in (Format.sft, Format.rl)
+    if more and not is_for_training:
         raise BadInput(f"--format {format.value} takes one job")
     is_printed = format is Format.mail and str(output) == "-"
     if is_printed and json:
         raise BadInput("--json and --output - both need standard output")
     async with open_session() as session:
-        found = await session.find(job)
-        output = output or Path(f"kfc-{found.id}.patch" if format is Format.mail else f"kfc-{found.id}")
-        details = await (_write_mail if format is Format.mail else _write_artifacts)(session, found, output)
+        if is_for_training:
+            output = output or Path(f"kfc-{format}.parquet")
+            details = await _write_table(session, format, [job, *(more or ())], output)
+        else:
+            found = await session.find(job)
+            output = output or Path(f"kfc-{found.id}.patch" if format is Format.mail else f"kfc-{found.id}")
+            details = await (_write_mail if format is Format.mail else _write_artifacts)(session, found, output)
     if json:
-        say_json({"job": found.id, "format": format, "output": str(output), **details})
+        say_json({"format": format, "output": str(output), **details})
     elif not is_printed:
         say(str(output))
+
+
+async def _write_table(session: "Session", format: Format, names: list[str], file: Path) -> dict[str, object]:
+    from kfc_bench.training import parquet
+    from kfc_schemas.wording import counted
+
+    check_writable(file)
+    rows, left_out = await parquet.write(session, format.value, names, file)
+    note(f"Wrote {counted(rows, 'row')}" + (f"; left out: {parquet.reasons(left_out)}" if left_out else ""))
+    return {"rows": rows, "left_out": left_out}
 
 
 async def _write_artifacts(session: "Session", job: "Job", folder: Path) -> dict[str, object]:
@@ -75,17 +85,17 @@ async def _write_artifacts(session: "Session", job: "Job", folder: Path) -> dict
 
     Delivery(results=folder).check(job.spec.source.origin, job.spec.target)
     await artifacts.write(session, job, await session.patch_of(job), folder)
-    return {}
+    return {"job": job.id}
 
 
 async def _write_mail(session: "Session", job: "Job", file: Path) -> dict[str, object]:
-    from kfc.mail import wire
     from kfc.mail.exporting import draft_of
 
     if str(file) != "-":
         Delivery(output=file).check(job.spec.source.origin, job.spec.target)
-    chosen, draft = await draft_of(session, job)
-    (sys.stdout.buffer.write if str(file) == "-" else file.write_bytes)(wire.as_bytes(draft.mail))
+    draft = await draft_of(session, job)
+    (sys.stdout.buffer.write if str(file) == "-" else file.write_bytes)(draft.data)
     reminder = "Nothing was sent. Read the patch, and sign it off yourself if you stand behind it."
     note("\n".join([*draft.cautions, reminder]))
-    return {"verdict": chosen.outcome.verdict, "flags": chosen.flags, "notes": draft.cautions}
+    assert job.chosen
+    return {"job": job.id, "verdict": job.chosen.outcome.verdict, "flags": job.chosen.flags, "notes": draft.cautions}

@@ -13,6 +13,7 @@ from kfcctl import exits, groups
 from kfcctl.commands import options as opt
 from kfcctl.commands.targets import EnvironmentOptions
 from kfcctl.render.terminal import say, say_json
+from kfcctl.results import Delivery
 
 Install = Annotated[bool, typer.Option("--install", help="Install missing Debian packages with apt-get.")]
 
@@ -105,17 +106,15 @@ async def doctor(
     return exits.DONE if found.ok else exits.INFRASTRUCTURE
 
 
-def demo(
+async def demo(
     kind: Annotated[Demo, typer.Argument(metavar="[kernel|project]", help="What to repair.")] = Demo.kernel,
     replay: Annotated[bool, typer.Option("--replay", help="Use the recorded replies even if a model is set.")] = False,
     install: Install = False,
     output: opt.Output = None,
     json: opt.Json = False,
-) -> None:
+) -> int:
     """Plant a bug in Debian's Linux 6.1, reproduce it and repair it. Or repair a small project's failing test."""
     from kfcctl import demonstration
-    from kfcctl.results import Delivery
-    from kfcctl.running import run
 
     repair = demonstration.repair_kernel if kind is Demo.kernel else demonstration.repair_project
-    run(repair(Delivery(json=json, output=output), replay=replay, install=install))
+    return await repair(Delivery(json=json, output=output), replay=replay, install=install)

@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from email.utils import parseaddr
 from pathlib import Path
 
-from kfc.mail import message, notes, recipients
+from kfc.mail import message, notes, recipients, wire
 from kfc.mail.past import Past, Unverified
 from kfc.mail.prose import formatted, single_line
 from kfc.mail.recipients import Person, Recipients
-from kfc.mail.wire import Mail
 from kfc_bus.service import Blobs
 from kfc_crash.parser import parse
 from kfc_runtime.settings import Settings
@@ -42,7 +41,7 @@ class MailSettings(Settings):
 
 @dataclass(frozen=True)
 class Draft:
-    mail: Mail
+    data: bytes
     cautions: tuple[str, ...]
     """For the sender: doubts about the patch, and what was left out."""
 
@@ -86,22 +85,18 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     below = [*notes.warnings(chosen), notes.disclosure(job, chosen), notes.testing(job, chosen), "\n".join(omissions)]
     if is_kernel:
         below.append(notes.syzbot_draft(reporter.repository or await _public_url(job.spec.source), base))
-    mail = Mail(
-        author=await _author(written.author, settings, job.spec.source),
-        date=job.updated_at,
-        to=people.to,
-        cc=(*people.cc, *([("", reporter.address)] if reporter.address else [])),
-        tag=notes.subject_tag(chosen),
-        subject=short,
-        message="\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(tags)])),
-        notes=formatted("\n\n".join(below)),
-        diffstat=await _diffstat(diff, scratch),
-        diff=diff,
-        base_commit=base,
-    )
-    if mail.author == _NOBODY:
+    commit_message = "\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(tags)]))
+    remarks = formatted("\n\n".join(below))
+    body = f"{commit_message}\n---\n{remarks}\n\n{await _diffstat(diff, scratch)}\n".lstrip("\n").encode() + diff
+    if base:
+        body += f"\nbase-commit: {base}\n".encode()
+    author = await _author(written.author, settings, job.spec.source)
+    if author == _NOBODY:
         omissions.append("No author: set git's user.name and user.email, or KFC_MAIL_FROM.")
-    return Draft(mail, (*notes.warnings(chosen), *omissions))
+    cc = (*people.cc, *([("", reporter.address)] if reporter.address else []))
+    heading = f"{notes.subject_tag(chosen)} {wire.header_text(short)}"
+    data = wire.as_bytes(author, job.updated_at, people.to, cc, heading, body)
+    return Draft(data, (*notes.warnings(chosen), *omissions))
 
 
 async def _changes(tree: Tree, patch: bytes, past: Past | None, scratch: Path) -> tuple[list[Change], bool]:

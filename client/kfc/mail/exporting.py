@@ -1,27 +1,26 @@
 """From a finished job to its mail."""
 
-from kfc.mail import wire
 from kfc.mail.composing import Draft, compose
 from kfc.session import Session, why_unfinished
 from kfc_runtime.cache import in_use
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import JobFinished
-from kfc_schemas.job import Job, Submission
+from kfc_schemas.job import Job
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.threads import entered_in_thread
 from kfc_workspace.trees import TreeStore
 
 
 async def mail_of(session: Session, job: Job) -> bytes:
-    return wire.as_bytes((await draft_of(session, job))[1].mail)
+    return (await draft_of(session, job)).data
 
 
-async def draft_of(session: Session, job: Job) -> tuple[Submission, Draft]:
+async def draft_of(session: Session, job: Job) -> Draft:
     if not isinstance(job.end, JobFinished):
         raise BadInput(f"there is no patch to mail yet: {why_unfinished(job, session.status(job.id, job.status))}")
-    if not ((chosen := job.chosen) and (patch := await session.patch_of(job))):
+    if not (job.chosen and (patch := await session.patch_of(job))):
         raise BadInput(f"job {job.id} has no patch to mail; it ended as {job.end.verdict}: {job.end.reason}")
     cache, blobs = session.home.cache, session.bus.blobs
     async with in_use(cache), entered_in_thread(scratch_folder(cache / "mails")) as scratch:
         tree = await TreeStore(cache).open(job.spec.source, blobs)
-        return chosen, await compose(job, chosen, patch, tree, blobs, scratch)
+        return await compose(job, job.chosen, patch, tree, blobs, scratch)

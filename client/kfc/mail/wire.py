@@ -2,7 +2,7 @@
 
 import binascii
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 from email.header import Header
 from email.utils import formataddr, formatdate
 
@@ -14,32 +14,16 @@ _SEPARATOR = f"From {'0' * 40} Mon Sep 17 00:00:00 2001"
 _LONGEST_LINE = 998
 
 
-@dataclass(frozen=True, kw_only=True)
-class Mail:
-    author: Person
-    date: float
-    to: tuple[Person, ...]
-    cc: tuple[Person, ...]
-    tag: str
-    subject: str
-    message: str
-    notes: str
-    diffstat: str
-    diff: bytes
-    base_commit: str | None
-
-
-def as_bytes(mail: Mail) -> bytes:
-    body = f"{mail.message}\n---\n{mail.notes}\n\n{mail.diffstat}\n".lstrip("\n").encode() + mail.diff
-    if mail.base_commit:
-        body += f"\nbase-commit: {mail.base_commit}\n".encode()
+def as_bytes(
+    author: Person, date: float, to: Sequence[Person], cc: Sequence[Person], subject: str, body: bytes
+) -> bytes:
     is_plain = _travels_as_it_is(body)
     headers = {
-        "From": _people(mail.author),
-        "Date": formatdate(mail.date, localtime=True),
-        "Subject": f"{mail.tag} {_header_text(mail.subject)}",
-        "To": _people(*mail.to),
-        "Cc": _people(*mail.cc),
+        "From": _people(author),
+        "Date": formatdate(date, localtime=True),
+        "Subject": subject,
+        "To": _people(*to),
+        "Cc": _people(*cc),
         "MIME-Version": "1.0",
         "Content-Type": "text/plain; charset=UTF-8",
         "Content-Transfer-Encoding": "8bit" if is_plain else "quoted-printable",
@@ -52,7 +36,7 @@ def _people(*people: Person) -> str:
     return ",\n ".join(formataddr((single_line(name).replace("=?", ""), address)) for name, address in people)
 
 
-def _header_text(text: str) -> str:
+def header_text(text: str) -> str:
     """Text that looks encoded is encoded too, or a reader would decode it."""
     return text if text.isascii() and "=?" not in text else Header(text, "utf-8", header_name="Subject").encode()
 

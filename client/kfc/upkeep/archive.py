@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Literal, cast
 
 import msgspec
 
@@ -70,11 +70,8 @@ class Archive:
         self.manifest = manifest
         self.objects, self.trees = Folder(file, OBJECTS), Folder(file, TREES)
 
-    def create(self, name: str) -> IO[bytes]:
-        return self._file.open(name, "w", force_zip64=True)
-
-    def open(self, name: str) -> IO[bytes]:
-        return self._file.open(name)
+    def open(self, name: str, mode: Literal["r", "w"] = "r") -> IO[bytes]:
+        return self._file.open(name, mode, force_zip64=True)
 
     def copies(self) -> Iterator[Copy]:
         with self.open(EVENTS) as lines:

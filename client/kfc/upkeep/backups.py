@@ -65,7 +65,7 @@ async def restore(session: Session, file: Path) -> Manifest:
 async def _copy_log(session: Session, archive: Archive) -> dict[str, Source]:
     """Returns the trees of the jobs that have not finished."""
     unfinished = {}
-    with archive.create(EVENTS) as lines:
+    with archive.open(EVENTS, "w") as lines:
         async for copy in LogCopier(session.bus.client).read():
             lines.write(msgspec.json.encode(copy) + b"\n")
             archive.manifest.events += 1
@@ -136,7 +136,7 @@ def _copy_history(database: Path, archive: Archive, scratch: Path) -> None:
             note(f"Left out of the backup: the history in {database} cannot be read ({one_line(str(error))})")
             archive.manifest.damaged.append(HISTORY)
             return
-        with archive.create(HISTORY) as member:
+        with archive.open(HISTORY, "w") as member:
             shutil.copyfileobj(copy, member)
     archive.manifest.history = archive.digest(HISTORY)
 

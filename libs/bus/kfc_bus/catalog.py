@@ -52,10 +52,10 @@ class Page:
 class Catalog:
     """Every answer is of the log as it is now. The file is only a cache: without it, answers take longer."""
 
-    def __init__(self, log: EventLog, file: Path | None, shared: SharedCheckpoint | None = None) -> None:
+    def __init__(self, log: EventLog, file: Path | None) -> None:
         self._log = log
         self._file = file
-        self._shared = shared
+        self._shared = SharedCheckpoint(log)
         self._table: JobTable | None = None
         self._turn = asyncio.Lock()
 
@@ -89,7 +89,7 @@ class Catalog:
 
     async def share(self, lag: int = SHARED_LAG) -> None:
         """Put our checkpoint on the server, if the one there is behind by at least `lag` events."""
-        if not self._shared or await self._log.last_seq() - await self._shared_seq() < lag:
+        if await self._log.last_seq() - await self._shared.seq() < lag:
             return
         with tempfile.TemporaryDirectory(prefix="kfc-jobs-") as folder:
             copy = Path(folder, "jobs")
@@ -119,8 +119,9 @@ class Catalog:
         table = self._table
         if not await is_of(self._log, *table.position):
             table.replace_with(None)
-        if self._shared and await self._log.last_seq() - table.position.seq > SHARED_LAG:
-            await self._adopt(self._shared, table)
+        reached = table.position.seq
+        if await self._log.last_seq() - reached > SHARED_LAG and await self._shared.seq() > reached:
+            await self._adopt(table)
         after = table.position.seq
         batch: list[Record] = []
         async for record in self._log.scan(after):
@@ -132,25 +133,19 @@ class Catalog:
             table.advance(after, batch)
         return table
 
-    async def _adopt(self, shared: SharedCheckpoint, table: JobTable) -> None:
-        if await self._shared_seq() <= table.position.seq:
-            return
+    async def _adopt(self, table: JobTable) -> None:
         with contextlib.suppress(OSError, sqlite3.Error), tempfile.TemporaryDirectory(prefix="kfc-jobs-") as folder:
             copy = Path(folder, "jobs")
             # The second try is for a checkpoint that was replaced during the first.
-            if await shared.download(copy) or await shared.download(copy):
+            if await self._shared.download(copy) or await self._shared.download(copy):
                 table.replace_with(copy)
-
-    async def _shared_seq(self) -> int:
-        position = await self._shared.position() if self._shared else None
-        return position.seq if position and await is_of(self._log, *position) else 0
 
 
 def open_catalog(bus: Bus, home: Home | None, server: str | None = None) -> contextlib.AbstractContextManager[Catalog]:
     """`server` tells apart the logs that one home is used with. Without a home, nothing is kept on this machine."""
     name = hashlib.sha256((server or "private").encode()).hexdigest()[:16]
     file = home.state / "projections" / f"jobs-{name}-{FORMAT}.sqlite" if home else None
-    return contextlib.closing(Catalog(bus.log, file, SharedCheckpoint(bus.client)))
+    return contextlib.closing(Catalog(bus.log, file))
 
 
 async def list_jobs(log: EventLog, checkpoint_file: Path) -> list[JobSummary]:

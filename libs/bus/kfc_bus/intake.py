@@ -11,7 +11,6 @@ from nats.js import api
 from nats.js.errors import NotFoundError
 
 from kfc_bus.connection import Bus
-from kfc_bus.log import replicas_of_log
 from kfc_bus.patience import patiently
 from kfc_bus.service import blob_of
 from kfc_bus.streams import message_in
@@ -65,7 +64,7 @@ class Intake:
                 name=STREAM,
                 subjects=[f"{rules.ROOT}.>"],
                 storage=api.StorageType.FILE,
-                num_replicas=await replicas_of_log(self._bus.client),
+                num_replicas=await self._bus.log.replicas(),
                 max_age=KEPT_DAYS * 24 * 3600,
             )
         config = api.ConsumerConfig(durable_name=CONSUMER, filter_subject=f"{rules.SUBMIT}.>", ack_wait=_ACK_SECONDS)

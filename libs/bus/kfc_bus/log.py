@@ -35,10 +35,6 @@ _CACHED_JOBS = 256
 _WORTH_STREAMING = 32
 
 
-async def replicas_of_log(client: Client) -> int:
-    return (await client.jetstream().stream_info(STREAM)).config.num_replicas or 1
-
-
 def written_at(headers: Mapping[str, str] | None, stored: datetime) -> float:
     with contextlib.suppress(KeyError, ValueError):
         return float((headers or {})[TIME_HEADER])
@@ -68,7 +64,7 @@ class _CachedFold:
 
 class EventLog:
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self.client = client
         self._js = client.jetstream()
         self._fold_of = lru_cache(_CACHED_JOBS)(lambda job: _CachedFold())
 
@@ -86,6 +82,9 @@ class EventLog:
                 discard_new_per_subject=True,
                 republish=api.RePublish(src=f"{SUBJECT_ROOT}.>", dest=f"{_STORED_ROOT}.>", headers_only=True),
             )
+
+    async def replicas(self) -> int:
+        return (await self._js.stream_info(STREAM)).config.num_replicas or 1
 
     async def append(self, job: str, entry: Entry) -> bool:
         """False if the address is taken: by a rival, or by an earlier try of ours whose answer got lost."""
@@ -177,7 +176,7 @@ class EventLog:
         async def notice(_: Msg) -> None:
             changed.set()
 
-        async with subscribed(self._client, f"{_STORED_ROOT}.{job}.{pattern}", notice):
+        async with subscribed(self.client, f"{_STORED_ROOT}.{job}.{pattern}", notice):
             yield changed
 
     async def last_seq(self) -> int:
@@ -191,7 +190,7 @@ class EventLog:
             if record := await self.at_seq(after):
                 yield record
             if last - after >= _WORTH_STREAMING:
-                async with contextlib.aclosing(stretch(self._client, STREAM, after, last)) as messages:
+                async with contextlib.aclosing(stretch(self.client, STREAM, after, last)) as messages:
                     async for message in messages:
                         after = message.metadata.sequence.stream
                         if _is_event(message.subject):

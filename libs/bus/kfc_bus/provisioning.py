@@ -16,7 +16,7 @@ _OURS = ("KFC_", "OBJ_KFC_")
 
 async def provide(bus: Bus, services: Sequence[Service], delivery: Delivery) -> None:
     await patiently(Intake(bus).create)
-    await patiently(SharedCheckpoint(bus.client).create_bucket)
+    await patiently(SharedCheckpoint(bus.log).create_bucket)
     for service in services:
         try:
             for consumer in consumers_of(bus, service, delivery):

@@ -8,12 +8,11 @@ import zlib
 from pathlib import Path
 from typing import IO
 
-from nats.aio.client import Client
-
 from kfc_bus.job_table import FORMAT, Position
-from kfc_bus.log import replicas_of_log
+from kfc_bus.log import EventLog
 from kfc_bus.objects import Objects
 from kfc_bus.patience import patiently
+from kfc_bus.projection import is_of
 
 BUCKET = "KFC_CHECKPOINTS"
 
@@ -23,13 +22,14 @@ _KEPT_SECONDS = 7 * 24 * 3600
 
 
 class SharedCheckpoint:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._objects = Objects(client, BUCKET)
+    def __init__(self, log: EventLog) -> None:
+        self._log = log
+        self._objects = Objects(log.client, BUCKET)
 
-    async def position(self) -> Position:
+    async def seq(self) -> int:
+        """Of the last event that it holds. Zero if there is none, or if it is of another log."""
         seq, _, subject = ((await self._objects.find(_NAME)).description or "").partition(" ")
-        return Position(int(seq), subject) if seq.isdecimal() else Position(0, "")
+        return int(seq) if seq.isdecimal() and await is_of(self._log, int(seq), subject) else 0
 
     async def download(self, file: Path) -> bool:
         """False if there is none, or if it was replaced meanwhile."""
@@ -45,7 +45,7 @@ class SharedCheckpoint:
             await self._objects.write(_NAME, packed, await self._objects.find(_NAME), "{} {}".format(*position))
 
     async def create_bucket(self) -> None:
-        await self._objects.create_bucket(await replicas_of_log(self._client), _KEPT_SECONDS)
+        await self._objects.create_bucket(await self._log.replicas(), _KEPT_SECONDS)
 
 
 def _pack(file: Path, packed: IO[bytes]) -> None:
