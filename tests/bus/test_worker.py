@@ -6,7 +6,6 @@ import json
 import sys
 
 import pytest
-import structlog
 from opentelemetry import trace
 
 from kfc_bus import pulling
@@ -287,7 +286,7 @@ async def test_one_trace_runs_through_the_services_and_their_logs(bus, submit):
     telemetry.configure("test", sink)
 
     async def handle(request, work):
-        structlog.get_logger().info("inside")
+        telemetry.log.info("inside")
         return DONE
 
     with trace.get_tracer("test").start_as_current_span("submit") as root:
