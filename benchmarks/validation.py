@@ -12,12 +12,13 @@ from typing import Any
 
 from benchmarks.figures import Figure
 from kfc_schemas.spec import RunPolicy
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.make import IMAGE, cores, make
 from kfc_validator.kernel.build.patched import patched
 from kfc_validator.kernel.vm.guests import Guests, Setup
 from kfc_validator.kernel.vm.qemu import started
-from kfc_validator.kernel.vm.watch import Watch, runner_in
+from kfc_validator.kernel.vm.watch import Errand, Watch, runner_in
 from kfc_workspace.confine import Writable
 from tests.support import lab
 from tests.validator.jobs import Job
@@ -60,7 +61,7 @@ async def _by_hand(job: Any, *, from_scratch: bool) -> float:
     async with patched(bench.storage, base, lab.patch("right-fix")) as kernel, bench.storage.scratch() as empty:
         (empty / ".config").write_text(base.config.text)
         began = time.perf_counter()
-        built = await make(["bzImage"], kernel.source.overlay, Writable(empty) if from_scratch else kernel.output)
+        built = await make([ARCH.image], kernel.source.overlay, Writable(empty) if from_scratch else kernel.output)
         if not built.ok:
             raise RuntimeError(built.text)
         await asyncio.gather(*(cold_run(empty / IMAGE if from_scratch else kernel.image) for _ in range(RUNS)))
@@ -74,6 +75,6 @@ async def _cold_run(setup: Setup, folder: Path, image: Path) -> None:
         if failure := await guests.await_ssh(qemu, 600):
             raise RuntimeError(failure)
         async with runner_in(qemu, guests.login) as runner:
-            seen = await Watch(qemu, runner).run("reproducer", RUN_SECONDS, "repeat")
+            seen = await Watch(qemu, runner).run(Errand("reproducer", RUN_SECONDS))
     if seen.outcome != "clean":
         raise RuntimeError(seen.title)

@@ -1,21 +1,28 @@
 import asyncio
+import os
+import pickle
 
 import pytest
 
+from kfc_runtime.locks import locked
 from kfc_validator.kernel.bench import Bench
 from tests.support import lab
 from tests.validator.jobs import Job
 
 
 @pytest.fixture(scope="session")
-def job():
-    """A job on the lab's kernel whose baseline is measured."""
+def job(tmp_path_factory):
+    """A job on the lab's kernel whose baseline is measured, once for all workers of a run."""
+    own = tmp_path_factory.getbasetemp()
+    shared = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "lab-job"
 
     async def with_baseline():
-        regression = lab.lab().regression.read_bytes()
-        job = await Job.on_lab(regression=regression)
-        await job.baseline()
-        return job
+        async with locked(shared.with_suffix(".lock")):
+            if not shared.exists():
+                job = await Job.on_lab(regression=lab.lab().regression.read_bytes())
+                await job.baseline()
+                shared.write_bytes(pickle.dumps(job))
+        return pickle.loads(shared.read_bytes())
 
     return asyncio.run(with_baseline())
 

@@ -1,5 +1,6 @@
 """A job whose requests go straight to the validator's handlers."""
 
+import dataclasses
 import functools
 import json
 
@@ -37,6 +38,11 @@ class Job:
 
     def work(self):
         return self.log.work(self.progress.append)
+
+    def change(self, how, at=-1):
+        """Rewrites one event of the log."""
+        record = self.log.records[at]
+        self.log.records[at] = dataclasses.replace(record, event=how(record.event))
 
     async def ask(self, queue, request):
         (worker,) = (worker for worker in create(self.home).workers if worker.queue == queue)

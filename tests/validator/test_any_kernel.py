@@ -9,9 +9,8 @@ from kfc_bus.progress import Notice
 from kfc_crash.report import Frame, Report, Stack
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput
-from kfc_validator import requirements
 from kfc_validator.kernel import fitness, statistics, verdict
-from kfc_validator.kernel.build import compilers, options
+from kfc_validator.kernel.build import compilers, needs, options
 from kfc_validator.kernel.build.make import make
 from kfc_validator.kernel.build.mendings import mended
 from kfc_validator.kernel.observation import Observation
@@ -50,11 +49,17 @@ def test_the_compiler_follows_the_config(given, kernel, asked, chosen):
     assert compilers.preferred(given, kernel, asked) == chosen
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """Shared, so that the guest's own programs are compiled once."""
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def attempt(tmp_path):
+def attempt(tmp_path, cache):
     async def attempt(config, **target):
         tree = write_tree(tmp_path / "tree", {"Makefile": MAKEFILE, "Kconfig": "\n", "arch/x86/Kconfig": "\n"})
-        home = Home(tmp_path / "state", tmp_path / "cache")
+        home = Home(tmp_path / "state", cache)
         job = Job(home, await TreeStore(home.cache).snapshot(str(tree)), config=config.encode(), **target)
         with pytest.raises(BadInput) as ended:
             await job.baseline()
@@ -66,8 +71,8 @@ def attempt(tmp_path):
 @pytest.fixture
 def no_clang(monkeypatch):
     monkeypatch.setattr(compilers, "_LIST_COMPILERS", '[ "$1" = gcc ] && echo gcc 12')
-    lacking = replace(requirements.COMPILER_NEEDS["clang"], problem=lambda: "not installed")
-    monkeypatch.setitem(requirements.COMPILER_NEEDS, "clang", lacking)
+    lacking = replace(needs.COMPILER_NEEDS["clang"], problem=lambda: "not installed")
+    monkeypatch.setitem(needs.COMPILER_NEEDS, "clang", lacking)
 
 
 async def test_kmsan_is_built_by_clang_with_its_own_tools(attempt):

@@ -1,7 +1,7 @@
 import pytest
 
 from kfc_crash.parser import parse
-from kfc_validator.kernel import calls
+from kfc_validator.kernel.checks import calls
 
 OPEN, READ, IOCTL, OTHER_IOCTL = "0000000a 2", "0000000b 0", "0000000c 16", "0000000d 16"
 

@@ -7,7 +7,6 @@ import pytest
 from kfc_bench.demo.lab import BUGGY_FILE
 from kfc_bus.progress import Notice
 from kfc_schemas.spec import RunPolicy
-from kfc_validator.kernel import statistics
 from kfc_validator.kernel.build import scopes
 from tests.support import lab
 from tests.validator.jobs import Job
@@ -90,12 +89,3 @@ async def test_a_cut_kernel_that_does_not_show_the_crash_is_given_up():
     assert (done.title, done.evidence.scope) == (lab.TITLE, "whole")
     assert "not reproduced" in done.evidence.discarded[0]
     assert any(isinstance(line, Notice) and "trying another kernel" in line for line in job.progress)
-
-
-async def test_a_slow_crash_is_found_by_a_longer_watch(monkeypatch):
-    monkeypatch.setattr(statistics, "BASELINE_SECONDS", 1)
-    monkeypatch.setattr(statistics, "_LONGER_SECONDS", (3, 20))
-    slow = b"#include <sys/eventfd.h>\nint main(void) { sleep(5); return close(eventfd(3, EFD_SEMAPHORE)); }\n"
-    job = await Job.on_lab(repro=slow, full_config=True, policy=RunPolicy(baseline_runs=1))
-    done = await job.baseline()
-    assert (done.title, done.evidence.watch_seconds, done.evidence.scope) == (lab.TITLE, 9, "whole")

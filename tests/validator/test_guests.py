@@ -1,6 +1,7 @@
 """Every way in which a run can go wrong quietly, on a real kernel that misbehaves when asked to."""
 
 import asyncio
+import contextlib
 import dataclasses
 import os
 import signal
@@ -8,15 +9,17 @@ import signal
 import pytest
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_validator.kernel import calls
 from kfc_validator.kernel.build.patched import patched
 from kfc_validator.kernel.build.programs import compile_program, guest_files
 from kfc_validator.kernel.build.reproducers import examine
-from kfc_validator.kernel.debugger.heap import Heap
+from kfc_validator.kernel.checks import calls
+from kfc_validator.kernel.checks.same_kernel import is_same_kernel
+from kfc_validator.kernel.debugger.watching import guests_of
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm import accelerator, watch
 from kfc_validator.kernel.vm.built_in import commands_for
-from kfc_validator.kernel.vm.guests import Guests
+from kfc_validator.kernel.vm.watch import Errand
+from kfc_validator.storage import Storage
 from tests.support import lab
 from tests.validator.jobs import guests_and_builds
 
@@ -141,32 +144,41 @@ TROUBLE = {
 }
 
 
+class AnyNumber:
+    def taken(self, mib):
+        return contextlib.nullcontext()
+
+
 @pytest.fixture(scope="module")
 def guests(kernel, tmp_path_factory):
     bench, base, setup = kernel
+    # Each test has a loop of its own, and the bench's slots belong to the first that waits for them.
+    setup = dataclasses.replace(setup, slots=AnyNumber())
+    storage = Storage(tmp_path_factory.mktemp("a guest, here"))
     diff = lab.diff_of(lab.BUGGY_FILE, [(_ENTRY, MISBEHAVIOUR + _ENTRY), (_CHECK, "\tmisbehave(count);\n" + _CHECK)])
 
-    async def boot():
+    async def boot(stack):
         sources = QUIET | {"spins": SPINS} | {name: source for name, (source, _, _) in TROUBLE.items()}
         programs = {name: await compile_program(bench.storage, name, text.encode()) for name, text in sources.items()}
-        folder = tmp_path_factory.mktemp("a guest, here")
-        heap = Heap(bench.storage, folder / "System.map", base.output / "mm/kmemleak.o")
         script = examine("script", SCRIPT)
         programs |= setup.programs | await guest_files(bench.storage, "script", script)
         root = dataclasses.replace(setup.root, commands=commands_for([script]))
-        guests = Guests(dataclasses.replace(setup, programs=programs, root=root), folder, heap=heap)
-        async with patched(bench.storage, base, diff) as built:
-            finished = await built.make(["bzImage"])
-            assert finished.ok, finished.text
-            assert not built.is_same_kernel()
-            (folder / "built").write_bytes(built.image.read_bytes())
-            heap.system_map.write_bytes(built.built("System.map").read_bytes())
-        booted = await guests.boot(folder / "built", 600)
+        built = await stack.enter_async_context(patched(storage, base, diff))
+        finished = await built.make_image()
+        assert finished.ok, finished.text
+        assert not is_same_kernel(built)
+        guests = guests_of(storage, built, dataclasses.replace(setup, programs=programs, root=root))
+        booted = await guests.boot(built.image, 600)
         assert (booted.failure, booted.reports) == (None, ())
-        assert (folder / "boot.errors").read_text() == ""
+        assert (built.folder / "guests/boot.errors").read_text() == ""
         return guests
 
-    return asyncio.run(boot())
+    with asyncio.Runner() as runner:
+        stack = contextlib.AsyncExitStack()
+        try:
+            yield runner.run(boot(stack))
+        finally:
+            runner.run(stack.aclose())
 
 
 @pytest.fixture(autouse=True)
@@ -180,14 +192,14 @@ async def test_trouble_is_never_a_clean_run(guests, name, monkeypatch):
     monkeypatch.setattr(watch, "STUCK_SECONDS", 2)
     monkeypatch.setattr(watch, "SILENCE_SECONDS", 6)
     _, outcome, title = TROUBLE[name]
-    seen = await guests.run(name, 1, repeat=True)
+    seen = await guests.run(Errand(name, 1))
     assert seen.outcome == outcome, seen
     assert title in seen.title
 
 
 async def test_programs_may_exit_fork_loop_or_flood(guests):
     names = ("exits-at-once", "forks-and-loops", "floods")
-    exits, loops, floods = await asyncio.gather(*(guests.run(name, 2, repeat=True) for name in names))
+    exits, loops, floods = await asyncio.gather(*(guests.run(Errand(name, 2)) for name in names))
     assert [(run.outcome, run.exit_status) for run in (exits, loops, floods)] == [
         ("clean", 3),
         ("clean", None),
@@ -198,7 +210,7 @@ async def test_programs_may_exit_fork_loop_or_flood(guests):
 
 
 async def test_the_root_is_a_real_file_system_and_a_script_has_its_commands(guests):
-    swaps, script = await asyncio.gather(*(guests.run(name, 60, repeat=False) for name in ("swaps", "script")))
+    swaps, script = await asyncio.gather(*(guests.run(Errand(name, 60, "once")) for name in ("swaps", "script")))
     assert (swaps.outcome, swaps.exit_status) == ("clean", 0), swaps.output
     assert (script.exit_status, script.output) == (2, b"ext2/ext3\ntmpfs\n")
 
@@ -207,7 +219,7 @@ async def test_a_stall_is_left_to_a_watchdog_that_is_slower_than_our_patience(gu
     monkeypatch.setattr(watch, "STUCK_SECONDS", 2)
     monkeypatch.setattr(watch, "SILENCE_SECONDS", 6)
     monkeypatch.setattr(guests, "_setup", dataclasses.replace(guests._setup, watchdog_delay=30))
-    seen = await guests.run("spins", 1, repeat=True)
+    seen = await guests.run(Errand("spins", 1))
     assert seen.report.kind in ("rcu-stall", "soft-lockup"), seen
     assert "eventfd" in seen.report.text
 
@@ -220,24 +232,24 @@ async def test_a_breakpoint_that_does_not_come_again_was_the_emulators(guests, m
         return stray.pop() if stray else await run(*arguments, **options)
 
     monkeypatch.setattr(watch.Watch, "run", once_astray)
-    assert ((await guests.run("exits-at-once", 1, repeat=True)).outcome, stray) == ("clean", [])
+    assert ((await guests.run(Errand("exits-at-once", 1))).outcome, stray) == ("clean", [])
 
 
 async def test_a_scan_finds_what_is_lost_and_not_what_is_kept_and_the_programs_own_take_no_time(guests):
-    seen = await guests.run("scans-and-leaks", 2, repeat=True, scan=lambda: True)
+    seen = await guests.run(Errand("scans-and-leaks", 2, scan=lambda: True))
     assert sorted(leak.title for leak in seen.leaks) == ["memory leak in loses_slab", "memory leak in loses_vmalloc"]
 
 
 async def test_a_trace_tells_calls_apart_by_their_place_in_threads_children_and_loops(guests):
     chdir = 80
-    seen = await guests.trace("calls-everywhere", 4)
+    seen = await guests.run(Errand("calls-everywhere", 4, "trace"))
     assert seen.outcome == "clean"
     results = [sorted(events) for site, events in calls.trace_in(seen.console).items() if site.number == chdir]
     assert sorted(results) == [["2", "in"], ["2", "in"], ["20", "again", "in"], ["in", "ok"]]
 
 
 async def test_restored_guests_draw_different_random_numbers(guests):
-    first, second = await asyncio.gather(*(guests.run("random", 0.5, repeat=True) for _ in range(2)))
+    first, second = await asyncio.gather(*(guests.run(Errand("random", 0.5)) for _ in range(2)))
     assert b"" != first.output != second.output != b""
 
 
@@ -251,7 +263,7 @@ async def _running_guest(guests, seconds, monkeypatch):
         watched.set()
 
     monkeypatch.setattr(watch.Watch, "_execute", announcing)
-    task = asyncio.create_task(guests.run("forks-and-loops", seconds, repeat=True))
+    task = asyncio.create_task(guests.run(Errand("forks-and-loops", seconds)))
     await launched.wait()
     await asyncio.sleep(0.5)
     (qemu,) = guests_and_builds()

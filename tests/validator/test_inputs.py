@@ -20,12 +20,18 @@ from tests.validator.jobs import Job
 PROGRAM = "#include <math.h>\nint main(int n, char **v) { return sqrt(49 * n); }\n"
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    """Shared, so that the guest's own programs are compiled once."""
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture
-def refusal(tmp_path):
+def refusal(tmp_path, cache):
     async def refusal(**target):
         (tmp_path / "tree").mkdir()
         (tmp_path / "tree/Makefile").write_text("all:\n")
-        home = Home(tmp_path / "state", tmp_path / "cache")
+        home = Home(tmp_path / "state", cache)
         job = Job(home, await TreeStore(home.cache).snapshot(str(tmp_path / "tree")), **target)
         with pytest.raises(BadInput) as refused:
             await job.baseline()

@@ -5,6 +5,7 @@ from kfc_validator.kernel.vm import ssh
 
 async def test_a_guest_that_is_slow_to_greet_is_waited_for(monkeypatch):
     monkeypatch.setattr(ssh, "_KNOCK_SECONDS", 0.01)
+    monkeypatch.setattr(ssh, "_PAUSE_SECONDS", 0.01)
     callers = []
 
     def greet_the_first_caller_late(_, writer):

@@ -4,7 +4,6 @@ import pytest
 
 from kfc_validator.kernel import leaks
 from kfc_validator.kernel.observation import Observation
-from kfc_validator.kernel.verdict import judge_checks
 
 ADDRESSES = itertools.count(0xFFFF888004A1C000, 128)
 
@@ -77,9 +76,3 @@ def test_only_a_wanted_leak_makes_a_crash():
     assert leaks.as_crash(run("boot"), titles("a")).outcome == "clean"
     seen = leaks.as_crash(run("boot", "a", "b"), titles("a", "b"), first=titles("b"))
     assert (seen.outcome, seen.title, seen.by_scan) == ("crash", "memory leak in b", True)
-
-
-def test_a_report_outside_the_statistics_still_refutes_a_patch():
-    leaked = leaks.as_crash(run("a"), titles("a"))
-    assert judge_checks([CRASH.title], [run(), leaked]).verdict == "different-crash"
-    assert judge_checks([CRASH.title], [run(), Observation("hang", title="lost connection to the guest")]) is None

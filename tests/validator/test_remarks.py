@@ -1,4 +1,5 @@
-from kfc_validator.kernel.remarks import checkpatch, new_warnings
+from kfc_validator.kernel.checks.checkpatch import checkpatch
+from kfc_validator.kernel.checks.new_warnings import new_warnings
 from kfc_validator.storage import Storage
 
 UNUSED = "/src/fs/a.c:{}:6: warning: unused variable '{}' [-Wunused-variable]\n   12 |  int x;\n"

@@ -66,6 +66,8 @@ async def test_a_static_program_counts_as_started_only_if_the_kernel_loads_it(ra
     assert await ran(program) == (True, 8)
     assert await ran(b"#!/no/such/sh\n") == (False, 127)
     assert examine("reproducer", compiled(tmp_path, "-static", "-m32")).is_32_bit
+    without_sections = program[:40] + bytes(8) + program[48:58] + bytes(6) + program[64:]
+    assert examine("reproducer", without_sections).kind == "binary"
 
 
 def test_a_program_that_cannot_run_in_the_guest_is_refused(tmp_path):

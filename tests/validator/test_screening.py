@@ -4,12 +4,12 @@ import pytest
 
 from kfc_agent.decide import decide
 from kfc_runtime.home import Home
-from kfc_schemas.address import Entry
+from kfc_schemas.address import Entry, Queue
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import Request
 from kfc_schemas.spec import Validate
-from kfc_validator.kernel.screening import screened
-from kfc_validator.storage import Storage
+from kfc_validator.kernel import screening
+from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
 from kfcctl.render import outcome
 from kfcctl.results import exit_status
@@ -20,19 +20,20 @@ KERNEL = {"Kbuild": "", "Kconfig": "", "Makefile": "", "fs/a.c": "int a;\n"}
 PATCH = "--- a/fs/a.c\n+++ b/fs/a.c\n@@ -1 +1 @@\n-int a;\n+int b;\n"
 
 
-async def build(request, work):
+async def build(bench, work):
     raise BadInput("the build fails")
 
 
 @pytest.fixture
 def validate(tmp_path, monkeypatch):
     monkeypatch.setenv("KFC_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(screening, "measure_baseline", build)
 
     async def validate(files, patch):
         home, blobs = Home.from_settings(), MemoryBlobs()
         source = await TreeStore(home.cache).snapshot(str(write_tree(tmp_path / "linux", files)))
         log = MemoryLog(submission(blobs, source=source, task=Validate(patch=blobs.add(patch.encode()))), blobs)
-        handle = screened(home, Storage(home.cache / "validator"), build)
+        (handle,) = (worker.handle for worker in create(home).workers if worker.queue == Queue.VALIDATOR)
         while log.job.end is None:
             (entry,) = decide(log.job)
             log.append(entry)

@@ -3,9 +3,11 @@ import pytest
 from kfc_crash.report import Report
 from kfc_schemas.evidence import KernelBaseline, Run
 from kfc_schemas.spec import RunPolicy
+from kfc_validator.findings import Doubt
+from kfc_validator.kernel.checks.regression import problem_of
 from kfc_validator.kernel.observation import Boot, Observation
 from kfc_validator.kernel.statistics import runs_needed
-from kfc_validator.kernel.verdict import judge_baseline, judge_boot, judge_runs, judge_without_reproducer, planned_runs
+from kfc_validator.kernel.verdict import decide, judge_baseline, judge_boot, planned_runs
 
 UAF = "KASAN: use-after-free Read in foo_read"
 WARNING = "WARNING in bar_put"
@@ -49,7 +51,7 @@ CASES = {
 
 @pytest.mark.parametrize(("before", "runs", "verdict", "reason"), CASES.values(), ids=list(CASES))
 def test_runs(before, runs, verdict, reason):
-    judgement = judge_runs(before, [UAF], runs)
+    judgement = decide(before, [UAF], runs)
     assert judgement.verdict == verdict
     assert reason in judgement.reason
 
@@ -64,13 +66,16 @@ def test_runs(before, runs, verdict, reason):
     ],
 )
 def test_the_regression_program_must_pass(regression, reason):
-    judgement = judge_runs(baseline(), [UAF], [CLEAN] * 3, regression)
-    assert judgement.verdict == "regression"
-    assert reason in judgement.reason
+    assert reason in problem_of(regression)
+
+
+def test_a_report_outside_the_statistics_still_refutes_a_patch():
+    assert decide(baseline(), [UAF], [CLEAN] * 3, [CLEAN, crash(WARNING)]).verdict == "different-crash"
+    assert decide(baseline(), [UAF], [CLEAN] * 3, [CLEAN, HANG]).verdict == "fixed"
 
 
 def test_a_doubt_keeps_clean_runs_from_proving_anything():
-    judgement = judge_runs(baseline(), [UAF], [CLEAN] * 60, CLEAN, ["the patch changes nothing"])
+    judgement = decide(baseline(), [UAF], [CLEAN] * 60, findings=[Doubt("the patch changes nothing")])
     assert (judgement.verdict, judgement.p_value) == ("inconclusive", None)
 
 
@@ -106,18 +111,3 @@ def test_the_baseline_prefers_the_reported_crash_and_remembers_the_others():
 def test_a_baseline_without_a_crash_ends_the_job():
     assert judge_baseline([CLEAN, IDLE], 30, report(UAF)).verdict == "not-reproduced"
     assert judge_baseline([IDLE, IDLE], 30, None).verdict == "did-not-run"
-
-
-UNPROVEN = {
-    "builds": (None, True, ("inconclusive", True), "no reproducer"),
-    "regression passes": (Observation("clean", exit_status=0), True, ("inconclusive", True), "passes the regression"),
-    "regression fails": (Observation("clean", exit_status=1), True, ("regression", False), "status 1"),
-    "same kernel": (None, False, ("inconclusive", False), "changes nothing"),
-}
-
-
-@pytest.mark.parametrize(("regression", "changed", "expected", "reason"), UNPROVEN.values(), ids=list(UNPROVEN))
-def test_no_patch_is_fixed_without_a_reproducer(regression, changed, expected, reason):
-    judgement = judge_without_reproducer(baseline(), regression, changed=changed)
-    assert (judgement.verdict, judgement.best_possible) == expected
-    assert reason in judgement.reason

@@ -1,15 +1,23 @@
 """Each verdict, earned on the lab's real kernel."""
 
 import asyncio
+import copy
 import gzip
 import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import RunPolicy
+from kfc_validator.findings import Remark
+from kfc_validator.kernel import checks
 from kfc_validator.kernel.build.patched import patched
+from kfc_validator.kernel.build.reproducers import examine
+from kfc_validator.kernel.checks.same_kernel import is_same_kernel, lost_options
+from kfc_validator.kernel.trial import Check
+from kfc_validator.kernel.vm.watch import Errand
 from tests.support import lab
 from tests.validator.jobs import Job, guests_and_builds
 
@@ -32,14 +40,20 @@ def _no_process_is_left():
     assert not guests_and_builds()
 
 
-async def test_a_fix_for_another_crash_than_the_reported_one_is_not_fixed():
-    report = b"WARNING: CPU: 1 PID: 7 at net/foo.c:42 bar_put+0x1d/0x90\nRIP: 0010:bar_put+0x1d/0x90\n"
-    job = await Job.on_lab(report=report, policy=RunPolicy(baseline_runs=4, run_seconds=1))
-    baseline = await job.baseline()
-    assert f'the report says "WARNING in bar_put", but the crash that occurs is "{lab.TITLE}"' in baseline.reason
-    done = await job.validate(lab.patch("right-fix"))
-    assert (done.verdict, done.best_possible, done.evidence.clean_runs) == ("inconclusive", True, 3)
-    assert 'the reported "WARNING in bar_put" was never seen' in done.reason
+@pytest.fixture
+def hasty(job):
+    """The bug fires at once, so a short watch will do where no fix is to be proven."""
+    hasty = copy.deepcopy(job)
+    hasty.change(lambda done: replace(done, evidence=replace(done.evidence, run_seconds=2)))
+    return hasty
+
+
+class Greeting(Check):
+    name = "greeting"
+
+    async def judge(self, patched, before):
+        program = examine("program", b'int main(void) { puts("hello"); }')
+        yield Remark((await patched.run(Errand("greeting", 30, "once"), program)).output.decode())
 
 
 def test_the_baseline_measures_the_crash(job):
@@ -54,11 +68,12 @@ def test_the_baseline_measures_the_crash(job):
     assert [run.title for run in evidence.traces] == [lab.TITLE] * 2
 
 
-async def test_the_right_fix_as_a_mail_saved_on_windows_is_fixed(job):
+async def test_the_right_fix_as_a_mail_saved_on_windows_is_fixed(job, monkeypatch):
+    monkeypatch.setattr(checks, "CHECKS", (*checks.CHECKS, Greeting()))
     done = await job.validate((MAIL_HEAD + lab.patch("right-fix") + b"-- \n2.39.2\n").replace(b"\n", b"\r\n"))
-    assert (done.verdict, done.flags, done.remarks) == ("fixed", (), ())
+    assert (done.verdict, done.flags, done.remarks) == ("fixed", (), ("hello\n",))
     assert [run.leaks for run in done.evidence.runs if run.leaks is not None] == [()]
-    assert [run.outcome for run in done.evidence.checks] == ["clean"]
+    assert [run.outcome for run in done.evidence.checks] == ["clean"] * 2
     assert [(run.outcome, run.exit_status) for run in done.evidence.runs] == [("clean", 0)] * 3
     assert all(run.seconds >= done.evidence.run_seconds >= 5 for run in done.evidence.runs)
     assert done.evidence.p_value == pytest.approx(1 / 84)
@@ -87,17 +102,19 @@ CALL_FLAGS = {
 
 
 @pytest.mark.parametrize("name", CASES)
-async def test_a_wrong_patch_is_refused_with_its_cause(job, name):
+async def test_a_wrong_patch_is_refused_with_its_cause(hasty, name):
     verdict, reason, detail = CASES[name]
-    done = await job.validate(lab.patch(name))
+    # None of these leaks, so none needs a scan.
+    hasty.change(lambda done: replace(done, evidence=replace(done.evidence, usual_leaks=None)))
+    done = await hasty.validate(lab.patch(name))
     assert done.verdict == verdict
     assert reason in done.reason
     assert detail.format(moved=lab.faulty_line() + 1, check=lab.faulty_line() - 2) in done.detail
     assert [flag for flag in done.flags if "-call: " in flag] == CALL_FLAGS.get(name, [])
 
 
-async def test_deleting_the_free_is_caught_as_a_leak_and_an_untidy_patch_gets_remarks(job):
-    done = await job.validate(lab.diff_of(lab.BUGGY_FILE, [*lab.EDITS["masks-symptom"], UNTIDY]))
+async def test_deleting_the_free_is_caught_as_a_leak_and_an_untidy_patch_gets_remarks(hasty):
+    done = await hasty.validate(lab.diff_of(lab.BUGGY_FILE, [*lab.EDITS["masks-symptom"], UNTIDY]))
     assert (done.verdict, done.evidence.title) == ("different-crash", "memory leak in do_eventfd")
     assert "fs/eventfd.c:" in done.detail
     compiler, checkpatch = done.remarks
@@ -128,8 +145,8 @@ async def test_a_patch_to_a_file_that_is_not_built_gives_the_same_kernel(kernel)
         lab.BUGGY_FILE, [("EPOLLHUP);\n\teventfd_ctx_put", "EPOLLHUP); /* Wake. */\n\teventfd_ctx_put")]
     )
     async with patched(bench.storage, base, unbuilt + comment) as built:
-        assert b"fs/eventfd.o" in (await built.make(["bzImage"])).output
-        assert (built.is_same_kernel(), built.lost_options()) == (True, [])
+        assert b"fs/eventfd.o" in (await built.make_image()).output
+        assert (is_same_kernel(built), lost_options(built)) == (True, [])
 
 
 async def test_a_patch_for_another_tree_does_not_apply(job):
@@ -148,7 +165,7 @@ async def test_no_patch_is_fixed_when_the_reproducer_does_not_fire():
 
 
 async def test_a_base_that_panics_and_then_sleeps_fails_with_its_console_kept():
-    job = await Job.on_lab(kernel_args="panic=0 rdinit=/bin/dropbear -- -V")
+    job = await Job.on_lab(kernel_args="panic=0 init=/bin/dropbear -- -V")
     with pytest.raises(BadInput, match=r"unpatched kernel does not boot: .*kill init") as failure:
         await job.baseline()
     console = Path(str(failure.value).rpartition("console: ")[2].rstrip(")"))

@@ -14,6 +14,7 @@ class Refuted:
     reason: str
     detail: str = ""
     report: Report | None = None
+    title: str | None = None
 
 
 @dataclass(frozen=True)

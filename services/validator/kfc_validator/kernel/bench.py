@@ -1,10 +1,8 @@
 """Getting a job's base kernel and guests ready, the same way for its baseline and for each of its patches."""
 
-import asyncio
 import math
 import struct
-from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
 
@@ -17,17 +15,14 @@ from kfc_validator.kernel.build.bases import Base, Bases
 from kfc_validator.kernel.build.configure import Config
 from kfc_validator.kernel.build.exchange import Exchange
 from kfc_validator.kernel.build.programs import compile_ours, guest_files
-from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm import accelerator, arguments, built_in, disk
 from kfc_validator.kernel.vm.built_in import BuiltIn
 from kfc_validator.kernel.vm.disk import Disk
-from kfc_validator.kernel.vm.guests import Guests, Setup
+from kfc_validator.kernel.vm.guests import Setup
 from kfc_validator.kernel.vm.qemu import Machine
 from kfc_validator.storage import Storage
 from kfc_workspace.trees import Tree, TreeStore
 from kfc_workspace.workspace import Workspace
-
-REGRESSION_SECONDS = 300
 
 _GUEST_CPUS = 2
 
@@ -35,12 +30,12 @@ _GUEST_CPUS = 2
 class Bench:
     def __init__(self, home: Home) -> None:
         self.storage = Storage(home.cache / "validator")
-        self._trees = TreeStore(home.cache)
-        self.bases = Bases(self.storage, self._trees, Exchange.from_settings())
+        self.trees = TreeStore(home.cache)
+        self.bases = Bases(self.storage, self.trees, Exchange.from_settings())
         self._guest_slots = GuestSlots(capacity())
 
     async def tree(self, work: Work) -> Tree:
-        return await self._trees.open(work.job.spec.source, work.blobs)
+        return await self.trees.open(work.job.spec.source, work.blobs)
 
     async def config(self, work: Work, diff: bytes | None = None) -> Config:
         """The baseline's, or before there is one, the first to try. Widened, if it leaves out what `diff` changes."""
@@ -82,9 +77,8 @@ class Bench:
         files, root = await self.check_inputs(work)
         base = await self.base(work, config)
         users_disk = isinstance(root, Disk)
-        ours = arguments.kernel_arguments(
-            base.config.request.given, await kernels.reported_crash(work), users_disk=users_disk
-        )
+        reported = await kernels.first_report(work, target.report)
+        ours = arguments.kernel_arguments(base.config.request.given, reported, users_disk=users_disk)
         memory = target.memory_mib or _memory_for(base, with_disk=users_disk)
         machine = Machine("tcg", memory, target.cpus or _GUEST_CPUS, f"{ours} {target.kernel_args}")
         setting = accelerator.AcceleratorSettings.load().accel
@@ -93,68 +87,12 @@ class Bench:
             accelerator=await accelerator.choose(setting, self.storage.root, partial(self._kvm_works, machine, base)),
             root_device=root.root_device if isinstance(root, Disk) else built_in.ROOT_DEVICE,
         )
-        return base, Setup(machine, files, root, arguments.watchdog_delay(base.config.options, machine.kernel_args))
-
-    async def regression(self, guests: Guests) -> Observation:
-        async with self._guest_slots.taken(guests.memory_mib):
-            return await guests.run("regression", REGRESSION_SECONDS, repeat=False)
-
-    async def run(
-        self, guests: Guests, seconds: float, scan: Callable[[], bool] | None = None, *, repeat: bool = True
-    ) -> Observation:
-        async with self._guest_slots.taken(guests.memory_mib):
-            return await guests.run("reproducer", seconds, repeat=repeat, scan=scan)
-
-    async def trace(self, guests: Guests, seconds: float, enough: Sequence[str] = ()) -> Observation:
-        async with self._guest_slots.taken(guests.memory_mib):
-            return await guests.trace("reproducer", seconds, enough)
-
-    async def scan_idle(self, guests: Guests) -> Observation:
-        async with self._guest_slots.taken(guests.memory_mib):
-            return await guests.scan_idle("reproducer")
-
-    async def reproduce(
-        self,
-        guests: Guests,
-        count: int,
-        seconds: float,
-        seen: list[Observation],
-        go_on: Callable[[], bool],
-        scan: Callable[[], bool] | None = None,
-    ) -> None:
-        """Adds up to `count` runs to `seen`, asking `go_on` after each, and `scan` before a quiet one ends."""
-        waiting = {asyncio.create_task(self.run(guests, seconds, scan)) for _ in range(count)}
-        try:
-            while waiting:
-                done, waiting = await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
-                seen.extend(await asyncio.gather(*done))
-                if not go_on():
-                    return
-        finally:
-            for task in waiting:
-                task.cancel()
-            await asyncio.gather(*waiting, return_exceptions=True)
+        delay = arguments.watchdog_delay(base.config.options, machine.kernel_args)
+        return base, Setup(machine, files, root, self._guest_slots, delay)
 
     async def _kvm_works(self, machine: Machine, base: Base) -> bool | None:
         async with self.storage.scratch() as folder:
             return await accelerator.kvm_works(machine, base.image, folder)
-
-
-@asynccontextmanager
-async def alongside() -> AsyncIterator[Callable[[Coroutine[None, None, Observation]], asyncio.Task[Observation]]]:
-    """Starts runs that end with the block. Unlike a task group, it hands on their errors as they are."""
-    tasks: list[asyncio.Task[Observation]] = []
-
-    def start(work: Coroutine[None, None, Observation]) -> asyncio.Task[Observation]:
-        tasks.append(asyncio.create_task(work))
-        return tasks[-1]
-
-    try:
-        yield start
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _memory_for(base: Base, *, with_disk: bool) -> int:

@@ -3,8 +3,7 @@
 import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -12,10 +11,15 @@ from typing import ClassVar
 
 from pydantic import BaseModel
 
+from kfc_bus.service import Work
 from kfc_bus.tools import Output
+from kfc_schemas.errors import BadCall
+from kfc_schemas.events import ToolCall
+from kfc_schemas.job import Job
+from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.make import PLAIN_PATH, SOURCE, diagnostics
-from kfc_validator.kernel.build.patched import Patched
-from kfc_validator.kernel.whole_config import Compiled
+from kfc_validator.kernel.build.patched import patched
+from kfc_validator.kernel.checks.whole_config import compile_whole
 from kfc_workspace.diffs import changes
 from kfc_workspace.threads import in_thread
 
@@ -31,20 +35,27 @@ class Compile:
     """
 
     name: ClassVar[str] = "compile"
-    workspace: Callable[[], AbstractAsyncContextManager[Patched]]
-    with_whole_config: Callable[[Patched], Awaitable[Compiled]]
-    timeout: float
+    bench: Bench
+    work: Work
+    call: ToolCall
 
     class Args(BaseModel):
         pass
 
+    @staticmethod
+    def is_for(job: Job) -> bool:
+        return job.spec.target.kind == "kernel"
+
     async def __call__(self, args: Args) -> Output:
-        async with self.workspace() as kernel:
+        bench, work, diff, seconds = self.bench, self.work, self.call.diff, self.call.timeout
+        if diff is None or not diff.size:
+            raise BadCall("No file has been changed yet, so there is nothing to compile.")
+        async with patched(bench.storage, await bench.base(work), await work.blobs.get(diff)) as kernel:
             paths = [file.path for file in changes(kernel.diff) if not file.is_removed_file]
             new = {path for path in paths if not (kernel.base.tree.path / path).exists()}
             targets, unbuilt = await in_thread(partial(targets_for, paths, new, kernel.base.output))
             # A cut kernel may leave out what has been changed.
-            whole = await self.with_whole_config(kernel)
+            whole = await compile_whole(bench, work, kernel)
             if whole.failure:
                 return Output(
                     f"Failed to compile: {' '.join(whole.files)}\n{diagnostics(whole.failure.text)}", error=True
@@ -57,11 +68,9 @@ class Compile:
                 done = f"Compiled: {' '.join(whole.files)}" if whole.files else "Nothing was compiled."
                 return Output(f"{done} {note}".strip())
             try:
-                built = await asyncio.wait_for(kernel.make(["--keep-going", *targets]), self.timeout)
+                built = await asyncio.wait_for(kernel.make(["--keep-going", *targets]), seconds)
             except TimeoutError:
-                return Output(
-                    f"Compiling {' '.join(targets)} took over {self.timeout:g} s.", error=True, timed_out=True
-                )
+                return Output(f"Compiling {' '.join(targets)} took over {seconds:g} s.", error=True, timed_out=True)
         summary = f"{'Compiled' if built.ok else 'Failed to compile'}: {' '.join(targets)}"
         return Output("\n".join(filter(None, (summary, diagnostics(built.text), note))), error=not built.ok)
 

@@ -11,16 +11,16 @@ from kfc_bus.tools import Output
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall
 from kfc_schemas.job import Attempt, Job
-from kfc_schemas.spec import KernelTarget, Limits, Repair
+from kfc_schemas.spec import Limits, Repair
 from kfc_text.showing import clip, readable
 from kfc_validator.kernel import leaks, verdict
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.make import diagnostics
-from kfc_validator.kernel.build.patched import Patched, patched, unpatched
-from kfc_validator.kernel.debugger.client import symbolized_rebuilt
-from kfc_validator.kernel.debugger.heap import Heap
+from kfc_validator.kernel.build.patched import Patched, patched
+from kfc_validator.kernel.debugger.client import symbolized_on
+from kfc_validator.kernel.debugger.watching import guests_of
 from kfc_validator.kernel.observation import Observation
-from kfc_validator.kernel.vm.guests import Guests
+from kfc_validator.kernel.vm.watch import Errand
 
 _CONSOLE_CHARS = 5000
 _REPORT_CHARS = 5500
@@ -45,8 +45,7 @@ class Experiment:
 
     @staticmethod
     def is_for(job: Job) -> bool:
-        target = job.spec.target
-        return isinstance(target, KernelTarget) and target.repro is not None and _limits(job).experiments > 0
+        return job.spec.target.repro is not None and _limits(job).experiments > 0
 
     async def __call__(self, args: Args) -> Output:
         job = self.work.job
@@ -69,25 +68,26 @@ class Experiment:
         baseline = work.job.kernel_baseline
         diff = await work.blobs.get(self.call.diff) if self.call.diff and self.call.diff.size else None
         base, setup = await bench.prepare(work, await bench.config(work, diff))
-        layers = patched(bench.storage, base, diff) if diff else unpatched(bench.storage, base)
-        async with layers as kernel, bench.storage.scratch() as folder:
+        async with patched(bench.storage, base, diff) as kernel:
             work.progress("building the kernel for an experiment")
-            if diff and not (built := await kernel.make(["bzImage"])).ok:
+            if diff and not (built := await kernel.make_image()).ok:
                 return Output(f"It does not build. No experiment was used.\n{diagnostics(built.text)}", error=True)
             work.progress("running the experiment")
-            guests = Guests(setup, folder, heap=Heap.of(bench.storage, kernel.built))
+            guests = guests_of(bench.storage, kernel, setup)
             boot = await guests.boot(kernel.image, verdict.boot_seconds(baseline))
             if boot.failure:
                 return Output(f"The kernel does not boot: {boot.failure}\n{verdict.console_tail(boot.console)}")
-            seen = await bench.run(guests, baseline.run_seconds, lambda: baseline.needs_scans, repeat=not args.once)
-            unusual = leaks.titles([seen]).keys() - set(baseline.usual_leaks or ())
-            return Output(await self._told(leaks.as_crash(seen, unusual), kernel))
+            errand = Errand(
+                "reproducer", baseline.run_seconds, "once" if args.once else "repeat", scan=lambda: baseline.needs_scans
+            )
+            seen = await guests.run(errand)
+            return Output(await self._told(leaks.as_crash(seen, leaks.unusual([seen], baseline)), kernel))
 
     async def _told(self, seen: Observation, kernel: Patched) -> str:
         lines = readable(seen.console).replace("\r", "").split("\n")
         report = ""
         if seen.report:
-            report = verdict.report_detail(await symbolized_rebuilt(self.bench.storage, seen.report, kernel))
+            report = verdict.report_detail(await symbolized_on(self.bench.storage, seen.report, kernel))
             # A leak's report does not come from the console.
             lines = lines if leaks.is_leak(seen.report) else lines[: seen.report.line - 1]
         console = "\n".join(line for line in lines if "kfc: end of run" not in line)

@@ -10,10 +10,9 @@ from kfc_bus.service import Work
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone
-from kfc_schemas.evidence import KernelBaseline
 from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
 from kfc_validator.kernel.bench import Bench
-from kfc_validator.kernel.build import compilers, kernels, options
+from kfc_validator.kernel.build import compilers, kernels, needs, options
 from kfc_validator.kernel.build.configure import DoesNotBuild
 
 # What a compiler or linker says when an option is missing that Kconfig should have demanded.
@@ -21,8 +20,9 @@ _LEFT_OUT = re.compile(r"undefined (reference|symbol)|implicit declaration|undec
 
 
 async def measure_baseline(bench: Bench, work: Work) -> BaselineDone:
+    needs.require_all()
     target = work.job.kernel
-    reported = await kernels.reported_crash(work)
+    reported = await kernels.first_report(work, target.report)
     if reported is None and not target.repro:
         raise BadInput("the job has neither a reproducer nor a report of a crash")
     await bench.check_inputs(work)
@@ -43,16 +43,15 @@ async def _climb(
     async with aclosing(kernels.candidates(bench.storage, await bench.tree(work), work, compiler)) as configs:
         async for config in configs:
             try:
-                measured = await measure_on(bench, work, *await bench.prepare(work, config), reported)
+                done, evidence = await measure_on(bench, work, *await bench.prepare(work, config), reported)
             except (DoesNotBuild, DoesNotBoot) as failure:
                 if config.whole is None or (isinstance(failure, DoesNotBuild) and not _LEFT_OUT.search(str(failure))):
                     raise
                 _discard(work, discarded, f"the {config.scope} config: {failure}")
                 continue
-            if measured.shows_crash or config.whole is None:
-                assert isinstance(measured.done.evidence, KernelBaseline)
-                return replace(measured.done, evidence=replace(measured.done.evidence, discarded=tuple(discarded)))
-            _discard(work, discarded, measured.done.reason)
+            if config.whole is None or (done.verdict is None and evidence.shows_reported):
+                return replace(done, evidence=replace(evidence, discarded=tuple(discarded)))
+            _discard(work, discarded, done.reason)
     raise AssertionError("the last candidate is the whole config")
 
 

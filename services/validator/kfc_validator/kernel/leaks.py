@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
+from kfc_schemas.evidence import KernelBaseline
 from kfc_validator.kernel.observation import Observation
 
 _PREFIX = re.compile(r"^(?:(?:\[[^]\n]*\])+ ?)?(?:kmemleak: )?", re.MULTILINE)
@@ -41,6 +42,10 @@ def as_listed(console: str) -> str:
 def titles(runs: Iterable[Observation]) -> Counter[str]:
     """In how many of the runs each leak was seen."""
     return Counter(leak.title for run in runs for leak in run.leaks or ())
+
+
+def unusual(runs: Iterable[Observation], baseline: KernelBaseline) -> set[str]:
+    return titles(runs).keys() - set(baseline.usual_leaks or ())
 
 
 def as_crash(run: Observation, wanted: Collection[str], first: Collection[str] = ()) -> Observation:

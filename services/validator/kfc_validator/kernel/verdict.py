@@ -11,6 +11,7 @@ from kfc_schemas.evidence import KernelBaseline, Run
 from kfc_schemas.spec import RunPolicy
 from kfc_schemas.values import Verdict
 from kfc_text.showing import clip, readable
+from kfc_validator.findings import Doubt, Finding, Refuted
 from kfc_validator.kernel import statistics
 from kfc_validator.kernel.leaks import is_leak
 from kfc_validator.kernel.observation import Boot, Observation
@@ -31,10 +32,12 @@ class Judgement:
     report: Report | None = None
     p_value: float | None = None
     best_possible: bool = False
+    flags: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Finding:
+class Reproduction:
     """The outcome of a baseline."""
 
     verdict: Verdict | None
@@ -62,15 +65,17 @@ def console_tail(console: bytes, lines: int = 40) -> str:
     return clip("\n".join(readable(console).splitlines()[-lines:]), DETAIL_CHARS)
 
 
-def judge_baseline(runs: Sequence[Observation], watch_seconds: float, reported: Report | None) -> Finding:
+def judge_baseline(runs: Sequence[Observation], watch_seconds: float, reported: Report | None) -> Reproduction:
     crashes = [run for run in runs if run.crashed]
     if not crashes:
         if all(run.outcome == "did-not-run" for run in runs):
-            return Finding(Verdict.DID_NOT_RUN, f"the reproducer did not run on the unpatched kernel: {runs[0].title}")
+            return Reproduction(
+                Verdict.DID_NOT_RUN, f"the reproducer did not run on the unpatched kernel: {runs[0].title}"
+            )
         status = next((run.exit_status for run in runs if run.exit_status), None)
         hint = f"; the reproducer exits with status {status}" if status else ""
         counts = f"0 of {len(runs)} runs crashed in {watch_seconds:g} s each"
-        return Finding(Verdict.NOT_REPRODUCED, f"not reproduced on base: {counts}{hint}")
+        return Reproduction(Verdict.NOT_REPRODUCED, f"not reproduced on base: {counts}{hint}")
     frequency = Counter(run.title for run in crashes)
 
     def is_intact(run: Observation) -> bool:
@@ -83,7 +88,7 @@ def judge_baseline(runs: Sequence[Observation], watch_seconds: float, reported: 
     if len(frequency) > 1:
         reason += f", with {len(frequency)} different titles"
     others = dict.fromkeys(title for run in crashes for title in titles_of(run) if title != chosen.title)
-    return Finding(None, reason, chosen, tuple(others))
+    return Reproduction(None, reason, chosen, tuple(others))
 
 
 def is_reported(run: Observation, reported: Report) -> bool:
@@ -128,40 +133,41 @@ def boot_seconds(baseline: KernelBaseline) -> float:
     return max(_MIN_BOOT_SECONDS, _BOOT_MARGIN * baseline.boot_seconds)
 
 
-def judge_boot(baseline: KernelBaseline, known: Collection[str], boot: Boot) -> Judgement | None:
+def judge_boot(baseline: KernelBaseline, known: Collection[str], boot: Boot) -> Refuted | None:
     """None if the kernel booted as well as the base did. `known` holds the titles of the baseline's crashes."""
     new = next((report for report in boot.reports if set(report.titles).isdisjoint(baseline.boot_warnings)), None)
     if boot.failure:
         detail = report_detail(new) if new else console_tail(boot.console)
         reason = f"the patched kernel does not boot: {boot.failure}"
-        return Judgement(Verdict.BOOT_FAILED, reason, detail, new.title if new else None, new)
+        return Refuted(Verdict.BOOT_FAILED, reason, detail, new, new.title if new else None)
     if new:
         return _crash(Observation("crash", title=new.title, report=new), known, "while booting")
     return None
 
 
-def judge_runs(
+def decide(
     baseline: KernelBaseline,
     known: Collection[str],
     runs: Sequence[Observation],
-    regression: Observation | None = None,
-    doubts: Sequence[str] = (),
+    further_runs: Sequence[Observation] = (),
+    findings: Sequence[Finding] = (),
 ) -> Judgement:
-    """`doubts` are reasons why even quiet runs would prove nothing about this patch."""
-    if crashes := [run for run in runs if run.crashed]:
-        telling = next((run for run in crashes if _is_known(run, known)), crashes[0])
-        return _crash(telling, known, f"in {len(crashes)} of {len(runs)} runs")
-    if idle := next((run for run in runs if run.outcome != "clean"), None):
-        return Judgement(Verdict.DID_NOT_RUN, f"the reproducer did not run: {idle.title}", detail_of(idle))
+    """A run that went wrong, then the first refutation, then the first doubt, and only then the statistics."""
+    if refuted := _refuted_by_runs(known, runs, further_runs):
+        return _judgement(refuted)
     crashed = comparable_crashes(baseline.runs, baseline.watch_seconds, baseline.run_seconds)
-    exact = statistics.p_value(crashed, len(baseline.runs), len(runs))
-    p = float(exact)
-    if regressed := _regressed(baseline, regression, "the crash is gone", p):
-        return regressed
+    p = float(statistics.p_value(crashed, len(baseline.runs), len(runs))) if runs else None
+    if refuted := next((each for each in findings if isinstance(each, Refuted)), None):
+        return _judgement(refuted, p)
+    if doubt := next((each for each in findings if isinstance(each, Doubt)), None):
+        so_far = f"no crash in {len(runs)} runs, but " if runs else ""
+        return Judgement(Verdict.INCONCLUSIVE, so_far + doubt.reason)
+    if not runs:
+        shown = "builds and passes the regression program" if baseline.regression else "builds"
+        reason = f"the patch {shown}, but there is no reproducer to show that it fixes the crash"
+        return Judgement(Verdict.INCONCLUSIVE, reason, best_possible=True)
     counts = f"{len(runs)} of {len(runs)} runs clean, against {crashed} crashes in {len(baseline.runs)} unpatched"
     counts += f" (p = {p:.3g})"
-    if doubts:
-        return Judgement(Verdict.INCONCLUSIVE, f"no crash in {len(runs)} runs, but {doubts[0]}")
     needed = statistics.runs_needed(crashed, len(baseline.runs))
     if needed is None:
         reason = f"runs of {baseline.run_seconds:g} s are shorter than the unpatched kernel took to crash"
@@ -171,48 +177,28 @@ def judge_runs(
     return Judgement(Verdict.FIXED, counts, p_value=p)
 
 
-def judge_checks(known: Collection[str], checks: Sequence[Observation]) -> Judgement | None:
-    """Runs outside the statistics prove no fix, but the kernel's report in one refutes it."""
-    seen = next((run for run in checks if run.crashed and run.report), None)
-    if seen is None:
-        return None
-    return _crash(seen, known, "in two guests' scans for leaks" if is_leak(seen.report) else "in a further run")
+def _refuted_by_runs(
+    known: Collection[str], runs: Sequence[Observation], further_runs: Sequence[Observation]
+) -> Refuted | None:
+    if crashes := [run for run in runs if run.crashed]:
+        telling = next((run for run in crashes if _is_known(run, known)), crashes[0])
+        return _crash(telling, known, f"in {len(crashes)} of {len(runs)} runs")
+    if idle := next((run for run in runs if run.outcome != "clean"), None):
+        return Refuted(Verdict.DID_NOT_RUN, f"the reproducer did not run: {idle.title}", detail_of(idle))
+    if seen := next((run for run in further_runs if run.crashed and run.report), None):
+        return _crash(seen, known, "in two guests' scans for leaks" if is_leak(seen.report) else "in a further run")
+    return None
 
 
-def judge_without_reproducer(baseline: KernelBaseline, regression: Observation | None, *, changed: bool) -> Judgement:
-    """For a patch that builds. `changed` says whether the kernel that it gives differs from the base."""
-    if regressed := _regressed(baseline, regression, "the patch builds", None):
-        return regressed
-    if not changed:
-        reason = "the patch changes nothing that this config builds, and there is no reproducer to test it with"
-        return Judgement(Verdict.INCONCLUSIVE, reason)
-    shown = "builds and passes the regression program" if regression else "builds"
-    reason = f"the patch {shown}, but there is no reproducer to show that it fixes the crash"
-    return Judgement(Verdict.INCONCLUSIVE, reason, best_possible=True)
-
-
-def _regressed(baseline: KernelBaseline, seen: Observation | None, so_far: str, p: float | None) -> Judgement | None:
-    if seen is None or not (problem := _regression_problem(seen)):
-        return None
-    also = "; it fails on the unpatched kernel too" if baseline.regression and not baseline.regression.passed else ""
-    detail = detail_of(seen) if seen.crashed else readable(seen.output)
-    reason = f"{so_far}, but the regression program {problem}{also}"
-    return Judgement(Verdict.REGRESSION, reason, detail, seen.title, seen.report, p)
+def _judgement(refuted: Refuted, p_value: float | None = None) -> Judgement:
+    return Judgement(refuted.verdict, refuted.reason, refuted.detail, refuted.title, refuted.report, p_value)
 
 
 def _is_known(seen: Observation, known: Collection[str]) -> bool:
     return any(title in known for title in titles_of(seen))
 
 
-def _crash(seen: Observation, known: Collection[str], when: str) -> Judgement:
+def _crash(seen: Observation, known: Collection[str], when: str) -> Refuted:
     same = _is_known(seen, known)
     verdict, what = (Verdict.SAME_CRASH, "the same crash") if same else (Verdict.DIFFERENT_CRASH, "a different crash")
-    return Judgement(verdict, f"{what} {when}: {seen.title}", detail_of(seen), seen.title, seen.report)
-
-
-def _regression_problem(seen: Observation) -> str | None:
-    if seen.outcome != "clean":
-        return f"{'crashes the kernel' if seen.crashed else 'did not run'}: {seen.title}"
-    if seen.exit_status is None:
-        return "does not end"
-    return f"exits with status {seen.exit_status}" if seen.exit_status else None
+    return Refuted(verdict, f"{what} {when}: {seen.title}", detail_of(seen), seen.report, seen.title)

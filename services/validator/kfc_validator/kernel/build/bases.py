@@ -14,6 +14,7 @@ from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build import forecast, options
 from kfc_validator.kernel.build.configure import Config, DoesNotBuild, digest
 from kfc_validator.kernel.build.exchange import Exchange
@@ -137,7 +138,7 @@ class Bases:
             await self._start(base, progress)
         to_do = await in_thread(partial(self._announce, base, progress))
         began = time.monotonic()
-        await self._make(base, "bzImage", lambda at: progress(f"building the base: {at}"))
+        await self._make(base, ARCH.image, lambda at: progress(f"building the base: {at}"))
         seconds = round(time.monotonic() - began, 1)
         forecast.note_pace(self._storage, to_do, seconds)
         return replace(base, seconds=seconds)

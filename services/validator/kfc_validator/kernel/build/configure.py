@@ -9,6 +9,7 @@ from kfc_runtime.process import find_program
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.evidence import Scope
 from kfc_text.showing import one_line
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build import options
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
 from kfc_validator.kernel.build.make import first_error, make
@@ -49,9 +50,9 @@ def digest(*parts: str) -> str:
 async def toolchain(tools: Tools = OWN_GCC) -> str:
     """Names the compiler, assembler and linker that a confined build finds."""
     found = await tools.shell('"$1" -dumpmachine && "$1" --version && ld --version', tools.compiler)
-    if not found.ok or not found.text.startswith("x86_64"):
+    if not found.ok or not found.text.startswith(ARCH.kbuild):
         said = one_line(found.text, 100)
-        raise InfrastructureError(f"a {tools.compiler} for x86-64 is needed, but: {said}", retryable=False)
+        raise InfrastructureError(f"a {tools.compiler} for {ARCH.name} is needed, but: {said}", retryable=False)
     # The folder of an image is named by its id.
     which = (tools.compiler, tools.root.parent.name, *(tools.make_variables if tools.has_suite else ()))
     return digest(found.text) if tools == OWN_GCC else digest(found.text, *which)
@@ -67,9 +68,9 @@ async def configure(
     request = options.request_for(
         config, disk_image=disk_image, has_pahole=has_pahole, for_32_bit=for_32_bit, in_tree=sources.has
     )
-    for path in ("Makefile", "Kconfig", "arch/x86/Kconfig"):
+    for path in ("Makefile", "Kconfig", f"arch/{ARCH.source}/Kconfig"):
         if not sources.has(path):
-            raise BadInput(f"the source tree is not a Linux kernel for x86: it has no {path}")
+            raise BadInput(f"the source tree is not a Linux kernel for {ARCH.source}: it has no {path}")
     asked = Config("", await toolchain(tools), request, tools)
     resolved = replace(asked, text=await resolved_from(storage, tree, asked, request.wanted, request.is_fragment))
     if unmet := request.unmet(resolved.options):

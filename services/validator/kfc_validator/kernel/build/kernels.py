@@ -8,20 +8,27 @@ from kfc_bus.progress import Notice
 from kfc_bus.service import Work
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
+from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Validate
-from kfc_validator.kernel import fitness
-from kfc_validator.kernel.build import compilers, options, scopes
+from kfc_schemas.values import Blob
+from kfc_validator.kernel.build import options, scopes
+from kfc_validator.kernel.build.compilers import COMPILERS, Tools, family_of, preferred, sole_family, tools_for
 from kfc_validator.kernel.build.configure import Config, configure
+from kfc_validator.kernel.build.needs import COMPILER_NEEDS, REMEDY
+from kfc_validator.kernel.build.options import Options
 from kfc_validator.kernel.build.reproducers import Program, examine
 from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.storage import Storage
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import Tree
 
+_DETECTORS = ("KASAN", "KMSAN", "KCSAN", "UBSAN", "KFENCE")
+_SOLE_WITNESSES = ("KMSAN", "KCSAN")
+"""What these report has no other symptom."""
 
-async def reported_crash(work: Work) -> Report | None:
-    report = work.job.kernel.report
-    return next(iter(parse(await work.blobs.get(report))), None) if report else None
+
+async def first_report(work: Work, log: Blob | None) -> Report | None:
+    return next(iter(parse(await work.blobs.get(log))), None) if log else None
 
 
 async def programs_of(work: Work) -> dict[str, Program]:
@@ -41,13 +48,13 @@ async def candidates(
     """The configs on which to look for the crash, in turn. The last is the whole one."""
     target, task = work.job.kernel, work.job.spec.task
     given = options.read(await work.blobs.get(target.config))
-    wanted = compiler or compilers.preferred(given, Sources(tree.path).version, target.compiler)
+    wanted = compiler or preferred(given, Sources(tree.path).version, target.compiler)
     whole = await _whole(storage, tree, work, wanted)
-    reported = await reported_crash(work)
+    reported = await first_report(work, target.report)
     if target.repro:
-        fitness.require_detectors(reported.title if reported else None, whole.request.given, whole.options, whole.tools)
-    if wanted and (family := compilers.family_of(wanted)) != whole.tools.family:
-        work.progress(Notice(f"building with {whole.tools.compiler}, as there is no {family}; {fitness.REMEDY}"))
+        _require_detectors(reported.title if reported else None, whole.request.given, whole.options, whole.tools)
+    if wanted and (family := family_of(wanted)) != whole.tools.family:
+        work.progress(Notice(f"building with {whole.tools.compiler}, as there is no {family}; {REMEDY}"))
     diff = await work.blobs.get(task.patch) if isinstance(task, Validate) else b""
     needs = scopes.Needs(reported, list((await programs_of(work)).values()), diff, target.image is not None)
     if not target.full_config:
@@ -71,6 +78,29 @@ async def count_files(tree: Tree, config: Config) -> int:
     return len(await in_thread(partial(Sources(tree.path).compiled, config.options)))
 
 
+def detectors_needed(title: str | None, given: Options) -> list[str]:
+    """The one that made the report. Without a report, any sanitizer of the config's may have."""
+    if title is None:
+        return [name for name in ("KASAN", *_SOLE_WITNESSES) if given.get(name) == "y"]
+    named = (name for name in _DETECTORS if title.startswith(f"{name}:"))
+    return [name for name in named if name in _SOLE_WITNESSES or given.get(name) == "y"]
+
+
+def _require_detectors(title: str | None, given: Options, resolved: Options, tools: Tools) -> None:
+    for name in detectors_needed(title, given):
+        if resolved.get(name) == "y":
+            continue
+        if given.get(name) != "y":
+            raise BadInput(f"the report is {name}'s, and the config lacks CONFIG_{name}=y, so it cannot be reproduced")
+        family = sole_family({name: "y"})
+        if family and family != tools.family:
+            remedy = f"; {REMEDY} ({COMPILERS[family].package})" if COMPILER_NEEDS[family].problem() else ""
+            raise BadInput(f"CONFIG_{name} needs {family}, and the compiler at hand is {tools.compiler}{remedy}")
+        raise BadInput(
+            f"this tree and {tools.compiler} cannot build CONFIG_{name}, without which the crash is not seen"
+        )
+
+
 async def _whole(storage: Storage, tree: Tree, work: Work, compiler: str | None) -> Config:
     target = work.job.kernel
     work.progress("configuring the kernel")
@@ -80,5 +110,5 @@ async def _whole(storage: Storage, tree: Tree, work: Work, compiler: str | None)
         await work.blobs.get(target.config),
         disk_image=target.image is not None,
         for_32_bit=any(program.is_32_bit for program in (await programs_of(work)).values()),
-        tools=await compilers.tools_for(storage, compiler, target.build_image),
+        tools=await tools_for(storage, compiler, target.build_image),
     )

@@ -10,13 +10,14 @@ from kfc_runtime.process import Finished
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import clip, one_line
 from kfc_validator.admission import COMPILER_MIB
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
 from kfc_validator.kernel.build.mendings import HOST_FLAGS, mended
 from kfc_workspace.confine import Mount, Overlay, ReadOnly, Writable, run_confined
 
 SOURCE = "/src"
 OUTPUT = "/build"
-IMAGE = "arch/x86/boot/bzImage"
+IMAGE = f"arch/{ARCH.source}/boot/{ARCH.image}"
 
 PLAIN_PATH = re.compile(r"\w[\w./+,-]*", re.ASCII)
 """A target with any other character would mean something to make or to a shell."""
@@ -27,7 +28,7 @@ _SHORTCUTS = Path(__file__).with_name("shortcuts")
 _QUICKER = ("ld", "ld.lld", "lz4")
 _MAX_SECONDS = 12 * 3600
 _PINNED = {
-    "ARCH": "x86_64",
+    "ARCH": ARCH.kbuild,
     "KBUILD_BUILD_TIMESTAMP": "Sat Jan  1 00:00:00 UTC 2000",
     "KBUILD_BUILD_USER": "kfc",
     "KBUILD_BUILD_HOST": "kfc",
@@ -96,14 +97,18 @@ def raise_machine_fault(finished: Finished) -> None:
         raise InfrastructureError(f"the build was killed (exit status {finished.status})")
 
 
-def diagnostics(log: str, limit: int = 6000) -> str:
+def plain_log(log: str) -> str:
     """What the tools had to say, with paths relative to the tree."""
     said = "\n".join(line for line in log.splitlines() if line.strip() and not _CHATTER.match(line))
-    return clip(re.sub(rf"(?<![\w/.])(\.\.)?{SOURCE}/(\./)?", "", said), limit)
+    return re.sub(rf"(?<![\w/.])(\.\.)?{SOURCE}/(\./)?", "", said)
+
+
+def diagnostics(log: str) -> str:
+    return clip(plain_log(log), 6000)
 
 
 def first_error(log: str) -> str:
-    lines = diagnostics(log, len(log) + 1).splitlines() or ["no message"]
+    lines = plain_log(log).splitlines() or ["no message"]
     return one_line(next((line for line in lines if _ERROR.search(line)), lines[-1]), 240)
 
 

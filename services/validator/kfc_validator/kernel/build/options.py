@@ -1,15 +1,14 @@
 """Reading a user's kernel config, and deciding what to ask Kconfig for."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
-
-Options = Mapping[str, str]
-"""Values by name, without `CONFIG_`. An option that is not set has the value `n`."""
+from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.slim.kconfig import Options as Options
 
 
 def _on(names: str) -> dict[str, str]:
@@ -17,7 +16,7 @@ def _on(names: str) -> dict[str, str]:
 
 
 GUEST = _on(
-    "64BIT PRINTK BUG KALLSYMS TTY SERIAL_8250 SERIAL_8250_CONSOLE BINFMT_ELF BINFMT_SCRIPT MULTIUSER FUTEX "
+    f"64BIT PRINTK BUG KALLSYMS TTY {ARCH.console_options} BINFMT_ELF BINFMT_SCRIPT MULTIUSER FUTEX "
     "POSIX_TIMERS PROC_FS SYSCTL SYSFS DEVTMPFS SHMEM TMPFS BLOCK VIRTIO_BLK EXT4_FS "
     "PCI NET UNIX INET NETDEVICES NET_CORE VIRTIO_PCI VIRTIO_NET"
 )
@@ -85,7 +84,7 @@ def read(config: bytes) -> Options:
         options = parse(decode(config))
     except BadInput as error:
         raise BadInput(f"cannot use the kernel config: {error}") from None
-    _require_x86_64(options)
+    _require_our_architecture(options)
     return options
 
 
@@ -100,7 +99,7 @@ def request_for(
     options = read(config)
     given = {name: "y" if value == "m" else value for name, value in options.items()}
     # Only a config that Kconfig wrote holds options that have no prompt.
-    is_fragment = not ("X86" in given and any(name.startswith("HAVE_") for name in given))
+    is_fragment = not (ARCH.mark in given and any(name.startswith("HAVE_") for name in given))
     needed = GUEST | (DISK_IMAGE if disk_image else {}) | (PROGRAMS_32_BIT if for_32_bit else {})
     files = {name: value.strip('"') for name, value in given.items() if _NAMES_A_FILE.fullmatch(name) and '"' in value}
     foreign = {name: '""' for name, path in files.items() if not in_tree(path)}
@@ -144,10 +143,12 @@ def _floor_under(given: Options) -> dict[str, str]:
     return {name: value for name, value in _FRAGMENT_FLOOR.items() if name not in chosen}
 
 
-def _require_x86_64(options: Options) -> None:
+def _require_our_architecture(options: Options) -> None:
     other = next((f"CONFIG_{name}=y" for name in _OTHER_ARCHITECTURES if options.get(name) == "y"), None)
     if other or options.get("64BIT") == "n":
-        raise BadInput(f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only x86-64 kernels")
+        raise BadInput(
+            f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {ARCH.name} kernels"
+        )
 
 
 def _lines(options: Options) -> tuple[str, ...]:

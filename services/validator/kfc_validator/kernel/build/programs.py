@@ -8,9 +8,8 @@ from pathlib import Path
 from kfc_runtime.process import Finished
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_validator.kernel.build.make import first_error, raise_machine_fault
+from kfc_validator.kernel.build.needs import LIBC_32_BIT, REMEDY
 from kfc_validator.kernel.build.reproducers import Program, examine
-from kfc_validator.kernel.fitness import REMEDY
-from kfc_validator.requirements import LIBC_32_BIT
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable, run_confined
 

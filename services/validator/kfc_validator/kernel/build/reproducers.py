@@ -1,22 +1,20 @@
 """Telling what kind of program a user has given. Pure."""
 
-import codecs
+import io
 import re
 import shlex
-import struct
 from dataclasses import dataclass
 from typing import Literal
 
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
+from kfc_text.decoding import as_utf8
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.slim import names
 from kfc_validator.kernel.slim.kconfig import Read
 
 Kind = Literal["c", "binary", "script", "syz"]
 
-_NEEDS_DECODING = (b"\x1f\x8b", codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_MACHINES = {3: 32, 62: 64}
-_PT_INTERP = 3
 # People put the command that builds a reproducer in a comment.
 _COMMAND = re.compile(rb"^[ \t]*(?://|/?\*).*?\b(?:gcc|cc|clang)(?:-\d+)?[ \t]+(.*?)(?:\*/.*)?$", re.MULTILINE)
 # Only flags that name no file. -O is left out, as the tracer needs a program's frames.
@@ -43,7 +41,7 @@ class Program:
 
     @property
     def can_be_traced(self) -> bool:
-        """The tracer knows a call by its place in a program that we have compiled for x86-64."""
+        """The tracer knows a call by its place in a program that we have compiled for 64 bits."""
         return self.kind == "c" and not self.is_32_bit
 
     def names(self, read: Read) -> set[str]:
@@ -60,15 +58,14 @@ class Program:
 def examine(what: str, data: bytes, *, syz: bool = False) -> Program:
     if data.startswith(b"\x7fELF"):
         return Program(what, "binary", data, _bits_of_static_program(what, data) == 32)
-    # Any other file is used as it is, so that the bytes of its string literals stay what they were.
-    if data.startswith(_NEEDS_DECODING) or b"\0" in data[:4]:
-        try:
-            data = decode(data).encode()
-        except BadInput as error:
-            raise BadInput(f"cannot read the {what}: {error}") from None
+    try:
+        # Where it is not packed or in a wide encoding, the bytes of its string literals stay what they were.
+        data = decode(data).encode() if data.startswith(b"\x1f\x8b") or b"\0" in data[:4] else as_utf8(data)
+    except (BadInput, UnicodeError) as error:
+        raise BadInput(f"cannot read the {what}: {error}") from None
     if syz:
         return Program(what, "syz", data)
-    if (script := data.removeprefix(codecs.BOM_UTF8).lstrip()).startswith(b"#!"):
+    if (script := data.lstrip()).startswith(b"#!"):
         return Program(what, "script", script.replace(b"\r\n", b"\n"))
     flags = tuple(dict.fromkeys(flag for line in _COMMAND.findall(data) for flag in _flags_in(line)))
     # A program that asks whether such a call exists is written for both sizes.
@@ -83,15 +80,18 @@ def _flags_in(command: bytes) -> list[str]:
         return []
 
 
-def _bits_of_static_program(what: str, elf: bytes) -> int:
+def _bits_of_static_program(what: str, data: bytes) -> int:
+    # Only now, since it is slow to import.
+    from elftools.common.exceptions import ELFError
+    from elftools.elf.elffile import ELFFile
+
     try:
-        kind, machine = struct.unpack_from("<HH", elf, 16)
-        if not (bits := _MACHINES.get(machine)):
-            raise BadInput(f"the {what} is a program for another processor; KFC's guests are x86-64")
-        table, size, count = struct.unpack_from(*(("<I10xHH", elf, 28) if elf[4] == 1 else ("<Q14xHH", elf, 32)))
-        segments = [struct.unpack_from("<I", elf, table + number * size)[0] for number in range(count)]
-    except (struct.error, OverflowError):
+        elf = ELFFile(io.BytesIO(data))
+        if not (bits := ARCH.elf_machines.get(elf["e_machine"])):
+            raise BadInput(f"the {what} is a program for another processor; KFC's guests are {ARCH.name}")
+        is_static = elf["e_type"] in ("ET_EXEC", "ET_DYN") and not any(elf.iter_segments("PT_INTERP"))
+    except (ELFError, OverflowError, ValueError):
         raise BadInput(f"the {what} is a damaged program; pass it again, or its C source") from None
-    if _PT_INTERP in segments or kind not in (2, 3):
+    if not is_static:
         raise BadInput(f"the {what} is not a static program; link it with -static, or pass its C source")
     return bits

@@ -1,7 +1,6 @@
 """Giving the child process an order. It parses what an untrusted guest wrote, so it sees only the order's files."""
 
 import os
-import site
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +23,7 @@ _PACKAGES = "/kfc/packages"
 
 
 async def send(storage: Storage, order: Order, seconds: float) -> Answer:
-    """Raises `TimeoutError`. A child that dies of what it reads gives a failed answer."""
+    """A child that dies of what it reads, or runs out of time, gives a failed answer."""
     python, mounts, env = _interpreter()
     inputs = [Path(os.fsdecode(name)).absolute() for name in files_of(order)]
     mounts |= {str(path): ReadOnly(path) for path in inputs if path.exists()}
@@ -34,7 +33,7 @@ async def send(storage: Storage, order: Order, seconds: float) -> Answer:
         argv = [str(python), "-P", "-S", "-m", _CHILD, _ORDER]
         finished = await run_confined(argv, mounts=mounts | {_ORDER: Writable(file)}, cwd="/", env=env, timeout=seconds)
         if finished.timed_out:
-            raise TimeoutError
+            return Answer(f"Stopped after {seconds:g} s without an answer.", failed=True, timed_out=True)
         if not finished.ok:
             return Answer(f"The debugger died ({finished.status}): {one_line(finished.text[-300:])}", failed=True)
         try:
@@ -46,8 +45,8 @@ async def send(storage: Storage, order: Order, seconds: float) -> Answer:
 def _interpreter() -> tuple[Path, dict[str, Mount], dict[str, str]]:
     """Our Python and its packages. Of `sys.path`, the rest may be anything, such as the current folder."""
     python = Path(sys.executable).resolve()
-    sites = (*site.getsitepackages(), site.getusersitepackages())
-    folders = [Path(entry).resolve() for entry in sys.path if entry in sites]
+    # By name, since a `.pth` file may have added the folder of another environment.
+    folders = [Path(entry).resolve() for entry in sys.path if Path(entry).name in ("site-packages", "dist-packages")]
     own = [package for entry in filter(None, sys.path) for package in Path(entry).resolve().glob("kfc_*/")]
     library = Path(sys.base_prefix, sys.platlibdir).resolve()
     mounts: dict[str, Mount] = {str(path): ReadOnly(path) for path in (python, library, *folders) if path.exists()}
@@ -59,16 +58,14 @@ def _interpreter() -> tuple[Path, dict[str, Mount], dict[str, str]]:
 async def symbolized(storage: Storage, report: Report, vmlinux: Path, objects: Sequence[Path] | None = None) -> Report:
     """A report that cannot be symbolized, as under a config without debug info, is still good as it is."""
     rebuilt = None if objects is None else tuple(map(os.fsencode, objects))
-    try:
-        answer = await send(storage, Symbolize(os.fsencode(vmlinux), report, rebuilt), _SYMBOLIZE_SECONDS)
-    except TimeoutError:
-        answer = Answer("it took too long")
+    answer = await send(storage, Symbolize(os.fsencode(vmlinux), report, rebuilt), _SYMBOLIZE_SECONDS)
     if answer.report is None:
         structlog.get_logger().info("a report stays raw", reason=answer.text)
     return answer.report or report
 
 
-async def symbolized_rebuilt(storage: Storage, report: Report, kernel: Patched) -> Report:
+async def symbolized_on(storage: Storage, report: Report, kernel: Patched) -> Report:
     if not kernel.base.has_debug_info:
         return report
-    return await symbolized(storage, report, kernel.base.vmlinux, await in_thread(kernel.rebuilt_objects))
+    rebuilt = await in_thread(kernel.rebuilt_objects) if kernel.diff else None
+    return await symbolized(storage, report, kernel.base.vmlinux, rebuilt)

@@ -13,8 +13,6 @@ from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm.qemu import Qemu
 from kfc_workspace.threads import in_thread
 
-MAX_BYTES = MAX_DUMP_BYTES
-
 _PIECE_BYTES = 8 << 20
 _MAX_TITLES = 3
 
@@ -46,8 +44,8 @@ class GuestDumps:
 async def store(flattened: Path, blobs: Blobs) -> tuple[Blob, ...]:
     """In pieces, so that neither end holds a whole dump in memory."""
     try:
-        if flattened.stat().st_size > MAX_BYTES:
-            raise KfcError(f"it is larger than {MAX_BYTES >> 20} MiB")
+        if flattened.stat().st_size > MAX_DUMP_BYTES:
+            raise KfcError(f"it is larger than {MAX_DUMP_BYTES >> 20} MiB")
         pieces = []
         with flattened.open("rb") as file:
             while piece := file.read(_PIECE_BYTES):

@@ -33,6 +33,7 @@ class Answer(msgspec.Struct, frozen=True):
     text: str = ""
     report: Report | None = None
     failed: bool = False
+    timed_out: bool = False
     leaked: tuple[tuple[int, ...], ...] = ()
 
 

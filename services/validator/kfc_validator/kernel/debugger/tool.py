@@ -11,7 +11,8 @@ from kfc_bus.service import Work
 from kfc_bus.tools import Output
 from kfc_crash.dumps.values import Action, Question
 from kfc_schemas.errors import BadCall
-from kfc_schemas.spec import KernelTarget
+from kfc_schemas.events import ToolCall
+from kfc_schemas.job import Job
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.debugger import guest_dumps
 from kfc_validator.kernel.debugger.client import send
@@ -30,7 +31,7 @@ class ReadDump:
     name: ClassVar[str] = "dump"
     bench: Bench
     work: Work
-    seconds: float
+    call: ToolCall
 
     class Args(BaseModel, extra="forbid"):
         action: Action = "stack"
@@ -41,18 +42,15 @@ class ReadDump:
         )
 
     @staticmethod
-    def is_for(target: KernelTarget) -> bool:
-        return target.repro is not None or target.vmcore is not None
+    def is_for(job: Job) -> bool:
+        return job.spec.target.repro is not None or job.spec.target.vmcore is not None
 
     async def __call__(self, args: Args) -> Output:
         async with self.bench.storage.scratch() as folder:
             vmlinux, dump = await self._files(folder)
             order = Ask(os.fsencode(vmlinux), os.fsencode(dump), Question(**args.model_dump()))
-            try:
-                answer = await send(self.bench.storage, order, self.seconds)
-            except TimeoutError:
-                return Output(f"Stopped after {self.seconds:g} s without an answer.", error=True, timed_out=True)
-        return Output(answer.text, error=answer.failed)
+            answer = await send(self.bench.storage, order, self.call.timeout)
+        return Output(answer.text, answer.failed, answer.timed_out)
 
     async def _files(self, folder: Path) -> tuple[Path, Path]:
         job = self.work.job

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from posixpath import dirname
 
-from kfc_validator.kernel.build.options import Options
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.slim.kbuild import Build
-from kfc_validator.kernel.slim.kconfig import Kconfig, condition
+from kfc_validator.kernel.slim.kconfig import Kconfig, Options, condition
 
 # By the Kconfig file that defines an option. The rest is the core, which every crash may depend on.
 _OPTIONAL = re.compile(
     r"(drivers|sound|net|fs|crypto|virt|security|certs|samples|block/partitions|lib/(crypto|crc|xz|fonts)"
-    r"|arch/x86/(kvm|crypto|xen|events))/|lib/Kconfig$"
+    rf"|arch/{ARCH.source}/({'|'.join(ARCH.optional_folders)}))/|lib/Kconfig$"
 )
 _DETECTORS_FILE = re.compile(r"\.(debug|hardening)$")
 _DETECTORS_NAME = re.compile(r"(?:^|_)(DEBUG|DEBUGGING|ASSERT|HARDENED|FORTIFY|FAULT_INJECTION)(?:_|$)")

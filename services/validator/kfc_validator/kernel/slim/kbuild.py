@@ -6,14 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kfc_validator.kernel.build.options import Options
-from kfc_validator.kernel.slim.kconfig import Read
+from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.slim.kconfig import Options, Read
 
 Guards = frozenset[str]
 
+_OWN = f"arch/{ARCH.source}"
 _TOP_FOLDERS = (
-    *("init", "usr", "arch/x86", "kernel", "certs", "mm", "fs", "ipc", "security", "crypto", "block", "io_uring"),
-    *("lib", "drivers", "sound", "net", "virt", "arch/x86/lib", "arch/x86/pci", "arch/x86/power"),
+    *("init", "usr", _OWN, "kernel", "certs", "mm", "fs", "ipc", "security", "crypto", "block", "io_uring"),
+    *("lib", "drivers", "sound", "net", "virt", *(f"{_OWN}/{name}" for name in ARCH.top_folders)),
 )
 _ASSIGNMENT = re.compile(r"([^\s:=+?$]*(?:\$[({][^=]*(?::m=y)?[)}][^\s:=+?$]*)?)\s*([:+?]?)=\s*(.*)")
 _REFERENCE = re.compile(r"\$[({]([^$(){}]*)[)}]")

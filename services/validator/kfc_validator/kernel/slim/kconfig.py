@@ -2,8 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+
+from kfc_validator.kernel.arches import ARCH
+
+Options = Mapping[str, str]
+"""Values by name, without `CONFIG_`. An option that is not set has the value `n`."""
 
 Read = Callable[[str], str]
 """A file of the tree, or nothing if there is none."""
@@ -131,5 +136,5 @@ def _statements(read: Read, file: str, within: tuple[str, ...] = ()) -> Iterator
         rest = rest.partition(" #")[0].strip()
         if word != "source":
             yield file, word, rest
-        elif (other := re.sub(r"\$\(?SRCARCH\)?", "x86", rest.strip('"'))) not in within:
+        elif (other := re.sub(r"\$\(?SRCARCH\)?", ARCH.source, rest.strip('"'))) not in within:
             yield from _statements(read, other, (*within, file))

@@ -11,6 +11,7 @@ from kfc_runtime.process import require_program, run
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_text.showing import one_line
 from kfc_validator.kernel.build.reproducers import Program
+from kfc_validator.kernel.vm.ssh import FOLDER
 from kfc_workspace.confine import ENVIRONMENT, Writable, run_confined, system_paths
 
 READY = "kfc: ready"
@@ -34,7 +35,7 @@ class BuiltIn:
     commands: Mapping[str, Path]
     """This machine's programs that a script calls, by their paths in the guest."""
 
-    async def build(self, folder: Path, home_files: Mapping[str, bytes], public_key: bytes) -> Path:
+    async def build(self, folder: Path, ours: Mapping[str, bytes], public_key: bytes) -> Path:
         root = folder / "root"
         for name in (*_EMPTY_FOLDERS, "etc"):
             _make_folder(root, name)
@@ -46,11 +47,10 @@ class BuiltIn:
             "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
             "root/.ssh/authorized_keys": public_key,
             **{f"usr/bin/{name}": script for name, script in _NEEDLESS.items()},
-            **{f"root/{name}": data for name, data in home_files.items()},
+            **{f"root/{FOLDER}/{name}": data for name, data in ours.items()},
         }
-        programs = {f"bin/{name}": Path(require_program(name)) for name in ("busybox", "dropbear")} | dict(
-            self.commands
-        )
+        programs = {f"bin/{name}": Path(require_program(name)) for name in ("busybox", "dropbear")}
+        programs |= self.commands
         libraries = _LIBRARY.findall((await run(["ldd", *programs.values()], env={})).text)
         programs |= {library.lstrip("/"): Path(library) for library in libraries}
         for name, data in (files | {name: path.read_bytes() for name, path in programs.items()}).items():

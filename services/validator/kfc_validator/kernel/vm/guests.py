@@ -4,28 +4,30 @@ import asyncio
 import itertools
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 import asyncssh
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_validator.kernel.debugger.guest_dumps import GuestDumps
-from kfc_validator.kernel.debugger.heap import Heap
+from kfc_validator.admission import GuestSlots
 from kfc_validator.kernel.observation import Boot, Observation
+from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.vm import built_in, ssh
 from kfc_validator.kernel.vm.built_in import BuiltIn
 from kfc_validator.kernel.vm.disk import Disk
 from kfc_validator.kernel.vm.qemu import DISK, KERNEL, SNAPSHOT, Machine, Qemu, started
 from kfc_validator.kernel.vm.ssh import Login
-from kfc_validator.kernel.vm.watch import LOGIN_SECONDS, STUCK_SECONDS, Mode, Watch, runner_in
+from kfc_validator.kernel.vm.watch import LOGIN_SECONDS, STUCK_SECONDS, Errand, Marker, Watch, runner_in
 
 _run_numbers = itertools.count()
 _THREADED_TRIES = 2
 """A run is first repeated as it was, since one thread would hide a race."""
 _STRAY_BREAKPOINT = re.compile(rb"\bint3: 0000 \[#1\]")
+
+Dumper = Callable[[Qemu, Observation], Awaitable[Path | None]]
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Setup:
     programs: Mapping[str, bytes]
     """By name, with `runner` among them."""
     root: Disk | BuiltIn
+    slots: GuestSlots
     watchdog_delay: float = 0
     """How much longer than usual the kernel takes to report a stall."""
 
@@ -43,24 +46,21 @@ class Setup:
     def disk(self) -> Disk | None:
         return self.root if isinstance(self.root, Disk) else None
 
-    @property
-    def files(self) -> dict[str, bytes]:
-        return {f"{ssh.FOLDER}/{name}": data for name, data in self.programs.items()}
-
 
 class Guests:
     """The guests of one kernel. `folder` is theirs."""
 
-    def __init__(self, setup: Setup, folder: Path, *, dump_crashes: bool = False, heap: Heap | None = None) -> None:
-        """With `heap`, an emulated guest is spared kmemleak's own scans."""
-        heap = heap if setup.machine.accelerator == "tcg" else None
-        self._marker = partial(heap.unreferenced, memory_mib=setup.machine.memory_mib) if heap else None
+    def __init__(self, setup: Setup, folder: Path, marker: Marker | None = None, dump: Dumper | None = None) -> None:
         self._setup = setup
-        self.memory_mib = setup.machine.memory_mib
         self._folder = folder
-        self._dumps = GuestDumps(folder) if dump_crashes else None
+        self._marker = marker
+        self._dump = dump
         self._disk = setup.disk
-        self.login = setup.disk.login if setup.disk else _new_login()
+
+    @cached_property
+    def login(self) -> Login:
+        # Of all kinds of signature, RSA's is the least work for the guest to check.
+        return self._setup.disk.login if self._setup.disk else Login("root", asyncssh.generate_private_key("ssh-rsa"))
 
     async def boot(self, image: Path, seconds: float) -> Boot:
         await self.furnish(image)
@@ -83,45 +83,32 @@ class Guests:
                 failure = reports[-1].title if reports else "the guest reset or powered off"
             return Boot(qemu.console.data, round(time.monotonic() - began, 2), tuple(reports), failure)
 
-    async def run(
-        self, program: str, seconds: float, *, repeat: bool, scan: Callable[[], bool] | None = None
-    ) -> Observation:
-        """With `repeat`, the program is started again whenever it ends. `scan` says whether to look for leaks."""
-        return await self._watch(program, seconds, "repeat" if repeat else "once", scan=scan)
+    async def run(self, errand: Errand) -> Observation:
+        machine = self._setup.machine
+        async with self._setup.slots.taken(machine.memory_mib):
+            for _ in range(_THREADED_TRIES):
+                if not self._may_be_the_emulators((seen := await self._watch(machine, errand)).console):
+                    return seen
+            return await self._watch(replace(machine, one_thread=True), errand)
 
-    async def trace(self, program: str, seconds: float, enough: Sequence[str] = ()) -> Observation:
-        """The console gets the results of the program's system calls. It ends early with all the lines `enough`."""
-        return await self._watch(program, seconds, "trace", enough=enough)
+    async def repeat(self, errand: Errand, count: int, take: Callable[[Observation], bool]) -> bool:
+        """Hands each run to `take` as it ends. Returns False, and gives up the rest, as soon as that does."""
+        async with scope() as tasks:
+            for run in asyncio.as_completed([tasks.start(self.run(errand)) for _ in range(count)]):
+                if not take(await run):
+                    return False
+        return True
 
-    async def scan_idle(self, program: str) -> Observation:
-        """For the leaks that come with booting, logging in and loading a program."""
-        return await self._watch(program, STUCK_SECONDS, "idle", scan=lambda: True)
-
-    async def _watch(
-        self,
-        program: str,
-        seconds: float,
-        mode: Mode,
-        *,
-        enough: Sequence[str] = (),
-        scan: Callable[[], bool] | None = None,
-    ) -> Observation:
-        async def watch(machine: Machine) -> Observation:
-            async with (
-                started(machine, self._folder, f"run{next(_run_numbers)}", restore=True) as qemu,
-                runner_in(qemu, self.login) as runner,
-            ):
-                watcher = Watch(qemu, runner, self._marker, self._setup.watchdog_delay)
-                seen = await watcher.run(program, seconds, mode, enough=enough, scan=scan)
-                is_stray = self._may_be_the_emulators(seen.console) and not machine.one_thread
-                if self._dumps and mode == "repeat" and not is_stray:
-                    return replace(seen, dump=await self._dumps.take(qemu, seen))
-                return seen
-
-        for _ in range(_THREADED_TRIES):
-            if not self._may_be_the_emulators((seen := await watch(self._setup.machine)).console):
-                return seen
-        return await watch(replace(self._setup.machine, one_thread=True))
+    async def _watch(self, machine: Machine, errand: Errand) -> Observation:
+        async with (
+            started(machine, self._folder, f"run{next(_run_numbers)}", restore=True) as qemu,
+            runner_in(qemu, self.login, errand.files) as runner,
+        ):
+            seen = await Watch(qemu, runner, self._marker, self._setup.watchdog_delay).run(errand)
+            is_stray = self._may_be_the_emulators(seen.console) and not machine.one_thread
+            if self._dump and errand.mode == "repeat" and not is_stray:
+                return replace(seen, dump=await self._dump(qemu, seen))
+            return seen
 
     def _may_be_the_emulators(self, console: bytes) -> bool:
         """The kernel rewrites live code behind a breakpoint, and threaded emulation may run that after it has gone.
@@ -133,7 +120,7 @@ class Guests:
     async def furnish(self, image: Path) -> None:
         (self._folder / KERNEL).symlink_to(image)
         if isinstance(root := self._setup.root, BuiltIn):
-            path = await root.build(self._folder, self._setup.files, self.login.key.export_public_key())
+            path = await root.build(self._folder, self._setup.programs, self.login.key.export_public_key())
             self._disk = Disk(path, "raw", built_in.ROOT_DEVICE, self.login)
         await self._renew_disk()
 
@@ -146,23 +133,20 @@ class Guests:
         console = qemu.console
         console.expect(built_in.READY)
         console.expect(built_in.NOT_READY)
-        knocking = asyncio.create_task(ssh.until_it_answers(await qemu.ssh_port())) if self._setup.disk else None
+        async with scope() as tasks:
+            knocking = tasks.start(ssh.until_it_answers(await qemu.ssh_port())) if self._setup.disk else None
 
-        def is_up() -> bool:
-            return knocking.done() if knocking else console.saw(built_in.READY)
+            def is_up() -> bool:
+                return knocking.done() if knocking else console.saw(built_in.READY)
 
-        try:
             ended = await _within(qemu, lambda: is_up() or _is_dead(qemu) or console.saw(built_in.NOT_READY), seconds)
             if is_up():
                 return None
-            return "its network or SSH server did not start" if ended else f"no SSH server within {seconds:.0f} s"
-        finally:
-            if knocking:
-                knocking.cancel()
+        return "its network or SSH server did not start" if ended else f"no SSH server within {seconds:.0f} s"
 
     async def _try_runner(self, qemu: Qemu) -> str | None:
         """A run without a program: it shows that we can log in, and that the kernel's messages reach us."""
-        async with runner_in(qemu, self.login, self._setup.files if self._setup.disk else None) as runner:
+        async with runner_in(qemu, self.login, self._setup.programs if self._setup.disk else None) as runner:
             await _within(qemu, lambda: "ready" in runner.said or runner.problem or _is_dead(qemu), LOGIN_SECONDS)
             if runner.key_refused:
                 return f"it refuses the SSH key for the user {self.login.user}"
@@ -181,11 +165,6 @@ class Guests:
         await qemu.save()
         if not await qemu.wait((self._folder / SNAPSHOT).exists, 60):
             raise InfrastructureError("the guest's snapshot was not written; is the disk full?")
-
-
-def _new_login() -> Login:
-    """Of all kinds of signature, RSA's is the least work for the guest to check."""
-    return Login("root", asyncssh.generate_private_key("ssh-rsa"))
 
 
 async def _within(qemu: Qemu, condition: Callable[[], object], seconds: float) -> bool:

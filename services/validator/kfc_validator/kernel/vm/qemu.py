@@ -16,21 +16,20 @@ from kfc_runtime.process import spawned
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import MIB
 from kfc_text.showing import one_line
+from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.vm.clock import GuestClock
 from kfc_validator.kernel.vm.console import Console
 
-PROGRAM = "qemu-system-x86_64"
-
 # QEMU runs in the guest's folder and is given only these names, so no path of the user's needs quoting.
-KERNEL = "bzImage"
+KERNEL = "kernel"
 DISK = "disk.qcow2"
 SNAPSHOT = "snapshot"
 
 Accelerator = Literal["kvm", "tcg"]
 
-_CPUS = {"kvm": "host", "tcg": "qemu64,+rdrand,+ssse3,+sse4.1,+sse4.2,+popcnt,+smep,+smap"}
+_CPUS = {"kvm": "host", "tcg": ARCH.emulated_cpu}
 _KERNEL_ARGS = (
-    "console=ttyS0,115200 earlyprintk=serial,ttyS0,115200 ignore_loglevel printk.devkmsg=on nokaslr "
+    f"{ARCH.console_args} ignore_loglevel printk.devkmsg=on nokaslr "
     "oops=panic panic=-1 random.trust_cpu=on net.ifnames=0 no_timer_check raid=noautodetect"
 )
 _TICK_SECONDS = 0.05
@@ -58,7 +57,7 @@ class Machine:
         accelerator = "tcg,thread=single" if self.one_thread and self.accelerator == "tcg" else self.accelerator
         return [
             *("-nodefaults", "-no-user-config", "-display", "none", "-sandbox", "on"),
-            *("-machine", "pc", "-accel", accelerator, "-cpu", _CPUS[self.accelerator]),
+            *("-machine", ARCH.machine, "-accel", accelerator, "-cpu", _CPUS[self.accelerator]),
             # Without ACPI, a kernel finds only one processor in each socket.
             *("-m", str(self.memory_mib), "-smp", f"{self.cpus},sockets={self.cpus}"),
             # A guest that resets or powers off is paused, with its memory intact.
@@ -195,7 +194,7 @@ async def started(machine: Machine, folder: Path, name: str, *, restore: bool = 
         files.callback(console.unlink, missing_ok=True)
         console.touch()
         argv = [
-            PROGRAM,
+            ARCH.qemu,
             *machine.arguments(restore=restore),
             *("-serial", f"file:{console.name}"),
             *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-qmp", "chardev:monitor"),

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import asyncssh
 
 from kfc_text.showing import one_line, readable
+from kfc_validator.kernel.tasks import scope
 
 _KNOCKS_AT_ONCE = 3
 _KNOCK_SECONDS = 5
+_PAUSE_SECONDS = 0.5
 
 FOLDER = ".kfc"
 """Holds our programs, in the home folder of the guest's user."""
@@ -48,19 +50,16 @@ async def until_it_answers(port: int) -> None:
     """A knock from before the guest's network was up may hang, and a slow guest takes long to greet. So the oldest
     knocks are never given up, while one more is made afresh now and then. Dropbear allows five at once."""
     knocks: list[asyncio.Task[bool]] = []
-    try:
+    async with scope() as tasks:
         while True:
             if len(knocks) == _KNOCKS_AT_ONCE:
                 knocks.pop().cancel()
-            knocks.append(asyncio.create_task(_greets(port)))
+            knocks.append(tasks.start(_greets(port)))
             done, _ = await asyncio.wait(knocks, timeout=_KNOCK_SECONDS, return_when=asyncio.FIRST_COMPLETED)
             if any(knock.result() for knock in done):
                 return
             knocks = [knock for knock in knocks if knock not in done]
-            await asyncio.sleep(0.5)
-    finally:
-        for knock in knocks:
-            knock.cancel()
+            await asyncio.sleep(_PAUSE_SECONDS)
 
 
 async def _greets(port: int) -> bool:
@@ -74,10 +73,10 @@ async def _greets(port: int) -> bool:
 
 async def upload(connection: asyncssh.SSHClientConnection, files: Mapping[str, bytes]) -> None:
     for name, data in files.items():
-        command = f"mkdir -p {FOLDER} && cat >{name} && chmod 755 {name}"
+        command = f"mkdir -p {FOLDER} && cat >{FOLDER}/{name} && chmod 755 {FOLDER}/{name}"
         done = await connection.run(command, input=data, encoding=None, stderr=asyncssh.STDOUT)
         if done.exit_status != 0:
-            raise OSError(f"cannot copy {name} to the guest: {one_line(str(done.stdout))}")
+            raise OSError(f"cannot copy {FOLDER}/{name} to the guest: {one_line(str(done.stdout))}")
 
 
 class Runner:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Literal
 
 from kfc_crash.report import Report
@@ -27,11 +28,25 @@ MIN_LEAK_SECONDS = 5
 """As for kmemleak, an object must have been unreferenced this long: a deferred free may be on its way."""
 
 Marker = Callable[[Qemu], Awaitable[Sequence[Sequence[int]] | None]]
-
-Mode = Literal["once", "repeat", "trace", "idle"]
-"""As `guest/runner.c` describes them."""
+"""Finds leaked objects from the outside, grouped by the stack that allocated them. None if the kernel must scan."""
 
 _REPORT_TAINTS = {4: "machine check", 5: "bad page or memory error", 7: "oops", 9: "warning", 14: "soft lockup"}
+
+
+@dataclass(frozen=True)
+class Errand:
+    """One run of one program."""
+
+    program: str
+    seconds: float
+    mode: Literal["once", "repeat", "trace", "idle"] = "repeat"
+    """As `guest/runner.c` describes them."""
+    enough: Sequence[str] = ()
+    """The watch ends early once the console has shown all of these."""
+    scan: Callable[[], bool] = lambda: False
+    """Whether to look for leaks. It is asked after a quiet watch."""
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Programs that the saved guest lacks, by name."""
 
 
 class Trouble(Exception):
@@ -57,7 +72,6 @@ async def runner_in(qemu: Qemu, login: Login, files: Mapping[str, bytes] | None 
 
 class Watch:
     def __init__(self, qemu: Qemu, runner: Runner, marker: Marker | None = None, watchdog_delay: float = 0) -> None:
-        """`marker` finds leaked objects from the outside, as `Heap.unreferenced` does."""
         self._marker = marker
         self._patience = SILENCE_SECONDS + watchdog_delay
         self._qemu = qemu
@@ -67,16 +81,7 @@ class Watch:
         self._scanning = False
         self._scanned = False
 
-    async def run(
-        self,
-        program: str,
-        seconds: float,
-        mode: Mode,
-        *,
-        enough: Sequence[str] = (),
-        scan: Callable[[], bool] | None = None,
-    ) -> Observation:
-        """The watch ends early once the console has shown all of `enough`. `scan` is asked after a quiet watch."""
+    async def run(self, errand: Errand) -> Observation:
         qemu, runner = self._qemu, self._runner
         await qemu.wait(lambda: "ready" in runner.said or runner.problem or self._has_crashed(), LOGIN_SECONDS)
         if self._has_crashed():
@@ -85,13 +90,14 @@ class Watch:
             # The same guest let us in before it was saved.
             raise InfrastructureError(f"cannot log in to a restored guest: {runner.problem or 'no answer'}")
         try:
-            await self._execute(program, seconds, mode, enough)
-            await self._wind_down(scan)
+            await self._execute(errand)
+            await self._wind_down(errand.scan)
         except Trouble as trouble:
             return await self._observed(trouble)
         return await self._observed(None)
 
-    async def _execute(self, program: str, seconds: float, mode: Mode, enough: Sequence[str]) -> None:
+    async def _execute(self, errand: Errand) -> None:
+        mode, enough = errand.mode, errand.enough
         said, clock, console = self._runner.said, self._qemu.clock, self._qemu.console
         for text in enough:
             console.expect(text)
@@ -100,7 +106,7 @@ class Watch:
             return "exit" in said if mode in ("once", "idle") else bool(enough) and all(map(console.saw, enough))
 
         began = clock.seconds
-        self._runner.order(f"{mode} ./{program}{' no-scans' if self._marker else ''}")
+        self._runner.order(f"{mode} ./{errand.program}{' no-scans' if self._marker else ''}")
         try:
             await self._until(lambda: "started" in said or "exit" in said, START_SECONDS + SILENCE_SECONDS)
             if "started" not in said:
@@ -108,15 +114,15 @@ class Watch:
                 raise Trouble("did-not-run", f"{ending} before it reached main")
             # Timed as the watch is, or a busy host would make a crash seem too late for a patched run to see.
             began = clock.seconds
-            await self._until(is_over, seconds)
+            await self._until(is_over, errand.seconds)
         finally:
             self._seconds = clock.seconds - began
 
-    async def _wind_down(self, scan: Callable[[], bool] | None) -> None:
+    async def _wind_down(self, scan: Callable[[], bool]) -> None:
         runner = self._runner
         await self._obeyed("stop", "stopped")
         await self._until(lambda: False, GRACE_SECONDS)
-        if scan and scan():
+        if scan():
             await self._scan()
         await self._obeyed("finish", "finished")
         # The console keeps order, so whatever the kernel had to say about the run has come before this.

@@ -1,16 +1,20 @@
 """Compiling a patch's files under the user's whole config, when its kernel was built from a cut one."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
 
 from kfc_bus.service import Work
 from kfc_runtime.process import Finished
+from kfc_schemas.values import Verdict
+from kfc_validator.findings import Finding, Refuted, Remark
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.configure import DoesNotBuild
-from kfc_validator.kernel.build.make import PLAIN_PATH, first_error
-from kfc_validator.kernel.build.patched import Patched, patched, unpatched
+from kfc_validator.kernel.build.make import PLAIN_PATH, diagnostics, first_error
+from kfc_validator.kernel.build.patched import Patched, patched
 from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.kernel.slim.patches import files_to_check
+from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_workspace.threads import in_thread
 
 
@@ -21,6 +25,20 @@ class Compiled:
     """One that the patch is to blame for."""
     obstacle: str | None = None
     """Why nothing can be said."""
+
+
+class WholeConfig(Check):
+    name = "whole-config"
+    stage = Stage.BUILT
+
+    async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
+        compiled = await compile_whole(patched.bench, patched.work, patched.build)
+        if compiled.obstacle:
+            yield Remark(f"compiler: the patch's files were not checked with the whole config: {compiled.obstacle}")
+        if failure := compiled.failure:
+            patched.evidence["build_log"] = await patched.work.blobs.put(failure.output)
+            reason = f"the patch does not compile with the whole config: {first_error(failure.text)}"
+            yield Refuted(Verdict.BUILD_FAILED, reason, diagnostics(failure.text))
 
 
 async def compile_whole(bench: Bench, work: Work, kernel: Patched) -> Compiled:
@@ -42,7 +60,7 @@ async def compile_whole(bench: Bench, work: Work, kernel: Patched) -> Compiled:
         after = await changed.make(["--keep-going", *targets])
     if after.ok:
         return Compiled(tuple(files))
-    async with unpatched(bench.storage, base) as original:
+    async with patched(bench.storage, base) as original:
         before = await original.make(targets)
     if not before.ok:
         return Compiled(obstacle=f"they do not compile without the patch either: {first_error(before.text)}")

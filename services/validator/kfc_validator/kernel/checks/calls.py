@@ -3,7 +3,7 @@
 import errno
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -12,7 +12,13 @@ from typing import NamedTuple
 from kfc_crash.parser import parse, starts_crash
 from kfc_crash.report import Report
 from kfc_text.showing import readable
+from kfc_validator.findings import Finding, Flag
+from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.build.kernels import programs_of
 from kfc_validator.kernel.leaks import is_leak
+from kfc_validator.kernel.tasks import all_of
+from kfc_validator.kernel.trial import Check, Stage, Trial
+from kfc_validator.kernel.vm.watch import Errand
 
 TRACES = 2
 SECONDS = 5
@@ -52,6 +58,29 @@ class Expectation:
     def lines(self) -> list[str]:
         """A trace that holds all of these has nothing more to tell."""
         return [site.line("ok") for site in self.succeeding] + [site.line("in") for site in self.crashing]
+
+
+class Calls(Check):
+    name = "calls"
+    stage = Stage.BOOTED
+
+    async def measure(self, base: Trial) -> None:
+        program = (await programs_of(base.work)).get("reproducer")
+        if program and program.can_be_traced:
+            traces = await all_of(base.run(Errand("reproducer", SECONDS, "trace")) for _ in range(TRACES))
+            base.evidence["traces"] = tuple([await run.stored(base.work.blobs) for run in traces])
+
+    async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
+        consoles = [await patched.work.blobs.get(run.console) for run in patched.baseline.traces if run.console]
+        expected = expectation(consoles, patched.crash)
+        if not expected.lines:
+            return
+        errand = Errand("reproducer", 2 * SECONDS, "trace", enough=expected.lines)
+        first = await patched.run(errand)
+        # A difference must hold in a second guest too.
+        if not first.crashed and flags(expected, [first.console]):
+            for text in flags(expected, [first.console, (await patched.run(errand)).console]):
+                yield Flag(text)
 
 
 def trace_in(console: bytes) -> Trace:
@@ -114,7 +143,7 @@ def _call_in(report: Report | None) -> int | None:
     """The system call that the crashing task was in."""
     if report is None:
         return None
-    if saved := re.search(r"ORIG_RAX: 0{13}([0-9a-f]{3})\b", report.text):
+    if saved := re.search(ARCH.saved_call, report.text):
         return int(saved[1], 16)
     handlers = {frame.function.partition("_sys_")[2] for stack in report.stacks[:1] for frame in stack.frames}
     return next((number for number, name in _names().items() if name in handlers), None)
@@ -131,6 +160,6 @@ def _error_name(number: int) -> str:
 @cache
 def _names() -> dict[int, str]:
     """From the headers that reproducers are compiled with."""
-    headers = (Path("/usr/include", folder, "asm/unistd_64.h") for folder in ("x86_64-linux-gnu", ""))
+    headers = (Path("/usr/include", folder, ARCH.call_header) for folder in (f"{ARCH.kbuild}-linux-gnu", ""))
     text = next((header.read_text(encoding="utf-8") for header in headers if header.is_file()), "")
     return {int(number): name for name, number in re.findall(r"#define __NR_(\w+) (\d+)", text)}

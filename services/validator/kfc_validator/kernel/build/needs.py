@@ -1,0 +1,76 @@
+"""What kernel jobs need from the machine."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from kfc_runtime.requirements import Requirement, program
+from kfc_schemas.errors import InfrastructureError
+from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.build.compilers import COMPILERS, DEFAULT
+from kfc_workspace.confine import ENVIRONMENT
+from kfc_workspace.requirements import BUBBLEWRAP
+
+REMEDY = "`kfcctl doctor --install` brings it"
+
+_BUILDS = "builds the kernel"
+
+
+def _file(name: str, package: str, purpose: str, *patterns: str) -> Requirement:
+    def problem() -> str | None:
+        return None if any(any(Path("/usr").glob(pattern)) for pattern in patterns) else "not installed"
+
+    return Requirement(name, package, purpose, problem)
+
+
+def _compiler(family: str) -> Requirement:
+    row = COMPILERS[family]
+
+    def is_there(name: str) -> bool:
+        folders = map(Path, ENVIRONMENT["PATH"].split(":"))
+        return any(any(folder.glob(pattern)) for folder in folders for pattern in (name, f"{name}-[0-9]*"))
+
+    def problem() -> str | None:
+        lacking = next((name for name in (family, *row.suite) if not is_there(name)), None)
+        return lacking and ("not installed" if lacking == family else f"{lacking} is not installed")
+
+    purpose = f"builds configs that were made with it, and {' and '.join(row.only)}" if row.only else _BUILDS
+    return Requirement(family, row.package, purpose, problem, optional=family != DEFAULT)
+
+
+COMPILER_NEEDS = {family: _compiler(family) for family in COMPILERS}
+LIBC_32_BIT = replace(
+    _file("32-bit C library", "gcc-multilib", "links 32-bit reproducers", f"lib/gcc/{ARCH.kbuild}-*/*/32/libgcc.a"),
+    optional=True,
+)
+
+_FOR_KERNELS = (
+    *COMPILER_NEEDS.values(),
+    LIBC_32_BIT,
+    *(program(name, name, _BUILDS) for name in ("make", "flex", "bison", "bc", "gawk", "perl", "cpio")),
+    program("openssl", "openssl", "makes the key of a kernel that signs modules"),
+    program("lz4", "lz4", "packs the kernel image"),
+    _file("libelf headers", "libelf-dev", _BUILDS, "include/gelf.h"),
+    _file("libdw headers", "libdw-dev", _BUILDS, "include/dwarf.h"),
+    _file("OpenSSL headers", "libssl-dev", _BUILDS, "include/openssl/evp.h"),
+    _file("static C library", "libc6-dev", "links reproducers", f"lib/{ARCH.kbuild}-linux-gnu/libc.a", "lib*/libc.a"),
+    program(ARCH.qemu, ARCH.qemu_package, "runs the guests"),
+    program("qemu-img", "qemu-utils", "keeps guests from writing to a disk image"),
+    program("mke2fs", "e2fsprogs", "makes the built-in guest's disk"),
+    program("busybox", "busybox-static", "is the built-in guest's shell"),
+    program("dropbear", "dropbear-bin", "is the built-in guest's SSH server"),
+)
+
+REQUIREMENTS = (
+    BUBBLEWRAP,
+    program("git", "git", "applies patches"),
+    *(replace(need, kernel_only=True) for need in _FOR_KERNELS),
+)
+
+
+def lacking() -> str:
+    return ", ".join(need.name for need in REQUIREMENTS if not need.optional and need.problem())
+
+
+def require_all() -> None:
+    if names := lacking():
+        raise InfrastructureError(f"this validator cannot run kernel jobs: it lacks {names}")

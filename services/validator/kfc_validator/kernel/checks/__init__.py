@@ -1,0 +1,23 @@
+"""All that a patch is asked besides whether it stops the crash. A new check is a module here and a name in `CHECKS`."""
+
+from kfc_validator.kernel.checks.calls import Calls
+from kfc_validator.kernel.checks.checkpatch import Checkpatch
+from kfc_validator.kernel.checks.masks import Masks
+from kfc_validator.kernel.checks.new_leaks import NewLeaks
+from kfc_validator.kernel.checks.new_warnings import NewWarnings
+from kfc_validator.kernel.checks.regression import Regression
+from kfc_validator.kernel.checks.same_kernel import SameKernel
+from kfc_validator.kernel.checks.whole_config import WholeConfig
+from kfc_validator.kernel.trial import Check
+
+CHECKS: tuple[Check, ...] = (
+    Masks(),
+    Calls(),
+    NewLeaks(),
+    Regression(),
+    SameKernel(),
+    NewWarnings(),
+    Checkpatch(),
+    WholeConfig(),
+)
+"""Those of one stage work at the same time. Their findings count in this order, whenever they came."""

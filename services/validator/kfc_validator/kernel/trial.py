@@ -1,0 +1,82 @@
+"""What a check is, and what it has to work with."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, Protocol
+
+from kfc_bus.service import Work
+from kfc_crash.report import Report
+from kfc_schemas.evidence import KernelBaseline
+from kfc_validator.findings import Finding
+from kfc_validator.kernel.bench import Bench
+from kfc_validator.kernel.build.patched import Patched
+from kfc_validator.kernel.build.programs import guest_files
+from kfc_validator.kernel.build.reproducers import Program
+from kfc_validator.kernel.flags.source import ChangedFile
+from kfc_validator.kernel.observation import Observation
+from kfc_validator.kernel.vm.guests import Guests
+from kfc_validator.kernel.vm.watch import Errand
+
+
+@dataclass
+class Trial:
+    """One kernel, patched or not, and what has been seen of it so far."""
+
+    bench: Bench
+    work: Work
+    build: Patched
+    guests: Guests
+    baseline: KernelBaseline
+    titles: Sequence[str]
+    """Of the baseline's crashes."""
+    crash: Report | None
+    files: Sequence[ChangedFile] = ()
+    """As they were before the patch's makefiles could write to them."""
+    build_log: str = ""
+    runs: list[Observation] = field(default_factory=list)
+    """The reproducer's, which the statistics count."""
+    further_runs: list[Observation] = field(default_factory=list)
+    """They prove no fix, but a kernel's report in one refutes the patch."""
+    counted: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the counted runs are over, and have not refuted the patch."""
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """Values for fields of the stored baseline or evidence."""
+
+    async def run(self, errand: Errand, program: Program | None = None, *, may_crash: bool = False) -> Observation:
+        """In a fresh guest. A `program` of the check's own is put there under the errand's name.
+
+        With `may_crash` it is not among the further runs, and what a crash means is for the check to say.
+        """
+        if program:
+            errand = replace(errand, files=await guest_files(self.bench.storage, errand.program, program))
+        seen = await self.guests.run(errand)
+        await self.counted.wait()
+        if not may_crash:
+            self.further_runs.append(seen)
+        return seen
+
+
+class Stage(Enum):
+    BUILT = auto()
+    """Before the boot, which a refutation spares."""
+    BOOTED = auto()
+    """Beside the counted runs. The first of them that is not clean ends the check."""
+    QUIET = auto()
+    """Only for a patch that has stopped the crash."""
+    ENDED = auto()
+    """Whatever has become of a patch that applies."""
+
+
+class Check(Protocol):
+    name: str
+    stage: Stage = Stage.QUIET
+
+    async def measure(self, base: Trial) -> bytes | None:
+        """Once, on the unpatched kernel, if that is booted. The result is stored with the baseline, under `name`."""
+        return None
+
+    def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
+        """`before` is None too for a baseline that is older than the check."""
+        ...
