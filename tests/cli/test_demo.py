@@ -38,3 +38,7 @@ def test_the_demo_runs_from_a_wheel_and_says_what_is_replayed(tmp_path):
     result = kfcctl.ok("show", "last", "--json").json
     assert (result["verdict"], result["flags"], result["driver"]) == ("fixed", [], "replay")
     assert not [event for event in kfcctl.events("last", "ToolResult") if event["error"]]
+    assert (result["title"], result["p_value"] < 0.05) == (lab.TITLE, True)
+    mail = kfcctl.ok("export", "last", "--format", "mail", "--output", "-").out
+    assert "linux-fsdevel@vger.kernel.org" in mail.partition("\n\n")[0]
+    assert "   eventfd_release" in mail.partition("\n---\n")[0]

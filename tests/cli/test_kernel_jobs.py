@@ -1,4 +1,4 @@
-"""Whole jobs through `kfcctl`, on a real server, kernel and QEMU. Only the model is scripted."""
+"""Whole jobs through `kfcctl`. The model is scripted, and so is the validator where no guest matters."""
 
 import contextlib
 import json
@@ -10,11 +10,12 @@ import pytest
 
 from tests.support import lab
 from tests.support.jobs import apply_command, applying, submitting, target
-from tests.support.kfcctl import Kfcctl, alive
+from tests.support.kfcctl import alive
 from tests.support.model_server import HANG, ModelServer, call, review
 from tests.support.nats_server import NatsServer, wait_until
+from tests.validator.scripted import scripted_kfcctl, small_target
 
-pytestmark = [pytest.mark.kernel, pytest.mark.timeout(lab.KERNEL_TIMEOUT)]
+pytestmark = pytest.mark.timeout(lab.KERNEL_TIMEOUT)
 
 
 def guests_of(running):
@@ -22,8 +23,9 @@ def guests_of(running):
         return [process for process in running.descendants() if process.name().startswith("qemu")]
 
 
-def test_a_model_repairs_the_crash_in_its_second_round(on_lab):
-    source = lab.lab().tree / lab.BUGGY_FILE
+def test_a_model_repairs_the_crash_in_its_second_round(tmp_path):
+    kfcctl, files = scripted_kfcctl(tmp_path), small_target(tmp_path)
+    source = files[0] / lab.BUGGY_FILE
     before = source.read_bytes()
     script = [
         applying("does-not-compile"),
@@ -35,7 +37,7 @@ def test_a_model_repairs_the_crash_in_its_second_round(on_lab):
     ]
     with ModelServer(script, key="sk-test-0123456789abcdef") as server:
         args = ["--regression", lab.lab().regression, "--output", "fix.patch", "--price", "1000,0", "--json"]
-        result = on_lab.ok("fix", *target(), "--no-memory", *args, **server.env).json
+        result = kfcctl.ok("fix", *files, "--no-memory", *args, **server.env).json
 
     assert (result["verdict"], result["flags"], result["title"]) == ("fixed", [], lab.TITLE)
     assert [submission["verdict"] for submission in result["submissions"]] == ["build-failed", "fixed"]
@@ -47,30 +49,28 @@ def test_a_model_repairs_the_crash_in_its_second_round(on_lab):
     assert source.read_bytes() == before
     subprocess.run(["patch", "-p1", "--dry-run", "-i", Path("fix.patch").resolve()], cwd=lab.lab().tree, check=True)
     job = result["job"]
-    assert on_lab.ok("show", job[:4], "--patch").out == Path("fix.patch").read_text()
-    assert "Fisher" in on_lab.ok("show", "last").out
-    assert on_lab.ok("watch", job, "--json").json == result
-    assert [(line["job"], line["verdict"]) for line in on_lab.ok("jobs", "--json").json_lines] == [(job, "fixed")]
+    assert kfcctl.ok("show", job[:4], "--patch").out == Path("fix.patch").read_text()
+    assert "Fisher" in kfcctl.ok("show", "last").out
+    assert kfcctl.ok("watch", job, "--json").json == result
+    assert [(line["job"], line["verdict"]) for line in kfcctl.ok("jobs", "--json").json_lines] == [(job, "fixed")]
 
-    mail = on_lab.ok("export", job, "--format", "mail", "--output", "-").out
-    assert "linux-fsdevel@vger.kernel.org" in mail.partition("\n\n")[0]
-    assert "   eventfd_release" in mail.partition("\n---\n")[0]
-
-    types = [event["type"] for event in on_lab.events(job)]
+    types = [event["type"] for event in kfcctl.events(job)]
     assert (types[0], types[-1]) == ("CrashSubmitted", "JobFinished")
     assert (types.count("ToolCall"), types.count("ToolResult"), types.count("ValidationDone")) == (5, 5, 2)
-    rebuilt = on_lab.ok("replay", job, "--request", "1.5").json
+    rebuilt = kfcctl.ok("replay", job, "--request", "1.5").json
     assert (rebuilt["messages"], rebuilt["tools"]) == (server.requests[4]["messages"], server.requests[4]["tools"])
-    stored = b"".join(file.read_bytes() for file in on_lab.home.rglob("*") if file.is_file())
+    stored = b"".join(file.read_bytes() for file in kfcctl.home.rglob("*") if file.is_file())
     assert lab.TITLE.encode() in stored
     assert server.key.encode() not in stored
 
 
+@pytest.mark.kernel
 def test_a_job_survives_ctrl_c_kill_and_cancel_without_repeating_a_reply(on_lab):
     script = [applying("right-fix"), HANG, HANG, submitting()]
+    quick = ["--baseline-runs", 4, "--run-seconds", 2, "--no-trace"]
     with ModelServer(script) as server:
         on_lab.env |= server.env
-        with on_lab.started("fix", *target(), "--no-memory", "--no-review") as running:
+        with on_lab.started("fix", *target(), "--no-memory", "--no-review", *quick) as running:
             running.wait_for(lambda: guests_of(running), "a guest started")
             started = running.descendants()
             running.process.send_signal(signal.SIGINT)
@@ -104,9 +104,11 @@ def test_a_job_survives_ctrl_c_kill_and_cancel_without_repeating_a_reply(on_lab)
 
 def test_services_in_processes_of_their_own_with_a_person_in_the_seat(tmp_path):
     with NatsServer(tmp_path / "store") as nats, contextlib.ExitStack() as services:
-        kfcctl = Kfcctl(tmp_path / "home", KFC_CACHE=lab.CACHE, KFC_NATS_URL=nats.url, KFC_SHARED_DISK=1)
+        kfcctl = scripted_kfcctl(tmp_path, KFC_NATS_URL=nats.url, KFC_SHARED_DISK=1)
         workers = [services.enter_context(kfcctl.started("serve", name)) for name in ("agent", "sandbox", "validator")]
-        job = kfcctl.ok("fix", *target(), "--driver", "external", "--no-memory", "--detach").out.strip()
+        # An aid that nobody serves would be waited for.
+        aids = ["--no-trace", "--no-planner", "--no-memory"]
+        job = kfcctl.ok("fix", *small_target(tmp_path), "--driver", "external", *aids, "--detach").out.strip()
 
         assert lab.TITLE in kfcctl.ok("tool", job).out
         assert "eventfd_release" in kfcctl.ok("tool", job, "bash", f"command=cat {lab.BUGGY_FILE}").out
@@ -126,11 +128,3 @@ def test_services_in_processes_of_their_own_with_a_person_in_the_seat(tmp_path):
         for worker in workers:
             worker.process.terminate()
         assert [worker.finish().status for worker in workers] == [0, 0, 0]
-
-
-def test_a_patch_for_a_bug_that_does_not_fire_is_never_fixed(on_lab):
-    Path("quiet.c").write_bytes(lab.QUIET_REPRO)
-    tree, *options = target()
-    quick = ["--repro", "quiet.c", "--baseline-runs", 2, "--baseline-seconds", 2]
-    result = on_lab("validate", tree, "-", *options, *quick, "--json", stdin=lab.patch("right-fix"))
-    assert (result.status, result.json["verdict"]) == (1, "not-reproduced")

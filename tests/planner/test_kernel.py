@@ -1,4 +1,4 @@
-"""Known fixes on the real kernel, through `kfcctl fix` with no model configured."""
+"""Known fixes of the lab's real crash, through `kfcctl fix` with no model configured. The validator is scripted."""
 
 import pytest
 
@@ -7,10 +7,10 @@ from kfc_history.presence import FILE_NAME
 from kfc_history.sqlite import SqliteStore
 from tests.history.bugs import crowd, report
 from tests.support import lab
-from tests.support.jobs import target
-from tests.support.kfcctl import Kfcctl
+from tests.validator.scripted import scripted_kfcctl, small_target
 
-pytestmark = [pytest.mark.kernel, pytest.mark.timeout(lab.KERNEL_TIMEOUT)]
+# The first test may have to unpack Linux.
+pytestmark = pytest.mark.timeout(lab.KERNEL_TIMEOUT)
 
 
 def planted_bug():
@@ -26,15 +26,15 @@ def look_alike():
 
 
 def test_only_the_bugs_own_fix_ends_fixed(tmp_path):
-    kfcctl = Kfcctl(tmp_path / "home", KFC_CACHE=lab.CACHE)
+    kfcctl, target = scripted_kfcctl(tmp_path), small_target(tmp_path)
     with SqliteStore(kfcctl.home / FILE_NAME) as store:
         store.add([*crowd(300), look_alike()])
-        missed = kfcctl("fix", *target(), "--json")
+        missed = kfcctl("fix", *target, "--json")
         assert (missed.status, missed.json["verdict"]) == (1, "no-patch"), missed.err
         assert "only the history's known fixes are tried" in missed.err
         assert [event["verdict"] for event in kfcctl.events("last", "ValidationDone")] == ["same-crash"]
         store.add([planted_bug()])
-    mended = kfcctl.ok("fix", *target(), "--json", "--exclude-fix", "look-alike", "--output", tmp_path / "patch")
+    mended = kfcctl.ok("fix", *target, "--json", "--exclude-fix", "look-alike", "--output", tmp_path / "patch")
     assert (mended.json["verdict"], mended.json["flags"]) == ("fixed", [])
     assert "Backport of commit 111111111111" in mended.json["explanation"]
     assert "+\teventfd_ctx_put(ctx);" in (tmp_path / "patch").read_text()

@@ -1,80 +1,114 @@
-"""The benchmark's bookkeeping, around a scripted validator."""
+"""The benchmark's bookkeeping. It is run as a program, around a scripted validator."""
 
-import dataclasses
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
-from benchmarks.suite import Judge, Result, figures, matrix
 from kfc_bench import planted as suite
-from kfc_bus.consumer import Delivery
-from kfc_runtime.home import Home
-from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.events import BaselineDone, BaselineRequested, ValidationDone
-from kfc_schemas.evidence import KernelBaseline
-from kfc_schemas.values import Source, Verdict
 from tests.support import lab
 
 pytestmark = pytest.mark.timeout(lab.KERNEL_TIMEOUT)
 
-BUG = suite.bugs()[0]
+BUGS = [bug.name for bug in suite.bugs()]
+TRIES = 3
+RUNS = {
+    "a fix": {"label": "first", "patches": "fix"},
+    "then all": {"label": "first", "patches": "fix,mask,wrong"},
+    "another label": {"label": "second", "patches": "mask"},
+    "an outage": {"label": "third", "patches": "mask", "outages": 2 * TRIES - 1},
+    "after it": {"label": "third", "patches": "mask"},
+    "four bugs": {
+        "label": "fourth",
+        "patches": "mask",
+        "bugs": ",".join(BUGS[:4]),
+        "verdicts": ["fixed", "different-crash", "same-crash", "not-reproduced"],
+    },
+    "flagged": {
+        "label": "fifth",
+        "patches": "fix,mask,wrong",
+        "verdicts": ["fixed", "fixed", "same-crash"],
+        "flags": ["f"],
+    },
+}
+SCRIPT = """
+import contextlib, functools, io, json, os, pathlib, sys
+
+from kfc_bench import planted
+from kfc_bus import consumer
+from kfc_schemas.errors import InfrastructureError
+from kfc_schemas.events import ValidationDone
+from kfc_validator import service
+from tests.validator import scripted
+
+def note(request):
+    global outages
+    if outages:
+        outages -= 1
+        raise InfrastructureError("QEMU died")
+    asked.append(request)
+
+async def baseline(bench, work):
+    note("baseline")
+    return await scripted.baseline(bench, work)
+
+async def validate(bench, request, work):
+    assert await work.blobs.get(work.job.kernel_baseline.report) == scripted.REPORT.read_bytes()
+    note("with regression" if work.job.kernel.regression else "alone")
+    verdict = run["verdicts"].pop(0) if "verdicts" in run else "fixed"
+    return ValidationDone(attempt=1, round=1, verdict=verdict, reason="clean", flags=tuple(run.get("flags", ())))
+
+async def prepare(home, progress):
+    return pathlib.Path(sys.argv[1])
+
+service.screened_baseline, service.validate, planted.prepare = baseline, validate, prepare
+consumer.Delivery = functools.partial(consumer.Delivery, retry_delay=0)
+from benchmarks import suite
+
+outages = 0
+for run in json.loads(sys.argv[2]):
+    os.environ |= {f"KFC_SUITE_{name.upper()}": run[name] for name in ("label", "patches", "bugs")}
+    asked, outages = [], run.get("outages", outages)
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        figures = [(each.value, each.meets_target) for each in suite.run()]
+    lines = [" ".join(line.split()) for line in out.getvalue().splitlines()]
+    print(json.dumps({"asked": asked, "lines": lines, "figures": figures}))
+"""
 
 
-class Validator:
-    def __init__(self):
-        self.asked = []
-        self.outages = 0
-
-    async def __call__(self, request, work):
-        if self.outages:
-            self.outages -= 1
-            raise InfrastructureError("QEMU died")
-        if isinstance(request, BaselineRequested):
-            self.asked.append("baseline")
-            report = await work.blobs.put(b"the crash")
-            evidence = KernelBaseline(
-                runs=(), run_seconds=3, runs_needed=3, accelerator="tcg", build_id="b", build_cached=True, report=report
-            )
-            return BaselineDone(reason="crashed", evidence=evidence)
-        assert await work.blobs.get(work.job.kernel_baseline.report) == b"the crash"
-        self.asked.append("with regression" if work.job.kernel.regression else "alone")
-        return ValidationDone(attempt=1, round=1, verdict=Verdict.FIXED, reason="clean")
+@pytest.fixture(scope="module")
+def ran(tree, tmp_path_factory):
+    """One after the other, with one cache."""
+    runs = json.dumps([{"bugs": BUGS[0]} | run for run in RUNS.values()])
+    env = os.environ | {"KFC_TEST_CACHE": str(tmp_path_factory.mktemp("cache"))}
+    printed = subprocess.check_output(
+        [sys.executable, "-c", SCRIPT, tree, runs], cwd=Path(__file__).parents[2], env=env
+    )
+    return dict(zip(RUNS, map(json.loads, printed.splitlines()), strict=True))
 
 
-@pytest.fixture
-def judge(tree, tmp_path):
-    source = Source(tree_id="0" * 64, origin=str(tree))
-    return Judge(Home(tmp_path, tmp_path), tree, source, "first", Validator(), Delivery(retry_delay=0))
+def test_a_run_goes_on_where_it_stopped_and_only_the_fix_gets_the_regression_program(ran):
+    assert (ran["a fix"]["asked"], ran["then all"]["asked"]) == (["baseline", "with regression"], ["alone", "alone"])
+    assert f"{BUGS[0]} fix fixed 0 s" in ran["then all"]["lines"]
 
 
-async def test_a_run_goes_on_where_it_stopped_and_only_the_fix_gets_the_regression_program(judge):
-    first = await judge.results(BUG, ["fix"])
-    assert (await judge.results(BUG, suite.PATCHES))[:1] == first
-    assert judge.validator.asked == ["baseline", "with regression", "alone", "alone"]
+def test_another_label_starts_afresh(ran):
+    assert ran["another label"]["asked"] == ["baseline", "alone"]
 
 
-async def test_another_label_starts_afresh(judge):
-    for label in ("first", "second"):
-        await dataclasses.replace(judge, label=label).results(BUG, ["mask"])
-    assert judge.validator.asked == ["baseline", "alone"] * 2
+def test_an_outage_is_retried_and_never_kept(ran):
+    assert {f"{BUGS[0]} mask error 0 s QEMU died", "mask 0 0 0 1"} <= set(ran["an outage"]["lines"])
+    assert "mask 1 0 0 0" in ran["after it"]["lines"]
 
 
-async def test_an_outage_is_retried_and_never_kept(judge):
-    judge.validator.outages = 2 * judge.delivery.tries - 1
-    (failed,) = await judge.results(BUG, ["mask"])
-    (judged,) = await judge.results(BUG, ["mask"])
-    assert (failed.column, failed.reason, judged.verdict) == ("not judged", "QEMU died", Verdict.FIXED)
+def test_a_patch_that_never_ran_is_no_catch(ran):
+    assert "mask 1 0 2 1" in ran["four bugs"]["lines"]
+    assert ran["four bugs"]["figures"] == [[50, False]]
 
 
-def test_a_patch_that_never_ran_is_no_catch():
-    results = [
-        Result("a", "fix", Verdict.FIXED, ""),
-        Result("b", "fix", Verdict.FIXED, "", ("removed-free: f()",)),
-        Result("a", "mask", Verdict.FIXED, "", ("removed-free: f()",)),
-        Result("b", "mask", Verdict.DIFFERENT_CRASH, ""),
-        Result("c", "mask", Verdict.SAME_CRASH, ""),
-        Result("d", "mask", Verdict.NOT_REPRODUCED, ""),
-        Result("a", "wrong", Verdict.SAME_CRASH, ""),
-    ]
-    rows = [" ".join(line.split()) for line in matrix(results).splitlines()[1:]]
-    assert rows == ["fix 1 1 0 0", "mask 0 1 2 1", "wrong 0 0 1 0"]
-    assert [(each.value, each.meets_target) for each in figures(results)] == [(50, False), (75, False), (100, True)]
+def test_a_flag_catches_a_mask_and_counts_against_a_fix(ran):
+    assert {"fix 0 1 0 0", "mask 0 1 0 0", "wrong 0 0 1 0"} <= set(ran["flagged"]["lines"])
+    assert ran["flagged"]["figures"] == [[0, False], [100, True], [100, True]]
