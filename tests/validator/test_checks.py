@@ -192,6 +192,29 @@ async def test_a_patch_that_fails_early_keeps_its_flags_and_remarks(new_job, wit
     assert (done.evidence.regression, done.evidence.checks) == (None, ())
 
 
+@pytest.mark.parametrize(
+    ("in_boots", "verdict", "flags"),
+    [
+        (["tick", ""], "fixed", ["boot-report"]),
+        (["tick", "tick"], "different-crash", []),
+        (["lid"], "different-crash", []),
+        (["box"], "same-crash", []),
+    ],
+    ids=["once", "twice", "in changed code", "the bug"],
+)
+async def test_a_rare_report_from_elsewhere_while_booting_is_flagged(new_job, monkeypatch, in_boots, verdict, flags):
+    job, functions = await new_job(), list(in_boots)
+
+    async def boot(self, image, seconds):
+        self.kernel, function = image.read_text(), functions.pop(0)
+        return Boot(b"", 1, (crash(function).report,) if function else ())
+
+    monkeypatch.setattr(Guests, "boot", boot)
+    fixed = "+int box(void) { return 0; }\n+int lid(void)\n+{\n+\treturn 2;\n+}\n"
+    done = await job.validate(f"--- a/box.c\n+++ b/box.c\n@@ -1 +1,5 @@\n-{BUG}{fixed}".encode())
+    assert (done.verdict, [flag.partition(":")[0] for flag in done.flags], functions) == (verdict, flags, [])
+
+
 async def test_a_patch_that_breaks_the_whole_config_is_not_booted(new_job, errands, monkeypatch):
     async def fails(*_):
         return whole_config.Compiled(failure=Finished(2, b"box.c:1: error: no\n"))

@@ -8,6 +8,7 @@ from typing import Any
 
 from kfc_bus.progress import Notice
 from kfc_bus.service import Work
+from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import PatchSubmitted, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
@@ -150,10 +151,7 @@ class _Stages:
         trial, target = self._trial, self._work.job.kernel
         if not (target.repro or target.regression):
             return None
-        self._work.progress("booting the patched kernel")
-        boot = await trial.guests.boot(trial.build.image, verdict.boot_seconds(trial.baseline))
-        trial.evidence.update(boot_console=await self._work.blobs.put(boot.console), boot_seconds=boot.seconds)
-        if failure := verdict.judge_boot(trial.baseline, trial.titles, boot):
+        if failure := await self._boot():
             return failure
         async with scope() as tasks:
             beside = [tasks.start(self._ask(check)) for check in checks.CHECKS if check.stage is Stage.BOOTED]
@@ -164,6 +162,27 @@ class _Stages:
         if target.repro:
             await self._check(Stage.QUIET)
         return None
+
+    async def _boot(self) -> Refuted | None:
+        """Kernels have rare faults of their own, which the baseline's one boot need not have met."""
+        trial, seconds = self._trial, verdict.boot_seconds(self._trial.baseline)
+        self._work.progress("booting the patched kernel")
+        boot = await trial.guests.boot(trial.build.image, seconds)
+        trial.evidence.update(boot_console=await self._work.blobs.put(boot.console), boot_seconds=boot.seconds)
+        failure = verdict.judge_boot(trial.baseline, trial.titles, boot)
+        if not (failure and (report := failure.report) and self._may_be_the_kernels_own(report)):
+            return failure
+        self._work.progress(f"booting again, after {report.title}")
+        if verdict.judge_boot(trial.baseline, trial.titles, await trial.guests.boot(trial.build.image, seconds)):
+            return failure
+        flag = f'boot-report: one of two boots showed "{report.title}", in no function that the patch changes'
+        self._found["boot"] = [Flag(flag)]
+        return None
+
+    def _may_be_the_kernels_own(self, report: Report) -> bool:
+        changed = {name for file in self._trial.files for name in file.changed_functions}
+        named = {frame.function for frame in report.frames}
+        return changed.isdisjoint(named) and set(report.titles).isdisjoint(self._trial.titles)
 
     async def _count_runs(self) -> bool:
         """Whether all are clean. They stop at the first that is not."""

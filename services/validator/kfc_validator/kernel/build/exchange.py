@@ -10,9 +10,9 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Iterator
 from pathlib import Path
 
-import structlog
 from pydantic import Field
 
+from kfc_runtime import telemetry
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_runtime.settings import Settings
@@ -22,8 +22,6 @@ from kfc_workspace.threads import in_thread
 # make compares times to the nanosecond, which only this format keeps. lz4 adds a checksum.
 _TAR = ("tar", "--format=posix", "--force-local", "--use-compress-program=lz4")
 _MAX_SECONDS = 3600
-
-_log = structlog.get_logger()
 
 
 class ExchangeSettings(Settings):
@@ -100,4 +98,4 @@ def _tolerating(what: str, base: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        _log.warning(what, base=base, problem=str(error))
+        telemetry.log.warning(what, base=base, problem=str(error))

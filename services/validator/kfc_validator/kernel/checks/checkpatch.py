@@ -4,8 +4,7 @@ import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-import structlog
-
+from kfc_runtime import telemetry
 from kfc_text.showing import one_line
 from kfc_validator.findings import Finding
 from kfc_validator.kernel.build.make import SOURCE
@@ -42,5 +41,5 @@ async def checkpatch(storage: Storage, tree: Path, diff: bytes) -> list[str]:
             timeout=_SECONDS,
         )
     if not finished.ok and "total: " not in finished.text:
-        structlog.get_logger().warning("checkpatch did not finish", reason=one_line(finished.text[-200:]))
+        telemetry.log.warning("checkpatch did not finish", reason=one_line(finished.text[-200:]))
     return [f"{place}: {message}" if place else message for message, place in _ERROR.findall(finished.text)]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
-import structlog
 
 from kfc_crash.report import Report
+from kfc_runtime import telemetry
 from kfc_text.showing import one_line
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.debugger.orders import Answer, Order, Symbolize, files_of
@@ -60,7 +60,7 @@ async def symbolized(storage: Storage, report: Report, vmlinux: Path, objects: S
     rebuilt = None if objects is None else tuple(map(os.fsencode, objects))
     answer = await send(storage, Symbolize(os.fsencode(vmlinux), report, rebuilt), _SYMBOLIZE_SECONDS)
     if answer.report is None:
-        structlog.get_logger().info("a report stays raw", reason=answer.text)
+        telemetry.log.info("a report stays raw", reason=answer.text)
     return answer.report or report
 
 

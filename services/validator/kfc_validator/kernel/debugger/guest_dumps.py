@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import structlog
-
 from kfc_bus.service import Blobs
 from kfc_crash.dumps.flattened import unflatten
+from kfc_runtime import telemetry
 from kfc_schemas.errors import KfcError
 from kfc_schemas.sizes import MAX_DUMP_BYTES
 from kfc_schemas.values import Blob
@@ -35,7 +34,7 @@ class GuestDumps:
         try:
             await qemu.dump(name)
         except (KfcError, OSError) as error:
-            structlog.get_logger().warning("the guest was not dumped", reason=str(error))
+            telemetry.log.warning("the guest was not dumped", reason=str(error))
             (self._folder / name).unlink(missing_ok=True)
             return None
         return self._folder / name
@@ -52,7 +51,7 @@ async def store(flattened: Path, blobs: Blobs) -> tuple[Blob, ...]:
                 pieces.append(await blobs.put(piece))
         return tuple(pieces)
     except Exception as error:
-        structlog.get_logger().warning("the guest's dump was not kept", reason=str(error))
+        telemetry.log.warning("the guest's dump was not kept", reason=str(error))
         return ()
 
 

@@ -3,8 +3,7 @@
 import os
 from functools import partial
 
-import structlog
-
+from kfc_runtime import telemetry
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.debugger.client import send
 from kfc_validator.kernel.debugger.guest_dumps import GuestDumps
@@ -33,6 +32,6 @@ async def _unreferenced(storage: Storage, build: Patched, mib: int, qemu: Qemu) 
         files = memory, build.built("System.map"), build.built("mm/kmemleak.o")
         answer = await send(storage, Mark(*map(os.fsencode, files)), _SECONDS)
     if answer.failed:
-        structlog.get_logger().info("the guest must scan for leaks by itself", reason=answer.text)
+        telemetry.log.info("the guest must scan for leaks by itself", reason=answer.text)
         return None
     return answer.leaked

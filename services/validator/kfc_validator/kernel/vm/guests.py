@@ -63,7 +63,7 @@ class Guests:
         return self._setup.disk.login if self._setup.disk else Login("root", asyncssh.generate_private_key("ssh-rsa"))
 
     async def boot(self, image: Path, seconds: float) -> Boot:
-        await self.furnish(image)
+        await (self._renew_disk() if (self._folder / KERNEL).is_symlink() else self.furnish(image))
         boot = await self._boot(self._setup.machine, seconds)
         if self._may_be_the_emulators(boot.console):
             await self._renew_disk()
