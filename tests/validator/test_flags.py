@@ -158,3 +158,26 @@ def test_blinding_the_detector_that_saw_the_crash_is_a_doubt_as_well(file, title
 
 def test_a_warning_that_is_compiled_out_is_both_removed_and_dead():
     assert kinds(edited((WARN, f"#if 0\n{WARN}#endif\n"))) == ["removed-check", "dead-code"]
+
+
+def test_dead_code_does_not_end_at_a_nested_conditional():
+    dead = f"#if 0\n#ifdef A\n#else\n#endif\n{WARN}#endif\n"
+    assert kinds(edited((WARN, dead))) == ["removed-check", "dead-code"]
+
+
+@pytest.mark.parametrize(
+    "branches",
+    [
+        "#if 0\n#elif 1\n{0}#endif\n",
+        "#if 0 + 1\n{0}#endif\n",
+        "#if 0 \\\n|| 1\n{0}#endif\n",
+        "#ifdef A\n\tif (len) {{\n#else\n{0}\tif (cap) {{\n#endif\n\t}}\n",
+    ],
+    ids=["elif", "sum", "continued", "unbalanced"],
+)
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_live_branch_is_not_hidden_from_the_rules(branches, line_end):
+    file = edited((COUNT, COUNT + branches.format("\tkasan_disable_current();\n")))
+    assert review(
+        [ChangedFile(file.path, *(text.replace("\n", line_end) for text in (file.before, file.after)))], [UAF]
+    ).doubts

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from kfc_validator.kernel.flags.bounds import ALLOCATION
-from kfc_validator.kernel.flags.signs import Crash, Sign, Site, added, balance, changes, removed
+from kfc_validator.kernel.flags.signs import AFTER_GRACE, Crash, Sign, Site, added, balance, changes, removed
 from kfc_validator.kernel.flags.source import ChangedFile, calls, functions
 from kfc_validator.kernel.flags.statements import edits, statements
 
@@ -15,9 +15,7 @@ _RELEASE = re.compile(f"{_FREE.pattern}|{_PUT.pattern}")
 _GET = re.compile(r"(\w+_)?(get|hold|grab)|get_(file|task_struct|pid|net|page|device|cred|\w+_ns)|ihold|refcount_inc")
 _SETS_COUNT = re.compile(r"refcount_(set|add)")
 _DEFERRAL = re.compile(r"call_s?rcu\w*|(queue|schedule)_(?!delayed)(\w+_)?work\w*|devm_\w+|__free")
-_CALLBACK = re.compile(r"call_s?rcu\w*")
-_FREES_LATER = re.compile(r",\w*(free|destroy|release)\w*$")
-_AFTER_GRACE = re.compile(r"call_rcu\w*|kv?free_rcu\w*")
+_FREES_LATER = re.compile(r"call_.*, \w*(free|destroy|release)\w*\)$")
 _RCU_READER = re.compile(r"rcu_read_lock|rcu_dereference|guard\(rcu|for_each\w*_rcu")
 _CHECKED_COUNT = re.compile(r"(refcount|kref)_\w+")
 _PLAIN_COUNT = re.compile(r"atomic(64|_long)?_(inc|dec|add|sub)\w*")
@@ -45,7 +43,7 @@ def _removed_releases(files: Sequence[ChangedFile], crash: Crash) -> Iterator[Si
     if balance(files, _DEFERRAL)[1]:
         return
     one_too_many = crash.is_a("double.free|invalid.free|refcount|underflow")
-    frees += [site for site in balance(files, _CALLBACK)[0] if _FREES_LATER.search(site.call.arguments)]
+    frees += [site for site in balance(files, AFTER_GRACE)[0] if _FREES_LATER.match(str(site.call))]
     frees = _without_those_of(frees, removed(files, ALLOCATION))
     replacements = len(new_frees) + len(new_puts)
     owed_puts = filter(_is_owed, puts) if len(puts) + len(frees) > replacements else ()
@@ -107,7 +105,7 @@ def _extra_references(files: Sequence[ChangedFile]) -> Iterator[Sign]:
 
 def _postponed_frees(files: Sequence[ChangedFile], crash: Crash) -> Iterator[Sign]:
     """A grace period protects only readers that are marked as such."""
-    for site in added(files, _AFTER_GRACE) if crash.report and crash.is_a("use-after-free") else ():
+    for site in added(files, AFTER_GRACE) if crash.report and crash.is_a("use-after-free") else ():
         has_the_reader = not crash.functions.isdisjoint(functions(site.change.file.code[1]))
         if has_the_reader and not any(_RCU_READER.search(file.code[1]) for file in files):
             yield Sign("added-delay", site.where, f"puts off a free with {site.call}, but no reader uses RCU")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from kfc_validator.kernel.flags.signs import Crash, Sign, Site, added, balance, changes, removed
+from kfc_validator.kernel.flags.signs import AFTER_GRACE, Crash, Sign, Site, added, balance, changes, removed
 from kfc_validator.kernel.flags.source import ChangedFile, calls, functions
 from kfc_validator.kernel.flags.statements import edits, spaced, statements
 
@@ -22,7 +22,6 @@ _SOFT_WAIT = re.compile(r"\w*(wait|lock|down|schedule)\w*_(timeout|interruptible
 _BARRIER = re.compile(
     r"wait_(for_completion|event)\w*|synchronize_\w+|flush_(\w+_)?work\w*|\w*(timer|work)\w*_sync|hrtimer_cancel"
 )
-_CALLBACK = re.compile(r"call_s?rcu\w*|kv?free_rcu")
 _ARMS = re.compile(r"(queue|schedule|mod)_(delayed_)?work(_on)?|(mod|add)_timer|hrtimer_start\w*")
 _DELAY = re.compile(r"[mun]delay|[mfs]sleep\w*|usleep_range|schedule_timeout\w*")
 _PAUSE = re.compile(rf"({_DELAY.pattern}|cond_resched|yield|schedule|cpu_relax) \(")
@@ -40,16 +39,13 @@ def signs(files: Sequence[ChangedFile], crash: Crash) -> Iterator[Sign]:
     yield from _timing(files, crash)
     for site in added(files, _CONTEXT):
         conditions = (each.condition or "" for each in statements(site.change.after) if "WARN" not in each.text)
-        if any(site.call.name in condition for condition in conditions) or f"{site.call.name}()?" in _tight(site):
+        chooses = f"{site.call.name} ( ) ?" in spaced(site.change.after)
+        if chooses or any(site.call.name in condition for condition in conditions):
             yield Sign("context-check", site.where, f"asks {site.call}, where the code should know")
     for site in removed(files, _ARMS):
         subject = max(site.call.arguments.split(","), key=lambda argument: "&" in argument)
         if subject in "".join(site.change.file.code[1].split()) and not any(calls(site.change.file.code[1], _ARMS)):
             yield Sign("dead-code", site.where, f"removes {site.call}, so that work is never started")
-
-
-def _tight(site: Site) -> str:
-    return "".join(site.change.after.split())
 
 
 def _removed_locks(files: Sequence[ChangedFile], crash: Crash) -> Iterator[Sign]:
@@ -114,7 +110,7 @@ def _weakened_waits(files: Sequence[ChangedFile], crash: Crash) -> Iterator[Sign
     for site in added(files, _SOFT_WAIT):
         if site.where in given_up:
             yield Sign("weakened-wait", site.where, f"replaces {given_up[site.where]} with {site.call}")
-    for site in removed(files, _BARRIER) if not added(files, _CALLBACK) else ():
+    for site in removed(files, _BARRIER) if not added(files, AFTER_GRACE) else ():
         yield Sign("weakened-wait", site.where, f"removes {site.call}")
     for change in changes(files) if crash.is_a(_BLOCKS) else ():
         if change.after.count("TASK_UNINTERRUPTIBLE") < change.before.count("TASK_UNINTERRUPTIBLE") and any(

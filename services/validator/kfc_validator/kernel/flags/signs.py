@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from kfc_crash.report import Report
 from kfc_validator.kernel.flags.source import Call, ChangedFile, calls
 
+AFTER_GRACE = re.compile(r"call_s?rcu\w*|kv?free_rcu\w*")
+
 
 @dataclass(frozen=True)
 class Sign:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
+from kfc_text.c import without_comments
+
 _COMMENT_OR_LITERAL = re.compile(r"/\*.*?\*/|//[^\n]*|\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)+'", re.DOTALL)
-_DISABLED = re.compile(r"^[ \t]*#[ \t]*if[ \t]+0\b.*?^[ \t]*#[ \t]*(?:else|endif)\b", re.DOTALL | re.MULTILINE)
+_CONDITIONAL = re.compile(r"[ \t]*#[ \t]*((?:if|el|endif).*)")
 _BODY = re.compile(r"^(?:\{|\w[^\n;=]*\)[ \t]*\{)[ \t]*\r?\n(.*?)^\}", re.DOTALL | re.MULTILINE)
 _NAME = re.compile(r"(?:SYSCALL_DEFINE\d\((\w+)|(?<![\w])(?!__(?:acquires|releases|must_hold|printf)\b)(\w+)\s*\()")
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\s*\(")
@@ -57,10 +59,20 @@ class ChangedFile:
 
 
 def live_code(text: str) -> str:
+    """Without comments and `#if 0` branches. A literal stays, empty, since flags quote the code."""
+
     def blank(found: re.Match[str]) -> str:
         return " " if found[0].startswith("/") else '""'
 
-    return _DISABLED.sub("", _COMMENT_OR_LITERAL.sub(blank, text))
+    lines = _COMMENT_OR_LITERAL.sub(blank, text).split("\n")
+    kept = without_comments("\n".join(map(_outline, lines))).split("\n")
+    return "\n".join(line for line, is_live in zip(lines, kept, strict=True) if is_live)
+
+
+def _outline(line: str) -> str:
+    """Only a conditional's words. Given the braces, the reader would also drop a live branch that upsets them."""
+    found = _CONDITIONAL.match(line)
+    return "#" + re.sub(r"[^\w ]", "_", " ".join(found[1].split())) if found else ";"
 
 
 def functions(code: str) -> dict[str, str]:
