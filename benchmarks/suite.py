@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+import tenacity
 
 import kfc_validator
 from benchmarks.figures import Figure, Unavailable
@@ -122,14 +123,15 @@ class Judge:
         done = await self._ask(job, PatchSubmitted(attempt=1, round=1, diff=job.blobs.add(patch)), ValidationDone)
         return Result(bug.name, which, done.verdict, done.reason, done.flags, time.monotonic() - began)
 
-    async def _ask(self, job: Any, request: Request, reply: type[_T], tried: int = 0) -> _T:
-        try:
-            done = await self.validator(request, job.work())
-        except InfrastructureError as error:
-            if not error.retryable or tried + 1 >= self.delivery.tries:
-                raise
-            await asyncio.sleep(self.delivery.retry_delay * 2**tried)
-            return await self._ask(job, request, reply, tried + 1)
+    async def _ask(self, job: Any, request: Request, reply: type[_T]) -> _T:
+        async for attempt in tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception(lambda error: isinstance(error, InfrastructureError) and error.retryable),
+            stop=tenacity.stop_after_attempt(self.delivery.tries),
+            wait=tenacity.wait_exponential(self.delivery.retry_delay),
+            reraise=True,
+        ):
+            with attempt:
+                done = await self.validator(request, job.work())
         if not isinstance(done, reply):
             raise RuntimeError(f"the validator answered {done}")
         return done

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from kfc.result import Result
 from kfc_agent.decide import decide
 from kfc_runtime.home import Home
 from kfc_schemas.address import Entry, Queue
@@ -47,7 +48,7 @@ def validate(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("old", "new", "file"), [("fs/a.c", "fs/gone.c", "fs/gone.c"), ("-int a", "-int c", "fs/a.c")])
 async def test_a_patch_that_does_not_apply_gets_its_verdict_without_a_build(validate, old, new, file):
     job = await validate(KERNEL, PATCH.replace(old, new))
-    result = outcome.as_json(job, "finished", None)
+    result = Result(None, job, "finished", None).as_json()
     assert (exit_status(job), result["verdict"], result["evidence"]["runs"]) == (1, "does-not-apply", ())
     assert result["submissions"] == [{"attempt": 1, "round": 1, "verdict": "does-not-apply", "flags": ()}]
     assert file in result["reason"] and "not built" in outcome.as_text(job, "finished", None)

@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
+from kfc_runtime.tasks import ended
+
 T = TypeVar("T")
 
 
@@ -20,9 +22,7 @@ async def scope() -> AsyncIterator[Tasks]:
     try:
         yield tasks
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await ended(*tasks)
 
 
 async def all_of(works: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -47,9 +47,8 @@ async def validate(bench: Bench, request: PatchSubmitted, work: Work) -> Validat
         else:
             judgement = await _judge(bench, work, done.title or "", await work.blobs.get(request.diff), evidence)
     except PatchDoesNotApply as refusal:
-        judgement = Judgement(
-            Verdict.DOES_NOT_APPLY, f"the patch does not apply: {one_line(str(refusal))}", str(refusal)
-        )
+        reason = f"the patch does not apply: {one_line(str(refusal))}"
+        judgement = Judgement(Verdict.DOES_NOT_APPLY, reason, str(refusal))
     except DiffTooLarge as error:
         raise BadInput(str(error)) from None
     report = await work.blobs.put(judgement.report.text.encode(errors="replace")) if judgement.report else None
@@ -96,9 +95,8 @@ async def _judge(bench: Bench, work: Work, title: str, diff: bytes, evidence: di
         guests, files = guests_of(bench.storage, build, setup), await in_thread(build.changed_files)
         trial = Trial(bench, work, build, guests, baseline, titles, crash, files, evidence=evidence)
         findings = await _Stages(trial).findings()
-        judgement = verdict.for_another_crash(
-            first, verdict.decide(baseline, titles, trial.runs, trial.further_runs, findings)
-        )
+        judgement = verdict.decide(baseline, titles, trial.runs, trial.further_runs, findings)
+        judgement = verdict.for_another_crash(first, judgement)
         report = judgement.report and await symbolized_on(bench.storage, judgement.report, build)
     return dataclasses.replace(
         judgement,

@@ -13,12 +13,13 @@ from kfc_bus.progress import Notice
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_schemas.errors import InfrastructureError
+from kfc_schemas.wording import counted
 from kfc_text.showing import one_line
 from kfc_validator.kernel.arches import ARCH
-from kfc_validator.kernel.build import forecast, options
+from kfc_validator.kernel.build import options
 from kfc_validator.kernel.build.configure import Config, DoesNotBuild, digest
 from kfc_validator.kernel.build.exchange import Exchange
-from kfc_validator.kernel.build.make import IMAGE, Progress, first_error, make
+from kfc_validator.kernel.build.make import IMAGE, Progress, cores, first_error, make
 from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable
@@ -30,6 +31,9 @@ from kfc_workspace.workspace import Workspace
 _MAX_CHANGED_FILES = 5000
 _MAX_CHANGED_OPTIONS = 100
 _MAX_SEEDS_COMPARED = 8
+_LONG_BUILD_FILES = 200
+_USUAL_SECONDS_PER_FILE = 1.1
+"""On one core, with syzbot's sanitizers and debug information."""
 
 
 class _Origin(msgspec.Struct, frozen=True):
@@ -82,6 +86,7 @@ class Bases:
         self._storage = storage
         self._trees = trees
         self._root = storage.root / "bases"
+        self._pace = storage.root / "pace"
 
     async def get(self, tree: Tree, config: Config, progress: Progress) -> Base:
         folder = self._root / digest(tree.id, config.toolchain, config.text)
@@ -140,7 +145,8 @@ class Bases:
         began = time.monotonic()
         await self._make(base, ARCH.image, lambda at: progress(f"building the base: {at}"))
         seconds = round(time.monotonic() - began, 1)
-        forecast.note_pace(self._storage, to_do, seconds)
+        if to_do >= _LONG_BUILD_FILES:
+            self._pace.write_text(f"{seconds * cores() / to_do:.3f}")
         return replace(base, seconds=seconds)
 
     def _announce(self, base: Base, progress: Progress) -> int:
@@ -148,15 +154,23 @@ class Bases:
         config, sources = base.config, Sources(base.tree.path)
         files = sources.compiled(config.options)
         to_do = sum(not (base.output / path).with_suffix(".o").exists() for path in files)
-        if to_do >= forecast.LONG_BUILD_FILES:
+        if to_do >= _LONG_BUILD_FILES:
             what = f"the whole config's {len(files):,} files"
             if config.whole:
                 whole = len(sources.compiled(config.whole.options))
                 what = f"a {config.scope} config, {len(files):,} of the {whole:,} files"
             left = f", {to_do:,} still to compile" if to_do < len(files) else ""
-            wait = forecast.duration(self._storage, to_do)
-            progress(Notice(f"building {what}{left}, with {config.tools.compiler}; about {wait}"))
+            progress(Notice(f"building {what}{left}, with {config.tools.compiler}; about {self._forecast(to_do)}"))
         return to_do
+
+    def _forecast(self, files: int) -> str:
+        """By the pace of this machine's last long build."""
+        try:
+            pace = float(self._pace.read_text())
+        except (OSError, ValueError):
+            pace = _USUAL_SECONDS_PER_FILE
+        minutes = max(1, round(files * pace / cores() / 60))
+        return counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
 
     async def _make(self, base: Base, target: str, progress: Progress | None) -> None:
         (base.output / ".config").write_text(base.config.text, encoding="utf-8")

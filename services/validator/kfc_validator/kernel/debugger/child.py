@@ -15,7 +15,8 @@ from kfc_validator.kernel.debugger.orders import Answer, Ask, Mark, Order
 
 def carry_out(order: Order) -> Answer:
     if isinstance(order, Mark):
-        return _mark(order)
+        leaked = unreferenced(_path(order.memory), _path(order.system_map), _path(order.types))
+        return Answer(leaked=tuple(map(tuple, leaked)))
     vmlinux = Vmlinux.read(_path(order.vmlinux))
     if isinstance(order, Ask):
         from kfc_crash.dumps.questions import answer
@@ -28,18 +29,10 @@ def carry_out(order: Order) -> Answer:
     return Answer(report=symbolizer.symbolize_rebuilt(order.report, [_path(each) for each in order.objects]))
 
 
-def _mark(order: Mark) -> Answer:
-    try:
-        leaked = unreferenced(_path(order.memory), _path(order.system_map), _path(order.types))
-    except Unreadable as error:
-        return Answer(str(error), failed=True)
-    return Answer(leaked=tuple(map(tuple, leaked)))
-
-
 def main(file: Path) -> None:
     try:
         answer = carry_out(msgspec.msgpack.decode(file.read_bytes(), type=Order))
-    except BadCall as mistake:
+    except (BadCall, Unreadable) as mistake:
         answer = Answer(str(mistake), failed=True)
     except BadInput as error:
         answer = Answer(f"Cannot read it: {error}.", failed=True)
