@@ -10,7 +10,6 @@ import time
 from pathlib import Path
 
 import psutil
-import structlog
 
 from benchmarks.figures import Figure
 from benchmarks.resident import peak_mib
@@ -33,7 +32,6 @@ async def measure(folder: Path, scale: float) -> list[Figure]:
     count = max(1, round(JOBS * scale))
     warm_up = max(1, round(count * WARM_UP_SHARE))
     validator = Service("validator", [Worker(Queue.VALIDATOR, _pass_at_once, concurrency=16)])
-    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
     with NatsCluster(folder / "nats") as cluster, Machine(folder / "agent", KFC_NATS_URL=cluster.url) as agent:
         async with (
             connect(cluster.url, replicas=3) as bus,

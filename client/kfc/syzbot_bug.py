@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from kfc.arguments import Kernel
-from kfc.inputs import BUG_URL, Contents, KernelFiles, as_file, is_syzbot_bug, read_file
+from kfc.inputs import BUG_URL, Contents, KernelFiles, as_file, read_file
 from kfc.progress import note
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Reporter
@@ -101,27 +101,3 @@ async def _choose(web: Web, crashes: list[Reproduction], *, has_config: bool) ->
         with suppress(OtherArchitecture):
             return await first_for_x86(web, crashes)
     return crashes[0], ""
-
-
-# Only tests/scraper/test_jobs.py uses what follows.
-class Extras:
-    findings: Findings
-
-
-def filled_in(params: dict[str, Any], extras: Extras | None = None) -> Any:
-    import asyncio
-    import sys
-    from contextlib import nullcontext
-
-    from kfc.progress import reporting_to
-
-    kernel = Kernel(**{name: params[name] for name in ("config", "repro", "report", "clone")})
-    if not is_syzbot_bug(params["tree"]):
-        if kernel.clone or not kernel.config:
-            kernel.read()
-        return nullcontext(params)
-    with reporting_to(lambda line: print(line, file=sys.stderr)):
-        bug = asyncio.run(fetch(params["tree"], kernel, params["commit"]))
-    (extras or Extras()).findings = bug.findings
-    texts = {name: file.decode() for name, file in vars(bug.kernel).items() if isinstance(file, bytes)}
-    return nullcontext(params | texts | {"tree": bug.tree, "commit": bug.commit})

@@ -1,7 +1,6 @@
 """All who ask a model, on one that has only the Responses API."""
 
 import json
-from typing import get_args
 
 from kfc_bench.grading import grade
 from kfc_llm.client import ModelClient
@@ -10,8 +9,6 @@ from kfc_planner import plan
 from kfc_schemas.bench import RealFix
 from kfc_schemas.events import PlanReady
 from kfc_schemas.plans import SimilarCase
-from kfc_schemas.wire import Effort
-from kfcctl.commands import repairing
 from tests.agent.world import World, trying
 from tests.llm.test_protocols import NO_CHAT, refusing_chat
 from tests.project.samples import SHELL
@@ -65,7 +62,3 @@ async def test_a_grade_and_the_request_that_it_records(serve):
         graded = await grade(judge, None, world.job, RealFix(files=(), diff=world.blobs.add(b"d")), world.blobs)
     assert graded.grade == "solved"
     assert {"model": MODEL, **json.loads(await world.blobs.get(graded.request))} == server.requests[0]
-
-
-def test_the_option_offers_each_effort_that_a_job_can_record():
-    assert tuple(repairing.Effort) == get_args(Effort)

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from kfc.syzbot_bug import Extras, filled_in
+from kfc import Kernel
+from kfc.inputs import is_syzbot_bug
+from kfc.progress import reporting_to
+from kfc.syzbot_bug import fetch
 from kfc.wiring import SERVICES
 from kfc_bus.catalog import list_jobs
 from kfc_bus.connection import connect
@@ -114,15 +117,20 @@ def test_fix_takes_the_url_of_a_bug(site, crash, known, nats, home):
     assert asyncio.run(background_of(nats, home)) == (samples.CAUSE, True, [samples.OPINION])
 
 
-def filled(mail, extras=None, **given):
+def fetched(mail, tree="bug.eml", commit=None, **given):
     Path("bug.eml").write_text(mail)
-    unset = dict.fromkeys(("config", "repro", "report", "commit", "clone"))
-    with filled_in({"tree": "bug.eml", **unset, **given}, extras) as params:
-        return {name: value.read_text() if isinstance(value, Path) else value for name, value in params.items()}
+    return asyncio.run(fetch(tree, Kernel(**given), commit))
+
+
+def filled(mail, **given):
+    bug = fetched(mail, **given)
+    files = {name: getattr(bug.kernel, name) for name in ("config", "repro", "report")}
+    texts = {name: file.decode() if isinstance(file, bytes) else file for name, file in files.items()}
+    return {"tree": bug.tree, "commit": bug.commit, **texts}
 
 
 def test_fix_takes_a_mail_a_thread_or_a_pasted_text(site, crash):
-    expected = {"config": CONFIG, "repro": REPRO, "report": samples.report(), "commit": "1234567890ab", "clone": None}
+    expected = {"config": CONFIG, "repro": REPRO, "report": samples.report(), "commit": "1234567890ab"}
     for text in (samples.syzbot_mail(), samples.THREAD, samples.syzbot_mail().partition("\n\n")[2]):
         assert filled(text) == {"tree": site.url + TREE, **expected}
 
@@ -142,16 +150,17 @@ def test_a_mails_short_commit_is_completed_by_the_dashboard(site, crash):
         filled(samples.syzbot_mail(tree="odd", commit=commit[:12]))
 
 
-def test_a_mail_leads_to_its_own_thread_and_can_do_without_it(site, crash, known, capsys):
+def test_a_mail_leads_to_its_own_thread_and_can_do_without_it(site, crash, known):
     mail = samples.syzbot_mail(
         commit=crash["kernel-source-commit"][:12], preamble=f"The issue was bisected to:\n\n{samples.BISECTED}"
     )
-    filled(mail, extras := Extras())
-    assert samples.OPINION.encode() in extras.findings.contents.values() and extras.findings.background.injection
+    findings, notes = fetched(mail).findings, []
+    assert samples.OPINION.encode() in findings.contents.values() and findings.background.injection
     site.pages[THREAD] = CHALLENGE
-    filled(mail, extras)
-    assert (extras.findings.background.cause.commit, extras.findings.background.discussion) == (samples.CAUSE, ())
-    assert "Going on without the discussion" in capsys.readouterr().err
+    with reporting_to(notes.append):
+        background = fetched(mail).findings.background
+    assert (background.cause.commit, background.discussion) == (samples.CAUSE, ())
+    assert "Going on without the discussion" in "".join(notes)
 
 
 def test_an_i386_crash_is_taken_and_its_program_marked(crash):
@@ -171,9 +180,13 @@ def test_a_revoked_reproducer_is_not_used(crash):
 
 
 def test_what_the_user_gives_is_not_fetched(site):
-    given = {"config": "c", "repro": "r", "commit": "HEAD", "clone": "linux"}
-    assert filled(samples.syzbot_mail(), **given) == {**given, "tree": "linux", "report": samples.report()}
-    assert filled(samples.syzbot_mail(), tree=".", config="c", report="bug.eml")["report"] == "bug.eml"
+    given = {"config": "c", "repro": "r", "commit": "HEAD"}
+    assert filled(samples.syzbot_mail(), clone="linux", **given) == {
+        **given,
+        "tree": "linux",
+        "report": samples.report(),
+    }
+    assert not is_syzbot_bug(".")
     assert site.requests == []
 
 
@@ -190,7 +203,7 @@ def test_refusals(site, crash):
     with pytest.raises(BadInput, match="neither a folder nor a mail"):
         filled(samples.REPLY)
     with pytest.raises(BadInput, match="--config is missing"):
-        filled("", tree=".")
+        Kernel().read()
     with pytest.raises(BadInput, match="not found"):
         filled("", tree=f"{site.url}/bug?extid=unknown")
     site.pages["/x/.config"] = site.pages["/arm"]

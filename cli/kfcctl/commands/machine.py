@@ -11,9 +11,9 @@ import typer
 from kfc_schemas.errors import BadInput
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
-from kfcctl.commands.targets import EnvironmentOptions
 from kfcctl.render.terminal import say, say_json
 from kfcctl.results import Delivery
+from kfcctl.targets import EnvironmentOptions
 
 Install = Annotated[bool, typer.Option("--install", help="Install missing Debian packages with apt-get.")]
 

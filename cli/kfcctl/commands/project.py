@@ -11,7 +11,7 @@ import typer
 
 from kfcctl import groups
 from kfcctl.commands import options as opt
-from kfcctl.commands.targets import ProjectOptions
+from kfcctl.targets import ProjectOptions
 
 _bug = partial(groups.option, title="A bug of Defects4C")
 

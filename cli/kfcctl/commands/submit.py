@@ -4,21 +4,17 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from kfc_schemas.drivers import DRIVERS
-from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
 from kfcctl.commands.project import Defects4cOptions
-from kfcctl.commands.targets import KernelOptions, ProjectOptions
 from kfcctl.commands.task import FOR_A_KERNEL, RepairOptions
 from kfcctl.results import Delivery
-
-if TYPE_CHECKING:
-    from kfc import Kernel, Project
+from kfcctl.targets import KernelOptions, ProjectOptions, target_of
 
 _FOR_A_REPAIR = ("--vmcore", "--vmlinux", "--clone", "--output")
 
@@ -65,7 +61,7 @@ async def validate(
     from kfc import Validate
     from kfcctl import following
 
-    return await following.start(tree, _target(tree, kernel, project), Validate(patch), delivery, commit)
+    return await following.start(tree, target_of(tree, kernel, project), Validate(patch), delivery, commit)
 
 
 async def check(
@@ -81,7 +77,7 @@ async def check(
     from kfc import Check
     from kfcctl import following
 
-    return await following.start(tree, _target(tree, kernel, project), Check(), delivery)
+    return await following.start(tree, target_of(tree, kernel, project), Check(), delivery)
 
 
 def repair(
@@ -114,12 +110,3 @@ def _announced(how: RepairOptions) -> Iterator[None]:
         yield
     finally:
         starting.end()
-
-
-def _target(tree: str, kernel: KernelOptions, project: ProjectOptions) -> "Kernel | Project":
-    """No option of the other kind of target is passed over in silence."""
-    for_kernel, for_project = groups.given(kernel), groups.given(project)
-    if for_kernel and for_project:
-        raise BadInput(f"{for_kernel[0]} is for a kernel and {for_project[0]} is for a project; give one kind")
-    is_kernel = for_kernel or (not for_project and Path(tree, "Kbuild").is_file())
-    return kernel.target() if is_kernel else project.target()

@@ -18,11 +18,10 @@ from kfc_text.showing import readable
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
-from kfcctl.commands.submit import _target
-from kfcctl.commands.targets import KernelOptions, ProjectOptions
 from kfcctl.mcp import answers
 from kfcctl.mcp.answers import Answer
 from kfcctl.mcp.questions import ask
+from kfcctl.targets import KernelOptions, ProjectOptions, target_of
 
 _JOB = "A job's id, the start of one, or `last`."
 _THOUGHT = "Why you make this call. It goes into the job's log."
@@ -174,7 +173,7 @@ class ValidatePatch(_OnKernel, _OnProject):
 
     async def run(self, client: Client) -> Answer:
         patch = self.patch.encode(errors="backslashreplace") if "\n" in self.patch else Path(self.patch)
-        return await self.start(client, _target(self.tree, self.kernel(), self.project()), Validate(patch))
+        return await self.start(client, target_of(self.tree, self.kernel(), self.project()), Validate(patch))
 
 
 class _OnJob(Tool):

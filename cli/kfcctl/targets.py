@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
-from kfcctl.groups import option
+from kfcctl.groups import given, option
 
 if TYPE_CHECKING:
     from kfc import Kernel, Project
@@ -84,5 +84,14 @@ class ProjectOptions(EnvironmentOptions):
             name, equals, variables[name] = setting.partition("=")
             if not equals:
                 raise BadInput(f"--env takes NAME=VALUE, as in --env TZ=UTC, and was given {one_line(name, 80)!r}")
-        given = {name: value for name, value in vars(self).items() if value is not None and name != "env"}
-        return Project(**given, env=variables)
+        chosen = {name: value for name, value in vars(self).items() if value is not None and name != "env"}
+        return Project(**chosen, env=variables)
+
+
+def target_of(tree: str, kernel: KernelOptions, project: ProjectOptions) -> "Kernel | Project":
+    """No option of the other kind of target is passed over in silence."""
+    for_kernel, for_project = given(kernel), given(project)
+    if for_kernel and for_project:
+        raise BadInput(f"{for_kernel[0]} is for a kernel and {for_project[0]} is for a project; give one kind")
+    is_kernel = for_kernel or (not for_project and Path(tree, "Kbuild").is_file())
+    return kernel.target() if is_kernel else project.target()
