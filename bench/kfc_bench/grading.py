@@ -6,6 +6,7 @@ import re
 from importlib.resources import files
 from typing import get_args
 
+from kfc.wiring import start_exporters
 from kfc_bus.service import Blobs
 from kfc_llm.client import ModelClient
 from kfc_llm.prompts import Prompt, question
@@ -13,7 +14,7 @@ from kfc_llm.protocols import write_request
 from kfc_llm.replies import Refused, objects_in
 from kfc_memory.service import LESSON_CHARS
 from kfc_memory.situation import situation_of
-from kfc_runtime import exporters, job_traces
+from kfc_runtime import job_traces
 from kfc_schemas.bench import Grade, RealFix
 from kfc_schemas.events import JobFinished, LessonLearned, PatchGraded
 from kfc_schemas.job import Job
@@ -30,7 +31,7 @@ _GRADES: dict[str, Grade] = {grade: grade for grade in get_args(Grade)} | {"full
 async def grade(client: ModelClient, price: Price | None, job: Job, fix: RealFix, blobs: Blobs) -> PatchGraded:
     """An outage raises, so that the grade is asked for again."""
     prompt = await _request(job, fix, blobs)
-    exporters.start("kfcctl")
+    start_exporters()
     with job_traces.within(job.id):
         reply = await client.complete(prompt, job.wire, price=price)
     request = await blobs.put(json.dumps(write_request(prompt, reply.wire)).encode())

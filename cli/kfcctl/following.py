@@ -110,17 +110,3 @@ async def _follow(
     else:
         say(job.id)
     return exits.DONE
-
-
-async def cancel(job_text: str, as_json: bool) -> None:
-    from kfc_runtime import exporters
-
-    async with Client() as client:
-        job = await client.job(job_text)
-        # Whoever ends a job reports its root span, and counts it.
-        exporters.start("kfcctl")
-        cancelled, status = await job.cancel(), (await job.state()).status
-    if as_json:
-        say_json({"job": job.id, "status": status})
-    else:
-        say(f"Cancelled job {job.id}" if cancelled else f"Job {job.id} has already ended: {status}")

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import secrets
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
+from weakref import WeakValueDictionary
 
 import msgspec
 
@@ -27,9 +27,6 @@ from kfc_schemas.values import Verdict
 if TYPE_CHECKING:
     from kfc.arguments import Kernel, Project, Repair, Task
     from kfc.inputs import File
-
-# httpx loads its own command line, and rich with it, unless that import fails.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 
 Tree = Path | str
 """A folder, or a git URL with `commit`."""
@@ -57,7 +54,8 @@ class Client:
         self._stack: contextlib.AsyncExitStack | None = None
         self._opening = asyncio.Lock()
         self._session: Session | None = None
-        self._handles: dict[str, JobHandle] = {}
+        self._handles: WeakValueDictionary[str, JobHandle] = WeakValueDictionary()
+        """A handle that has no work and no holder goes, with its job's state."""
         self._untidied: set[JobHandle] = set()
         """The jobs that were taken up here, and whose files may still be pinned."""
 
@@ -73,7 +71,8 @@ class Client:
                 if self._untidied and failure[0] is None:
                     await self._tidy()
             finally:
-                stack, self._stack, self._session, self._handles = self._stack, None, None, {}
+                stack, self._stack, self._session = self._stack, None, None
+                self._handles.clear()
                 await stack.__aexit__(*failure)
 
     async def validate(

@@ -10,7 +10,7 @@ from kfc import seat
 from kfc.progress import listener
 from kfc.result import Result
 from kfc.session import Session, why_unfinished
-from kfc.wiring import work_on
+from kfc.wiring import start_exporters, work_on
 from kfc_bus import presence
 from kfc_runtime.locks import try_lock
 from kfc_runtime.tasks import alongside, ended
@@ -25,6 +25,9 @@ T = TypeVar("T")
 _POLL_SECONDS = 0.05
 _POLLS_FOR_THE_LOCK = 20
 """Listings take a job's lock for a moment, to see whether it is free."""
+
+_attendants: set[asyncio.Task[None]] = set()
+"""Neither asyncio nor the client keeps alive the work on a job whose handle its caller has dropped."""
 
 
 class _Abandoned(Exception):
@@ -93,6 +96,8 @@ class JobHandle:
             job = await self.state()
             if job.end:
                 return False
+            # Whoever ends a job reports its root span, and counts it.
+            start_exporters()
             sent = await self._session.bus.log.append(self.id, Entry(cancellation_of(job.epoch), JobCancelled()))
         if (status := (await self.state()).status) == "cancelled":
             await self.stop()
@@ -180,10 +185,12 @@ class JobHandle:
     def _attend(self) -> asyncio.Task[None]:
         if self._attendant is None or self._attendant.done():
             self._attendant = asyncio.create_task(self._see_through())
+            _attendants.add(self._attendant)
             self._attendant.add_done_callback(self._let_go)
         return self._attendant
 
     def _let_go(self, attendant: asyncio.Task[None]) -> None:
+        _attendants.discard(attendant)
         if self._lock:
             self._lock.close()
         self._lock = None

@@ -1,6 +1,5 @@
 """Making one file of a C program and the headers that lie beside it, since a job is built elsewhere."""
 
-import codecs
 import os
 import re
 from collections.abc import Callable
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_FILE_BYTES
+from kfc_text.decoding import split_mark
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"\n\0]+)".*$', re.MULTILINE)
 _ONCE = re.compile(rb"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
@@ -27,7 +27,7 @@ def with_local_headers(program: Path, read: Callable[[Path], bytes]) -> bytes:
                 return found[0]
             if path in within or path in once or not path.stat().st_size:
                 return b""
-            data = read(path).removeprefix(codecs.BOM_UTF8)
+            data, _ = split_mark(read(path))
             if (room := room - len(data)) < 0:
                 raise BadInput(f"{program} and its headers are larger than the limit of {MAX_FILE_BYTES >> 20} MiB")
             once.update([path] if _ONCE.search(data) else [])

@@ -84,10 +84,10 @@ class Result:
 
     async def mail(self) -> bytes:
         """The patch as a mail for `git am`. Nothing is sent."""
-        from kfc.mail.exporting import mail_of
+        from kfc.mail.exporting import draft_of
 
         with self._session.scope():
-            return await mail_of(self._session, self.state)
+            return (await draft_of(self._session, self.state)).data
 
     def as_json(self) -> dict[str, Any]:
         """What `kfcctl show --json` prints."""

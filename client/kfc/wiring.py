@@ -30,6 +30,14 @@ def create_services(home: Home, names: Sequence[str] = SERVICES) -> list["Servic
     return [pinning(service, home.cache) if service.name in _USE_TREES else service for service in services]
 
 
+def start_exporters() -> None:
+    """For work that is reported though no service runs here. A program that embeds us has exporters of its own."""
+    if program := PROGRAM.get():
+        from kfc_runtime import exporters
+
+        exporters.start(program)
+
+
 async def work_on(session: "Session", job_id: str) -> None:
     """Run all services for one owned job, until cancelled."""
     from kfc.upkeep import reserves

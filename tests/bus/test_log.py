@@ -7,7 +7,6 @@ import nats.errors
 import pytest
 
 from kfc_bus import patience, streams
-from kfc_bus.catalog import list_jobs
 from kfc_bus.connection import connect
 from kfc_bus.log import MAX_EVENT_BYTES
 from kfc_bus.projection import Projection, caught_up
@@ -17,6 +16,7 @@ from kfc_schemas.address import SUBMISSION, Address, Entry, end_of, start_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import AttemptEnded, JobCancelled, JobFinished, JobResumed, UnknownEvent
 from kfc_schemas.values import Verdict
+from tests.support.listing import list_jobs
 from tests.support.memory import MemoryBlobs, submission
 from tests.support.nats_server import NatsServer, free_port
 

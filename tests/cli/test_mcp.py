@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from tests.mail.test_mail import REPORT
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL, SHELL_FIX
+from tests.support.collector import Collector
 from tests.support.kfcctl import PROGRAM
 from tests.support.trees import read_tree, write_tree
 
@@ -142,3 +143,14 @@ def test_a_signal_stops_the_server_while_its_input_is_open(kfcctl):
         assert json.loads(server.stdout.readline())["id"] == 1
         server.send_signal(signal.SIGTERM)
         assert (server.wait(), server.stdout.read()) == (130, b"")
+
+
+async def test_cancelling_a_job_that_nobody_works_on_reports_its_end(kfcctl, tmp_path, monkeypatch):
+    async with connected(kfcctl.home) as agent:
+        await agent.ok("repair", tree=str(write_tree(tmp_path / "project", SHELL)), test_ids=["add"])
+    with Collector() as collector:
+        for name, value in collector.env.items():
+            monkeypatch.setenv(name, str(value))
+        async with connected(kfcctl.home) as agent:
+            await agent.ok("cancel", job="last")
+    assert [span.attributes["kfc.status"] for span in collector.spans if not span.parent] == ["cancelled"]

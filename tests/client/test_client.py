@@ -1,15 +1,19 @@
 """What a program that embeds KFC can count on."""
 
 import asyncio
+import gc
 import json
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
 
 from kfc import BadInput, Client, InfrastructureError, Kernel, Limits, Project, Repair, Validate
-from kfc_runtime.keys import own_keys
+from kfc_llm.settings import ModelSettings
+from kfc_runtime.keys import own_keys, own_mask
+from kfc_sandbox.service import SandboxSettings
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL_FIX
 from tests.support.model_server import ModelServer, call, error
@@ -36,8 +40,7 @@ async def main():
         result = await client.repair("project", test_ids=["add"], task=kfc.Repair(review=False))
         await result.mail()
         assert process() == before
-    import httpx, structlog
-    assert not structlog.is_configured()
+    import kfc_scraper.web
     print(json.dumps([result.verdict, sorted({"rich", "typer", "kfcctl"} & set(sys.modules))]))
 
 asyncio.run(main())
@@ -138,3 +141,26 @@ async def test_bad_input_is_refused_before_a_server_starts(project, tmp_path, ca
         with pytest.raises(BadInput, match=cause):
             await client.submit(project, *REFUSALS[cause])
     assert not (tmp_path / "home").exists()
+
+
+async def test_a_client_forgets_an_ended_job_that_nobody_holds(project):
+    async with Client() as client:
+        job = await client.submit(project, ADD, Repair(driver="external", **PLAIN))
+        await job.cancel()
+        first = weakref.ref(job)
+        second = (await client.submit(project, ADD, Validate(PATCH))).id
+        del job
+        gc.collect()
+        assert first() is None
+        assert (await (await client.job(second)).result()).passed
+
+
+async def test_within_its_scope_all_obey_a_clients_settings(tmp_path):
+    key = "sk-4f9a8b7c6d5e4f3a2b1c"
+    settings = {"KFC_MODEL": "own", "OPENAI_API_KEY": key, "KFC_SANDBOX": "docker"}
+    async with Client(home=tmp_path / "own", settings=settings) as client:
+        with client.scope():
+            assert ModelSettings.load().model == "own"
+            assert SandboxSettings.load().sandbox == "docker"
+            assert key not in own_mask().text(key)
+        assert own_mask().text(key) == key

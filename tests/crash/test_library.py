@@ -4,6 +4,7 @@ import gzip
 
 import pytest
 
+from kfc import Client
 from kfc.history import search_history
 from kfc.triage import triage_log
 from kfc_history.cases import Fix
@@ -80,3 +81,11 @@ def test_search(home):
     for options, cause in (({"before": "May"}, "takes a date"), ({"count": 0}, "at least 1")):
         with pytest.raises(BadInput, match=cause):
             ids(CRASH, **options)
+
+
+async def test_both_ask_the_history_of_the_client_whose_scope_they_are_in(home):
+    async with Client(home=home.state) as client:
+        with client.scope():
+            assert [match.case.id for match in triage_log(CRASH).crashes[0].matches] == ["same"]
+            assert search_history(CRASH).matches[0].case.id == "same"
+        assert triage_log(CRASH).crashes[0].matches == []

@@ -3,6 +3,7 @@ import pytest
 from kfc_schemas import events as ev
 from kfc_schemas.address import Address, Entry, admitted, cancellation_of, end_of, start_of
 from kfc_schemas.fold import fold
+from kfc_schemas.spec import Limits
 from kfc_schemas.summary import summarize
 from kfc_schemas.values import Blob, Usage, Verdict
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
@@ -88,3 +89,10 @@ OPEN_TO_CLIENTS = "client.end bench.end bench.validate bench.validate-done memor
 def test_nothing_that_makes_a_verdict_counts_where_a_client_may_write(place):
     read = {type(admitted(Address(*place.split("."), "e0"), event)) for event in FORGERIES}
     assert read == {ev.UnknownEvent}
+
+
+def test_a_reply_without_a_price_lifts_no_cap_from_codex():
+    spent = [ev.CodexEvent(attempt=1, step=1, kind="model_reply", usage=each) for each in (PAID, Usage(dollars=None))]
+    job = fold(log_of(*(Entry(Address("codex", "event", f"e0-n{n}"), each) for n, each in enumerate(spent))).records)
+    assert job.cap_reached(Limits(dollars=0.5)) == "the cost cap of $0.50 was reached"
+    assert job.cap_reached(Limits(dollars=0.6)) is None

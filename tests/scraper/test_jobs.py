@@ -10,7 +10,6 @@ from kfc.inputs import is_syzbot_bug
 from kfc.progress import reporting_to
 from kfc.syzbot_bug import fetch
 from kfc.wiring import SERVICES
-from kfc_bus.catalog import list_jobs
 from kfc_bus.connection import connect
 from kfc_bus.service import Outlet
 from kfc_schemas.address import SUBMISSION
@@ -22,6 +21,7 @@ from tests.crash.logs import injection
 from tests.scraper import samples
 from tests.scraper.site import CHALLENGE, CONFIG, REPRO, Site, Status
 from tests.support.kfcctl import Kfcctl
+from tests.support.listing import list_jobs
 from tests.support.nats_server import NatsServer
 
 TREE = "/pub/scm/linux/kernel/git/torvalds/linux.git"

@@ -111,3 +111,9 @@ def test_lines_beyond_the_counts_are_kept_without_numbers():
 def test_a_header_gives_its_counts_and_heading():
     assert hunk_header("@@ -7 +9,0 @@ int f(void)\r") == Header(7, 1, 9, 0, "int f(void)")
     assert hunk_header("@@ int f(void)") is hunk_header(f"@@ -{'9' * 5000} +1 @@") is None
+
+
+def test_a_hunk_that_is_cut_short_ends_at_the_next_file():
+    cut = "diff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1,5 +1,5 @@\n-a\n"
+    kinds = [line.kind for line in lines_of(cut + cut.replace("/x", "/y"))]
+    assert kinds == ["note", "file", "file", "hunk", "removed"] * 2

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kfc.session import Session, open_session
+from kfc.session import Session
 from kfc_bench.ledger import open_ledger
 from kfc_bench.training.episodes import FULL_REWARD, Episode, episodes, reward
 from kfc_schemas.errors import BadInput
@@ -41,23 +41,6 @@ _FOR_RL = {
     "reward_model": pa.struct({"style": pa.string(), "ground_truth": pa.string()}),
 }
 SCHEMAS = {"sft": pa.schema(_SHARED), "rl": pa.schema(_SHARED | _FOR_RL)}
-
-
-async def export(format: str, names: Sequence[str], file: Path | None, as_json: bool) -> None:
-    """What `export --format sft|rl` does."""
-    from kfc_schemas.wording import counted
-    from kfcctl.render.terminal import note, say, say_json
-    from kfcctl.results import check_writable
-
-    file = file or Path(f"kfc-{format}.parquet")
-    check_writable(file)
-    async with open_session() as session:
-        rows, left_out = await write(session, format, names, file)
-    note(f"Wrote {counted(rows, 'row')}" + (f"; left out: {reasons(left_out)}" if left_out else ""))
-    if as_json:
-        say_json({"format": format, "output": str(file), "rows": rows, "left_out": left_out})
-    else:
-        say(str(file))
 
 
 async def write(session: Session, format: str, names: Sequence[str], file: Path) -> tuple[int, Counter[str]]:

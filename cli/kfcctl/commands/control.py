@@ -8,6 +8,7 @@ from kfc_schemas.defaults import out_of_range
 from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
+from kfcctl.render.terminal import answer
 from kfcctl.results import Delivery
 
 
@@ -20,9 +21,13 @@ def register(app: typer.Typer) -> None:
 
 async def cancel(job: opt.JobId, json: opt.Json = False) -> None:
     """Stop a job. `resume` can start it again."""
-    from kfcctl import following
+    from kfc import Client
 
-    await following.cancel(job, json)
+    async with Client() as client:
+        handle = await client.job(job)
+        cancelled, status = await handle.cancel(), (await handle.state()).status
+    text = f"Cancelled job {handle.id}" if cancelled else f"Job {handle.id} has already ended: {status}"
+    answer(json, {"job": handle.id, "status": status}, text)
 
 
 async def resume(job: opt.JobId, delivery: Delivery) -> int:

@@ -2,16 +2,22 @@
 
 # ruff: noqa: RUF009
 
+import shlex
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
+from kfcctl.render.terminal import answer
 from kfcctl.targets import ProjectOptions
+
+if TYPE_CHECKING:
+    from kfc_schemas.project import Step
 
 _bug = partial(groups.option, title="A bug of Defects4C")
 
@@ -48,11 +54,38 @@ def inspect(
     json: opt.Json = False,
 ) -> None:
     """Show the commands that build and test a project. None is run."""
-    from kfcctl import inspecting
+    import msgspec
+
+    from kfc_validator.project import planning
+    from kfc_validator.project.contract import plan_of, selects
+    from kfc_validator.project.systems import for_test
 
     project = ProjectOptions(test_ids=test_id)
     if groups.given(bug):
         from kfcctl.running import wait_for
 
         tree, project = wait_for(bug.filled_in(project, has_tree=tree != ".", runs=False))
-    inspecting.inspect(tree, project.test_ids or (), json)
+    root, test_ids = Path(tree).expanduser().resolve(), project.test_ids or []
+    if not root.is_dir():
+        raise BadInput(f"the project {tree} is not a folder")
+    plan, contract = plan_of(root)
+    picked = not any(map(selects, plan.target_test))
+    if test_ids and not picked:
+        for_each = tuple(for_test(step, id) for id in test_ids for step in plan.target_test)
+        plan = msgspec.structs.replace(plan, target_test=for_each)
+    stages = {"Setup": plan.setup, "Build": plan.build, "Target": plan.target_test, "Regression": plan.regression_test}
+    rows = [("Project", str(root)), ("System", f"{plan.system} ({f'from {contract}' if contract else 'discovered'})")]
+    rows += [("Test", each) for each in test_ids]
+    rows += [(label, _shown(step)) for label, steps in stages.items() for step in steps]
+    rows.append(("Needs", " ".join(plan.executables)))
+    if picked:
+        rows.append(("Note", "the target command takes no test id, so each test is picked from its results"))
+    if planning.without_pytest(root, plan, contract):
+        rows.append(("Note", "if the project's Python has no pytest, its tests run under unittest"))
+    facts = {"project": str(root), "contract": contract, "test_ids": test_ids, **msgspec.to_builtins(plan)}
+    answer(json, facts, *(f"{label:<11} {value}" for label, value in rows))
+
+
+def _shown(step: "Step") -> str:
+    command = shlex.join([*(("env", *map("=".join, step.env.items())) if step.env else ()), *step.argv])
+    return command if step.cwd == "." else f"cd {shlex.quote(step.cwd)} && {command}"

@@ -30,3 +30,11 @@ def discard(stream: TextIO) -> None:
 
 def say_json(value: Any) -> None:
     print(json.dumps(value), flush=True)
+
+
+def answer(as_json: bool, facts: Any, *lines: str) -> None:
+    """A command's result: the facts for a program, or the lines for a person."""
+    if as_json:
+        say_json(facts)
+    elif lines:
+        say("\n".join(lines))

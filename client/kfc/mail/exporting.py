@@ -11,10 +11,6 @@ from kfc_workspace.threads import entered_in_thread
 from kfc_workspace.trees import TreeStore
 
 
-async def mail_of(session: Session, job: Job) -> bytes:
-    return (await draft_of(session, job)).data
-
-
 async def draft_of(session: Session, job: Job) -> Draft:
     if not isinstance(job.end, JobFinished):
         raise BadInput(f"there is no patch to mail yet: {why_unfinished(job, session.status(job.id, job.status))}")

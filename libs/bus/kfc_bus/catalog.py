@@ -27,7 +27,7 @@ from kfc_runtime.home import Home
 from kfc_schemas.address import Record
 from kfc_schemas.summary import JobSummary
 
-__all__ = ["Catalog", "JobFilter", "Page", "keep_shared", "list_jobs", "open_catalog"]
+__all__ = ["Catalog", "JobFilter", "Page", "keep_shared", "open_catalog"]
 
 T = TypeVar("T")
 
@@ -146,12 +146,6 @@ def open_catalog(bus: Bus, home: Home | None, server: str | None = None) -> cont
     name = hashlib.sha256((server or "private").encode()).hexdigest()[:16]
     file = home.state / "projections" / f"jobs-{name}-{FORMAT}.sqlite" if home else None
     return contextlib.closing(Catalog(bus.log, file))
-
-
-async def list_jobs(log: EventLog, checkpoint_file: Path) -> list[JobSummary]:
-    """Oldest first."""
-    with contextlib.closing(Catalog(log, checkpoint_file)) as catalog:
-        return [summary async for summary in catalog.each()]
 
 
 async def keep_shared(bus: Bus) -> None:

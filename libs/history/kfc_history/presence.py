@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kfc_runtime.settings_file import is_there, settings_file
+from kfc_runtime.settings_file import IN_FORCE, is_there, settings_file
 
 FILE_NAME = "history.db"
 
@@ -11,7 +11,7 @@ FILE_NAME = "history.db"
 def may_exist() -> bool:
     """False only if `existing_store` would find nothing."""
     settings = {name.upper(): value for name, value in os.environ.items() if value}
-    if "KFC_WEAVIATE_URL" in settings or is_there(settings_file()):
+    if IN_FORCE.get() is not None or "KFC_WEAVIATE_URL" in settings or is_there(settings_file()):
         return True
     default = Path(settings.get("XDG_STATE_HOME", "~/.local/state"), "kfc")
     return (Path(settings.get("KFC_HOME", default)).expanduser() / FILE_NAME).exists()

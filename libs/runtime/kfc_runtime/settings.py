@@ -5,19 +5,13 @@ import io
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from kfc_runtime.settings_file import is_there, settings_file
+from kfc_runtime.settings_file import IN_FORCE, Assignments, is_there, settings_file
 from kfc_schemas.errors import BadInput
-
-Assignments = tuple[tuple[str, str], ...]
-"""Names and values, of which a later one overrides an earlier one. An empty value restores the default."""
-
-_in_force: ContextVar[Assignments | None] = ContextVar("settings", default=None)
 
 
 class Settings(BaseModel):
@@ -50,7 +44,7 @@ def _variable_of(key: str) -> str:
 
 def assignments(overrides: Mapping[str, object] | None = None) -> Assignments:
     """Those that are `in_force`, or else those of the file and the environment as they are now."""
-    found = _in_force.get()
+    found = IN_FORCE.get()
     if found is None:
         # Listing names is quicker than listing items, and this runs for each event that is logged.
         ours = [name for name in os.environ if name.upper().startswith(("KFC_", "OPENAI_", "OTEL_"))]
@@ -63,11 +57,11 @@ def assignments(overrides: Mapping[str, object] | None = None) -> Assignments:
 @contextlib.contextmanager
 def in_force(settings: Assignments) -> Iterator[None]:
     """Within the block, and in the tasks that it starts, these are the only settings."""
-    token = _in_force.set(settings)
+    token = IN_FORCE.set(settings)
     try:
         yield
     finally:
-        _in_force.reset(token)
+        IN_FORCE.reset(token)
 
 
 def _in_file() -> dict[str, str | None]:

@@ -1,11 +1,18 @@
 """Where the user's settings are. It is never the current folder, which may be a tree that someone else wrote."""
 
 import os
+from contextvars import ContextVar
 from pathlib import Path
 
 from kfc_schemas.errors import BadInput
 
 VARIABLE = "KFC_ENV_FILE"
+
+Assignments = tuple[tuple[str, str], ...]
+"""Names and values, of which a later one overrides an earlier one. An empty value restores the default."""
+
+IN_FORCE: ContextVar[Assignments | None] = ContextVar("settings", default=None)
+"""A client's settings, which stand in place of the file and the environment."""
 
 
 def settings_file() -> Path:

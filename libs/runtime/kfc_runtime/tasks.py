@@ -1,7 +1,7 @@
 """Running one piece of work beside another."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -17,6 +17,16 @@ async def alongside(background: Coroutine[Any, Any, None], foreground: Awaitable
         return await main
     finally:
         await ended(helper, main)
+
+
+async def together(works: Iterable[Coroutine[Any, Any, None]]) -> None:
+    """The first failure stops the others, and is raised as it is and not in a group."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            for work in works:
+                group.create_task(work)
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
 
 
 async def ended(*tasks: asyncio.Future[Any]) -> None:

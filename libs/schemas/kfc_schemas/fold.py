@@ -7,6 +7,7 @@ from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Entry, Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Attempt, Job, Refusal, Submission, Turn
 from kfc_schemas.spec import Repair, Task
+from kfc_schemas.values import Usage
 from kfc_schemas.wire import Wire
 
 
@@ -46,7 +47,7 @@ def _apply(job: Job, record: Record) -> Job:
             attempt = job.attempt(event.attempt)
             return _with(job, _with_last_turn(attempt, replace(attempt.turns[-1], correction=event.text)))
         case ev.CodexEvent():
-            return replace(job, usage=job.usage + event.usage)
+            return _billed(job, event.usage)
         case ev.AttemptEnded():
             return _with(job, replace(job.attempt(event.attempt), end_reason=event.reason))
         case ev.JobFinished() | ev.JobFailed() | ev.JobCancelled() if job.end is None and _is_current(job, record):
@@ -62,10 +63,14 @@ def _is_current(job: Job, record: Record) -> bool:
     return record.address.slot.partition("-")[0] == f"e{job.epoch}"
 
 
+def _billed(job: Job, usage: Usage) -> Job:
+    return replace(job, usage=job.usage + usage, known_dollars=job.known_dollars + (usage.dollars or 0))
+
+
 def _settle(job: Job, record: Record, reply: ev.Reply) -> Job:
     if isinstance(reply, ev.Billed):
         # A reply that came too late to be used was still paid for.
-        job = replace(job, usage=job.usage + reply.usage)
+        job = _billed(job, reply.usage)
     asked = job.pending.get(record.address)
     if asked is None:
         return job

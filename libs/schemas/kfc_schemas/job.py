@@ -30,7 +30,7 @@ from kfc_schemas.events import (
 )
 from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
-from kfc_schemas.spec import KernelTarget, Repair
+from kfc_schemas.spec import KernelTarget, Limits, Repair
 from kfc_schemas.values import Blob, ToolSpec, Usage
 from kfc_schemas.wire import Wire
 
@@ -123,6 +123,8 @@ class Job:
     attempts: Mapping[int, Attempt] = field(default_factory=dict)
     submissions: tuple[Submission, ...] = ()
     usage: Usage = field(default_factory=Usage)
+    known_dollars: float = 0.0
+    """Of the replies that have a price. One without must not lift the cap from them."""
     failures: tuple[tuple[Entry, WorkFailed], ...] = ()
     """The requests of this epoch that could not be served."""
     end: JobEnd | None = None
@@ -143,6 +145,15 @@ class Job:
         wanted = isinstance(self.end, JobFinished) and isinstance(task, Repair) and task.aids.memory and self.steps > 0
         failed = any(isinstance(asked.event, LessonRequested) for asked, _ in self.failures)
         return wanted and self.learned is None and not failed
+
+    def cap_reached(self, limits: Limits) -> str | None:
+        """Of those that all of the job's model requests share."""
+        # Sums of floats fall just short: ten times $0.10 is less than $1.
+        if self.known_dollars > 0 and round(self.known_dollars, 9) >= limits.dollars:
+            return f"the cost cap of ${limits.dollars:.2f} was reached"
+        if self.usage.tokens >= limits.tokens:
+            return f"the token cap of {limits.tokens:,} was reached"
+        return None
 
     def submission(self, attempt: int | None, round: int | None) -> Submission | None:
         return next((s for s in self.submissions if (s.patch.attempt, s.patch.round) == (attempt, round)), None)

@@ -57,6 +57,10 @@ def lines_of(diff: str) -> Iterator[Line]:
         elif header := hunk_header(text):
             old, old_left, new, new_left, _ = header
             yield Line("hunk", text)
+        elif text.startswith("diff --git "):
+            # No line of a hunk starts so. If the last one was cut short, its counts end here.
+            old_left = new_left = 0
+            yield Line("note", text)
         elif text.startswith(("--- ", "+++ ")):
             yield Line("file", text)
         else:

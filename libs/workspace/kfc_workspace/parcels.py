@@ -1,6 +1,5 @@
 """Trees as tar archives in pieces, for machines that share no disk."""
 
-import asyncio
 import contextlib
 import gzip
 import hashlib
@@ -14,6 +13,7 @@ from typing import IO, Protocol
 
 import msgspec
 
+from kfc_runtime.tasks import together
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_TREE_BYTES, MAX_TREE_FILES, MIB, in_units
 from kfc_schemas.values import Blob
@@ -59,12 +59,7 @@ async def pack(root: Path, files: Manifest, sink: Sink, receipts: Path, meter: M
             receipt = receipts / hashlib.sha256("".join(files[path] for path in paths).encode()).hexdigest()
             packed[number] = await _sent_before(receipt, sink) or await _send(root, paths, receipt, sink)
 
-    try:
-        async with asyncio.TaskGroup() as workers:
-            for _ in range(_GROUPS_AT_ONCE):
-                workers.create_task(work())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await together(work() for _ in range(_GROUPS_AT_ONCE))
     return tuple(piece for pieces in packed for piece in pieces)
 
 

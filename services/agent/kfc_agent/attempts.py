@@ -2,7 +2,7 @@
 
 from itertools import takewhile
 
-from kfc_agent import budget, calls
+from kfc_agent import calls
 from kfc_agent.compaction import fit
 from kfc_agent.moves import DONE, Move, address, append, outstanding
 from kfc_agent.templates import render
@@ -120,7 +120,7 @@ def _concluded(job: Job, task: Repair, attempt: Attempt) -> str | None:
 
 
 def _spent(job: Job, limits: Limits, attempt: Attempt) -> str | None:
-    if reason := budget.spent(job, limits):
+    if reason := job.cap_reached(limits):
         return reason
     if attempt.replies >= limits.steps:
         return f"the step cap of {limits.steps} was reached"

@@ -2,7 +2,6 @@
 
 import msgspec
 
-from kfc_agent import budget
 from kfc_agent.moves import DONE, Move, address, append, ask, outstanding
 from kfc_schemas.address import Queue
 from kfc_schemas.events import PatchSubmitted, ReviewRequested
@@ -37,7 +36,7 @@ def review(job: Job, task: Repair, submission: Submission) -> Move:
     slowest = max((turn.reply.seconds for turn in attempt.turns), default=0)
     patience = max(LEAST_REVIEW_SECONDS, TIMES_SLOWEST_REPLY * slowest)
     timeout = min(patience, task.aids.model_seconds, task.limits.seconds - attempt.seconds)
-    if timeout <= 0 or budget.spent(job, task.limits):
+    if timeout <= 0 or job.cap_reached(task.limits):
         return DONE
     return append(where, ReviewRequested(attempt=patch.attempt, round=patch.round, timeout=timeout))
 

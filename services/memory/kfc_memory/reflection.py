@@ -93,12 +93,11 @@ def _cap_in_the_way(job: Job, task: Repair, input_tokens: int) -> str | None:
     needed = input_tokens + REPLY_TOKENS
     if job.usage.tokens + needed > task.limits.tokens:
         return "token"
-    replies = [turn.reply.usage for attempt in job.attempts.values() for turn in attempt.turns]
-    priced = [usage.dollars for usage in replies if usage.dollars is not None]
     if task.price:
         expected = (input_tokens * task.price.input + REPLY_TOKENS * task.price.output) / 1e6
     else:
         # The job's own requests hold the same failure and calls, in full.
-        expected = max(priced, default=0)
-    spent = sum(priced) if job.usage.dollars is None else job.usage.dollars
-    return "cost" if round(spent + expected, 9) > task.limits.dollars else None
+        expected = max(
+            (turn.reply.usage.dollars or 0 for each in job.attempts.values() for turn in each.turns), default=0
+        )
+    return "cost" if round(job.known_dollars + expected, 9) > task.limits.dollars else None

@@ -38,16 +38,16 @@ class WebSearch:
 
     async def _ask(self, query: str) -> Any:
         """Redirects are not followed, so the configured host is the only one that hears the query."""
-        import httpx
+        import httpx2
 
-        url = httpx.URL(self.searxng_url)
+        url = httpx2.URL(self.searxng_url)
         url = url.copy_with(path=url.path.rstrip("/").removesuffix("/search") + "/search")
         try:
             proxy = proxy_for(str(url))
-            transport = httpx.AsyncHTTPTransport(proxy=proxy.url if proxy else None)
+            transport = httpx2.AsyncHTTPTransport(proxy=proxy.url if proxy else None)
             async with (
                 asyncio.timeout(_SECONDS),
-                httpx.AsyncClient(timeout=None, headers=ACCEPTED, transport=transport) as client,
+                httpx2.AsyncClient(timeout=None, headers=ACCEPTED, transport=transport) as client,
                 client.stream("GET", url.copy_merge_params({"q": query, "format": "json"})) as response,
             ):
                 if response.status_code != 200:
@@ -56,7 +56,7 @@ class WebSearch:
                 return json.loads(await read_body(response.aiter_raw(), encoding, _MAX_BYTES, "it"))
         except BadBody as error:
             raise _failure(f"sent too much, or in a damaged form: {error}") from None
-        except (httpx.HTTPError, TimeoutError) as error:
+        except (httpx2.HTTPError, TimeoutError) as error:
             raise _failure(f"did not answer ({type(error).__name__}){route_to(str(url))}") from None
         except ValueError:
             return None

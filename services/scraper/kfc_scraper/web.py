@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self, TypeVar, cast
 from urllib.parse import urljoin
 
-import httpx
+import httpx2
 import tenacity
 from pydantic import BaseModel, ValidationError
 
@@ -92,7 +92,7 @@ class Web:
         self._hosts = settings.scraper_hosts.lower().replace(",", " ").split()
         self._may_go_public = self.base == PUBLIC[source] or self.sites.get("git") == PUBLIC["git"]
         self._paces: dict[bytes, _Pace] = {}
-        self._clients: dict[Proxy | None, httpx.AsyncClient] = {}
+        self._clients: dict[Proxy | None, httpx2.AsyncClient] = {}
 
     async def __aenter__(self) -> Self:
         return self
@@ -105,11 +105,11 @@ class Web:
         """The URL to ask for. A link to a public site leads to its mirror, if one is set."""
         try:
             url = self.base + link if link.startswith("/") and not link.startswith("//") else urljoin(self.base, link)
-            target = httpx.URL(url)
-        except (ValueError, httpx.InvalidURL):
+            target = httpx2.URL(url)
+        except (ValueError, httpx2.InvalidURL):
             raise ForeignLink(link) from None
         for site, mirror in self.sites.items():
-            if target.scheme in ("http", "https", "git") and target.netloc == httpx.URL(PUBLIC[site]).netloc:
+            if target.scheme in ("http", "https", "git") and target.netloc == httpx2.URL(PUBLIC[site]).netloc:
                 return mirror + target.raw_path.decode()
         mirror = self.sites.get("git", PUBLIC["git"])
         if mirror != PUBLIC["git"] and url.startswith(f"{GOOGLE_MIRROR}/") and target.host not in self._hosts:
@@ -140,8 +140,8 @@ class Web:
             raise ChangedFormat(page.url, first_problem(error)) from None
 
     def _checked(self, url: str) -> str:
-        target = httpx.URL(url)
-        origins = {(each.scheme, each.netloc) for each in map(httpx.URL, self.sites.values())}
+        target = httpx2.URL(url)
+        origins = {(each.scheme, each.netloc) for each in map(httpx2.URL, self.sites.values())}
         known = (target.scheme, target.netloc) in origins or target.netloc.decode() in self._hosts
         # syzbot also tests trees on hosts where anyone can publish, so only those trees are taken from there.
         known |= self._may_go_public and is_public_linux(url.removesuffix(GIT_REFS))
@@ -149,7 +149,7 @@ class Web:
             raise ForeignLink(url)
         return url
 
-    async def _patiently(self, url: str, headers: dict[str, str] | None) -> tuple[httpx.Response, bytes]:
+    async def _patiently(self, url: str, headers: dict[str, str] | None) -> tuple[httpx2.Response, bytes]:
         retrying = tenacity.AsyncRetrying(
             retry=tenacity.retry_if_exception_type(_Setback),
             wait=lambda state: _setback(state).pause,
@@ -160,7 +160,7 @@ class Web:
             reraise=True,
         )
 
-        async def attempt() -> tuple[httpx.Response, bytes]:
+        async def attempt() -> tuple[httpx2.Response, bytes]:
             return await self._once(url, headers, retrying.statistics["attempt_number"])
 
         try:
@@ -168,7 +168,7 @@ class Web:
         except _Setback as last:
             raise SourceError(f"{url} failed: {last}; try again in {last.pause:.0f} s or later") from None
 
-    async def _once(self, url: str, headers: dict[str, str] | None, tries: int) -> tuple[httpx.Response, bytes]:
+    async def _once(self, url: str, headers: dict[str, str] | None, tries: int) -> tuple[httpx2.Response, bytes]:
         pace, pause = self._pace(url), FIRST_PAUSE * 2 ** (tries - 1)
         await asyncio.sleep(max(pace.next_at - time.monotonic(), 0))
         try:
@@ -184,20 +184,20 @@ class Web:
             raise _Setback(problem, retry_after(reply.headers) or max(pause, float(window[1]) if window else 0))
         except BadBody as error:
             raise Unreadable(str(error)) from None
-        except (httpx.HTTPError, TimeoutError) as error:
+        except (httpx2.HTTPError, TimeoutError) as error:
             problem = (one_line(str(error)) or "no answer in time") + route_to(url)
-            if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError) and tries > 1:
+            if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError) and tries > 1:
                 raise SourceError(f"cannot reach {url}: {problem}") from None
             raise _Setback(problem, pause) from None
         finally:
             pace.next_at = time.monotonic() + pace.interval
 
-    def _client(self, url: str) -> httpx.AsyncClient:
+    def _client(self, url: str) -> httpx2.AsyncClient:
         if (proxy := proxy_for(url)) not in self._clients:
-            self._clients[proxy] = httpx.AsyncClient(
+            self._clients[proxy] = httpx2.AsyncClient(
                 headers={"User-Agent": USER_AGENT, **ACCEPTED},
-                timeout=httpx.Timeout(60, connect=10),
-                transport=httpx.AsyncHTTPTransport(proxy=proxy.url if proxy else None),
+                timeout=httpx2.Timeout(60, connect=10),
+                transport=httpx2.AsyncHTTPTransport(proxy=proxy.url if proxy else None),
             )
         return self._clients[proxy]
 
@@ -205,7 +205,7 @@ class Web:
         interval = self._settings.scraper_interval
         if interval is None:
             interval = SYZBOT_INTERVAL if url.startswith(self.sites.get("syzbot", PUBLIC["syzbot"])) else OTHER_INTERVAL
-        return self._paces.setdefault(httpx.URL(url).netloc, _Pace(interval))
+        return self._paces.setdefault(httpx2.URL(url).netloc, _Pace(interval))
 
 
 def _setback(state: tenacity.RetryCallState) -> _Setback:
@@ -216,7 +216,7 @@ def _is_challenge(body: bytes) -> bool:
     return bool(_PAGE.match(body) and _CHALLENGE.search(body))
 
 
-def _accepted(url: str, response: httpx.Response, body: bytes) -> Page:
+def _accepted(url: str, response: httpx2.Response, body: bytes) -> Page:
     """Nothing that we ask for is a web page."""
     if _is_challenge(body):
         raise SourceError(f"{url} answered with a bot challenge page; use a mirror, or `kfcctl history import`")

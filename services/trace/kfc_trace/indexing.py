@@ -16,6 +16,7 @@ import msgspec
 
 from kfc_runtime.locks import locked
 from kfc_runtime.process import require_program, spawned
+from kfc_runtime.tasks import together
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line, readable
 from kfc_trace.folders import Sources, existing_folder, list_sources
@@ -108,12 +109,7 @@ async def _read(store: Store, root: bytes, paths: list[bytes], take: Callable[[l
     require_program("cflow")
     count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS, len(paths) // _FILES_PER_WORKER)
     shares = [paths[start::count] for start in range(count)]
-    try:
-        async with asyncio.TaskGroup() as group:
-            for share in shares:
-                group.create_task(_run_worker(Task(os.fsencode(store.file), root, share), partial(take, share)))
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await together(_run_worker(Task(os.fsencode(store.file), root, share), partial(take, share)) for share in shares)
 
 
 async def _run_worker(task: Task, take: Callable[[Outcome], None]) -> None:

@@ -131,7 +131,9 @@ class Round:
         return None if codex.cancelled() else codex.result()
 
     async def _forward(self, body: dict[str, Any]) -> str | None:
-        if await self._is_spent():
+        # The log has the spending of the job's other attempts too.
+        job = await self._work.log.job(self._work.job.id) or self._work.job
+        if job.cap_reached(self._task.limits) or self._replies >= self._order.replies:
             return None
         body = json.loads(own_mask().text(json.dumps(body)))
         outcome = await self._client.complete(body, price=self._task.price, progress=self._work.progress)
@@ -143,12 +145,6 @@ class Round:
         self._replies += 1
         await self._journal.log(kind="model_reply", usage=outcome.usage)
         return outcome.text
-
-    async def _is_spent(self) -> bool:
-        """The log has the spending of the job's other attempts too."""
-        usage, limits = (await self._work.log.job(self._work.job.id) or self._work.job).usage, self._task.limits
-        too_dear = usage.dollars and round(usage.dollars, 9) >= limits.dollars
-        return bool(too_dear) or usage.tokens >= limits.tokens or self._replies >= self._order.replies
 
 
 def _submission(message: str) -> Call:

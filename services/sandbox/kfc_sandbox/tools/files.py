@@ -1,6 +1,5 @@
 """A file and its lines, as the tools that take a path see them."""
 
-import codecs
 import contextlib
 import errno
 from collections.abc import Iterator, Sequence
@@ -8,18 +7,13 @@ from dataclasses import dataclass
 
 from kfc_sandbox.tools.encodings import encoding_of
 from kfc_schemas.errors import BadCall
+from kfc_text.decoding import split_mark, with_mark
 from kfc_text.showing import readable
 from kfc_workspace.workspace import Workspace
 
 _MAX_FILE_BYTES = 64 << 20
 _MAX_LINE_CHARS = 2000
 _PATH_FAULTS = {errno.EACCES, errno.EINVAL, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.ENOENT, errno.ENOTDIR}
-_WIDE = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 @contextlib.contextmanager
@@ -43,12 +37,7 @@ class TextFile:
     def read(cls, workspace: Workspace, path: str) -> "TextFile":
         if workspace.size(path) > _MAX_FILE_BYTES:
             raise BadCall(f"{path} is larger than {_MAX_FILE_BYTES >> 20} MiB. Use bash.")
-        data = workspace.read(path)
-        for mark, encoding in _WIDE.items():
-            if data.startswith(mark):
-                with contextlib.suppress(UnicodeError):
-                    return cls(data.removeprefix(mark).decode(encoding).encode(), mark)
-        return cls(data[3:], data[:3]) if data.startswith(codecs.BOM_UTF8) else cls(data)
+        return cls(*split_mark(workspace.read(path)))
 
     def encoded(self, text: str) -> bytes:
         """As `body` would hold it."""
@@ -65,7 +54,7 @@ class TextFile:
 
     def stored(self, body: bytes) -> bytes:
         """Another body, in this file's encoding."""
-        return self.mark + (body.decode().encode(_WIDE[self.mark]) if self.mark in _WIDE else body)
+        return with_mark(body, self.mark)
 
 
 def split(body: bytes) -> list[bytes]:
