@@ -10,6 +10,7 @@ import subprocess
 import pytest
 from mcp import Client, StdioServerParameters
 
+from kfc_runtime.job_traces import trace_id_of
 from tests.mail.test_mail import REPORT
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL, SHELL_FIX
@@ -147,10 +148,15 @@ def test_a_signal_stops_the_server_while_its_input_is_open(kfcctl):
 
 async def test_cancelling_a_job_that_nobody_works_on_reports_its_end(kfcctl, tmp_path, monkeypatch):
     async with connected(kfcctl.home) as agent:
-        await agent.ok("repair", tree=str(write_tree(tmp_path / "project", SHELL)), test_ids=["add"])
+        tree = str(write_tree(tmp_path / "project", SHELL))
+        jobs = [(await agent.ok("repair", tree=tree, test_ids=["add"]))["job"] for _ in range(2)]
     with Collector() as collector:
         for name, value in collector.env.items():
             monkeypatch.setenv(name, str(value))
         async with connected(kfcctl.home) as agent:
-            await agent.ok("cancel", job="last")
-    assert [span.attributes["kfc.status"] for span in collector.spans if not span.parent] == ["cancelled"]
+            for job in jobs:
+                await agent.ok("cancel", job=job)
+    roots = [span for span in collector.spans if "kfc.status" in span.attributes]
+    assert [(int(span.trace, 16), span.attributes["kfc.status"]) for span in roots if not span.parent] == [
+        (trace_id_of(job), "cancelled") for job in jobs
+    ]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import itertools
 import json
 import os
@@ -51,6 +52,8 @@ class Desk:
         self._work: dict[int, asyncio.Task[Answer]] = {}
         self._tickets = itertools.count(1)
         self._news = ""
+        self._outside = contextvars.copy_context()
+        """Of any request. The protocol's library has a span for each, whose trace would swallow the job's own."""
 
     async def list_tools(
         self, context: ServerRequestContext[Any], params: types.PaginatedRequestParams | None
@@ -99,7 +102,7 @@ class Desk:
         for old in [number for number, task in self._work.items() if task.done()][:-_TICKETS_KEPT]:
             del self._work[old]
         ticket = next(self._tickets)
-        self._work[ticket] = asyncio.create_task(tool.run(self._client))
+        self._work[ticket] = asyncio.create_task(tool.run(self._client), context=self._outside.copy())
         return ticket
 
     async def _collect(self, ticket: int, context: ServerRequestContext[Any]) -> Answer:
