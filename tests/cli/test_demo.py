@@ -1,6 +1,5 @@
 import subprocess
 import sys
-import sysconfig
 import zipfile
 from pathlib import Path
 
@@ -18,7 +17,7 @@ def install_wheel(folder):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "env"], check=True)
     (site,) = folder.glob("env/lib/python*/site-packages")
     zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(site)
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "dependencies.pth").write_text(str(Path(pytest.__file__).parents[1]))
     python = folder / "env/bin/python"
     where = subprocess.check_output([python, "-c", "import kfcctl; print(kfcctl.__file__)"], text=True)
     assert where.startswith(str(site))
