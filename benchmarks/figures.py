@@ -35,3 +35,7 @@ def row(figure: Figure | str) -> str:
     value = f"{figure.value:,.0f}" if abs(figure.value) >= 1000 else f"{figure.value:.3g}"
     target = f"{'met' if figure.meets_target else 'MISSED'}: {figure.target}" if figure.target else ""
     return f"  {figure.name:<76} {value:>9} {figure.unit:<7} {target}".rstrip()
+
+
+def share(name: str, hits: list[bool], at_least: float | None = None) -> Figure:
+    return Figure(f"{name} ({len(hits)})", 100 * sum(hits) / len(hits), "%", at_least=at_least)

@@ -6,14 +6,14 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from benchmarks import history_model, suspect_model
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, share
 from benchmarks.history_model import Example
+from benchmarks.suspect_model import FOLDS, fold_of
 from kfc_crash.suspects import rank
 from kfc_history.embedding import Embedder
 from kfc_history.likeness import Model
@@ -27,7 +27,6 @@ from kfc_planner.plan import MAX_CASES
 from kfc_runtime.home import Home
 from kfc_schemas.spec import Cutoff
 
-_FOLDS = 5
 _COPIES = 10
 _SAMPLE = 200
 _SYMBOLS = re.compile(r"^.*\[inline\]\n|(?<=[0-9a-f]) [\w./-]+\.[chS]:\d+$", re.MULTILINE)
@@ -35,7 +34,7 @@ _SYMBOLS = re.compile(r"^.*\[inline\]\n|(?<=[0-9a-f]) [\w./-]+\.[chS]:\d+$", re.
 
 def run() -> Iterable[Figure]:
     bugs = history_model.examples()
-    models = [history_model.fit([bug for bug in bugs if _fold(bug.fix) != fold]) for fold in range(_FOLDS)]
+    models = [history_model.fit([bug for bug in bugs if fold_of(bug.fix) != fold]) for fold in range(FOLDS)]
     with tempfile.TemporaryDirectory() as folder:
         with SqliteStore(Path(folder, "all.db")) as store:
             store.put([(bug.case, bug.signature) for bug in bugs])
@@ -45,51 +44,41 @@ def run() -> Iterable[Figure]:
         yield from _large_history(Path(folder, "large.db"), bugs)
 
 
-def _fold(fix: str) -> int:
-    return sha256(fix.encode()).digest()[0] % _FOLDS
-
-
-def _share(name: str, hits: list[bool], at_least: float | None = None) -> Figure:
-    return Figure(f"{name} ({len(hits)})", 100 * sum(hits) / len(hits), "%", at_least=at_least)
-
-
 def _relatives(store: Store, bugs: list[Example], models: list[Model]) -> Iterator[Figure]:
     """A query is a bug's report alone, and is scored by a model that never saw a bug with its fix."""
     sizes = Counter(bug.case.fixes[0].commit for bug in bugs)
     asked = [bug for bug in bugs if bug.case.fixes[0].commit and sizes[bug.fix] > 1]
 
     def top_five(bug: Example, report: str) -> list[tuple[Match, bool]]:
-        found = search(store, Query.of_text(report), 6, model=models[_fold(bug.fix)]).matches
+        found = search(store, Query.of_text(report), 6, model=models[fold_of(bug.fix)]).matches
         return [(match, match.case.fixes[0].commit == bug.fix) for match in found if match.case.id != bug.case.id][:5]
 
     lists = [top_five(bug, bug.case.report) for bug in asked]
     hits = [any(right for _, right in each) for each in lists]
-    yield _share("A bug with the same fix in the first five, cross-validated by fix", hits, 82)
+    yield share("A bug with the same fix in the first five, cross-validated by fix", hits, 82)
     firsts = [each[0] for each in lists if each]
-    yield _share(
-        f"The first match has it, at {LEAD} or more", [right for match, right in firsts if match.score >= LEAD]
-    )
-    yield _share(f"The first match has it, below {LEAD}", [right for match, right in firsts if match.score < LEAD])
+    yield share(f"The first match has it, at {LEAD} or more", [right for match, right in firsts if match.score >= LEAD])
+    yield share(f"The first match has it, below {LEAD}", [right for match, right in firsts if match.score < LEAD])
     bare = [top_five(bug, _SYMBOLS.sub("", bug.case.report)) for bug in asked[::3]]
-    yield _share("In the first five, for a query without files or lines", [any(r for _, r in each) for each in bare])
+    yield share("In the first five, for a query without files or lines", [any(r for _, r in each) for each in bare])
 
 
 def _localization(store: Store, bugs: list[Example], models: list[Model]) -> Iterator[Figure]:
     """History holds no case with the bug's own fix, and none from the day of its report or later."""
     reports = suspect_model.examples()
     alone, helped = [], []
-    for fold in range(_FOLDS):
-        ranker = suspect_model.fit([each for each in reports if _fold(each.fix) != fold])
+    for fold in range(FOLDS):
+        ranker = suspect_model.fit([each for each in reports if fold_of(each.fix) != fold])
         for bug, example in zip(bugs, reports, strict=True):
-            if example.fixed_files and _fold(example.fix) == fold:
+            if example.fixed_files and fold_of(example.fix) == fold:
                 cutoff = Cutoff(before=bug.case.reported_at, excluded_fixes=(bug.case.id,))
                 found = find_leads(store, Query.of_reports([example.report]), cutoff, models[fold])
                 own = rank(example.report, ranker)
                 alone.append([each.file in example.fixed_files for each in own])
                 helped.append([each.place in example.fixed_files for each in suspects.rank(own, found[:MAX_CASES])])
     for name, lists in (("without history", alone), ("with earlier history", helped)):
-        yield _share(f"A fixed file ranked first, {name}", [any(each[:1]) for each in lists])
-        yield _share(f"A fixed file in the first five, {name}", [any(each[:5]) for each in lists])
+        yield share(f"A fixed file ranked first, {name}", [any(each[:1]) for each in lists])
+        yield share(f"A fixed file in the first five, {name}", [any(each[:5]) for each in lists])
 
 
 def _descriptions(path: Path, bugs: list[Example]) -> Iterator[Figure]:
@@ -114,7 +103,7 @@ def _descriptions(path: Path, bugs: list[Example]) -> Iterator[Figure]:
                 return
             found = {fix: search(store, Query.of_text(words), 5).matches for fix, words in list(asked.items())[::2]}
             hits = [any(fix_of[match.case.id] == fix for match in matches) for fix, matches in found.items()]
-            yield _share(f"A description finds its bug in the first five, by {name}", hits)
+            yield share(f"A description finds its bug in the first five, by {name}", hits)
 
 
 def _large_history(path: Path, bugs: list[Example]) -> Iterator[Figure]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import os
 import subprocess
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from benchmarks.figures import Figure
+from benchmarks.resident import peak_mib
 from kfc_bus.connection import connect
 from kfc_schemas.sizes import MIB
 from kfc_schemas.values import Source
@@ -52,5 +54,4 @@ def _step(url: str, cache: Path, source: Source) -> tuple[Source, float, float]:
 
     started = time.monotonic()
     result = asyncio.run(step())
-    peak = Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-    return result, time.monotonic() - started, int(peak) / 1024
+    return result, time.monotonic() - started, peak_mib(os.getpid())

@@ -6,6 +6,7 @@ import math
 import os
 from collections import Counter
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from benchmarks.figures import Unavailable
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
 from kfc_crash.suspects import MODEL_FILE, Model, candidates, features, named_candidates
+
+FOLDS = 5
 
 _PENALTY = 0.3
 _MIN_FIXES = 2
@@ -37,6 +40,11 @@ def records(name: str) -> list[dict[str, Any]]:
         raise Unavailable(f"set KFC_BENCH_DATA to a folder that holds {name}")
     with gzip.open(path) as file:
         return [json.loads(line) for line in file]
+
+
+def fold_of(fix: str) -> int:
+    """For cross-validation, in which the bugs of one fix must stay together."""
+    return sha256(fix.encode()).digest()[0] % FOLDS
 
 
 def examples() -> list[Example]:

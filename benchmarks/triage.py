@@ -5,19 +5,17 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
-from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from benchmarks.figures import Figure
-from benchmarks.suspect_model import examples, fit, records
+from benchmarks.figures import Figure, share
+from benchmarks.suspect_model import FOLDS, examples, fit, fold_of, records
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
 from kfc_crash.suspects import rank
 from tests.crash.logs import BOOT, KASAN, stamped
 from tests.support.kfcctl import PROGRAM
 
-_FOLDS = 5
 _MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
@@ -32,14 +30,6 @@ def run() -> Iterable[Figure]:
     yield from _syzbot_bugs()
 
 
-def _bucket(name: str, buckets: int) -> int:
-    return sha256(name.encode()).digest()[0] % buckets
-
-
-def _share(name: str, hits: list[bool], at_least: float | None = None) -> Figure:
-    return Figure(f"{name} ({len(hits)})", 100 * sum(hits) / len(hits), "%", at_least=at_least)
-
-
 def _labelled_reports() -> Iterator[Figure]:
     """The rules were mended with these cases in view, so new reports score lower."""
     found = [(case, next(iter(parse(case["log"])), None)) for case in records("reports.jsonl.gz")]
@@ -49,9 +39,9 @@ def _labelled_reports() -> Iterator[Figure]:
     guilty = [
         bool(report and report.guilty_file == case["guilty_file"]) for case, report in found if "title" not in case
     ]
-    yield _share("Right title, intact cases", intact, 95)
-    yield _share("Right about corruption", marked)
-    yield _share("Right guilty file", guilty, 90)
+    yield share("Right title, intact cases", intact, 95)
+    yield share("Right about corruption", marked)
+    yield share("Right guilty file", guilty, 90)
 
 
 def _has_title(case: dict[str, Any], report: Report | None) -> bool:
@@ -64,16 +54,16 @@ def _syzbot_bugs() -> Iterator[Figure]:
     # syzbot adds the tree that failed to boot before a title, and the number of a recurrence after it.
     titles = (re.sub(r"^\S+ (?:boot|test) error: | \(\d+\)$", "", bug["title"]) for bug in records("bugs.jsonl.gz"))
     same = [title in bug.report.titles for title, bug in zip(titles, bugs, strict=True)]
-    yield _share("Has the title that syzbot gave at the time", same)
+    yield share("Has the title that syzbot gave at the time", same)
     hits = []
-    for fold in range(_FOLDS):
-        model = fit([bug for bug in bugs if _bucket(bug.fix, _FOLDS) != fold])
-        tested = (bug for bug in bugs if bug.fixed_files and _bucket(bug.fix, _FOLDS) == fold)
+    for fold in range(FOLDS):
+        model = fit([bug for bug in bugs if fold_of(bug.fix) != fold])
+        tested = (bug for bug in bugs if bug.fixed_files and fold_of(bug.fix) == fold)
         hits += [[suspect.file in bug.fixed_files for suspect in rank(bug.report, model)] for bug in tested]
-    yield _share("A fixed file ranked first, cross-validated by fix", [any(each[:1]) for each in hits], 60)
-    yield _share("A fixed file in the first five, cross-validated by fix", [any(each[:5]) for each in hits], 80)
+    yield share("A fixed file ranked first, cross-validated by fix", [any(each[:1]) for each in hits], 60)
+    yield share("A fixed file in the first five, cross-validated by fix", [any(each[:5]) for each in hits], 80)
     guilty = [bug.report.guilty_file in bug.fixed_files for bug in bugs if bug.fixed_files]
-    yield _share("For comparison: the guilty file is a fixed file", guilty)
+    yield share("For comparison: the guilty file is a fixed file", guilty)
 
 
 def _large_log() -> Iterator[Figure]:
