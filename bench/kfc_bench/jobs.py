@@ -1,6 +1,5 @@
 """Seeing each of a run's jobs through: its end, its grade and its lesson. What the log has is not done again."""
 
-import asyncio
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -12,7 +11,7 @@ from kfc.upkeep import pins
 from kfc_bench import arms, grading
 from kfc_bench.ledger import GRADE, LESSON, Ledger, Slot, event_at
 from kfc_llm.client import ModelClient
-from kfc_runtime.tasks import ended
+from kfc_runtime.tasks import together
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Entry
 from kfc_schemas.errors import KfcError
@@ -40,11 +39,7 @@ class Runner:
             for number, slot in waiting:
                 await self._see_through(slot, f"[{number}/{len(slots)}] {slot.bug} ({slot.arm}, sample {slot.sample})")
 
-        lanes = [asyncio.create_task(take_turns()) for _ in range(parallel)]
-        try:
-            await asyncio.gather(*lanes)
-        finally:
-            await ended(*lanes)
+        await together(take_turns() for _ in range(parallel))
 
     async def _see_through(self, slot: Slot, label: str) -> None:
         job = await self.session.bus.log.job(slot.job)

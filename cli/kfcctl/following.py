@@ -15,11 +15,13 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_FILE_BYTES
 from kfcctl import exits
 from kfcctl.render.live import LiveView
-from kfcctl.render.terminal import note, say, say_json
+from kfcctl.render.terminal import answer, note
 from kfcctl.results import Delivery, deliver
 
 if TYPE_CHECKING:
     from kfc.arguments import Kernel, Project, Task
+
+Begin = Callable[[Client], Awaitable[JobHandle]]
 
 _STOPPED = "Stopped. Nothing is lost; continue with: kfcctl resume {0}"
 _GOES_ON = "The job goes on. Follow it with: kfcctl resume {0}; stop it with: kfcctl cancel {0}"
@@ -69,24 +71,12 @@ async def resume(job_text: str, delivery: Delivery) -> int:
         return await _follow(client, go_on, delivery, shown=before.last_seq)
 
 
-async def see_through(begin: Callable[[Client], Awaitable[JobHandle]], delivery: Delivery) -> int:
+async def see_through(begin: Begin, delivery: Delivery, *, only_looks: bool = False) -> int:
     async with Client() as client:
-        return await _follow(client, begin, delivery)
+        return await _follow(client, begin, delivery, only_looks=only_looks)
 
 
-async def watch(job_text: str, as_json: bool) -> int:
-    async with Client() as client:
-        return await _follow(client, lambda client: client.job(job_text), Delivery(json=as_json), only_looks=True)
-
-
-async def _follow(
-    client: Client,
-    begin: Callable[[Client], Awaitable[JobHandle]],
-    delivery: Delivery,
-    *,
-    shown: int = 0,
-    only_looks: bool = False,
-) -> int:
+async def _follow(client: Client, begin: Begin, delivery: Delivery, *, shown: int = 0, only_looks: bool = False) -> int:
     """Show the events after `shown` as they come, and then the result."""
     with LiveView() as view, reporting_to(view.progress):
         job = await begin(client)
@@ -105,8 +95,5 @@ async def _follow(
     if not delivery.detach:
         await job.stop()
         return await deliver(session, await job.peek(), delivery)
-    if delivery.json:
-        say_json({"job": job.id, "status": "running", "verdict": None, "flags": []})
-    else:
-        say(job.id)
+    answer(delivery.json, {"job": job.id, "status": "running", "verdict": None, "flags": []}, job.id)
     return exits.DONE

@@ -17,7 +17,7 @@ from kfcctl import exits
 from kfcctl.render.terminal import note, say
 
 _FOR_JOBS = ("submit", "project", "triage", "trace", "history", "records", "export", "memory", "bench", "control")
-_FOR_THE_MACHINE = ("dashboard", "upkeep", "machine")
+_FOR_THE_MACHINE = ("upkeep", "machine")
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 app = typer.Typer(

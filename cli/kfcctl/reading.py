@@ -1,7 +1,8 @@
-"""What `jobs`, `show` and `log` do."""
+"""What `jobs`, `show`, `log` and `replay` do."""
 
 import json
 import sys
+from pathlib import Path
 
 import msgspec
 
@@ -16,7 +17,7 @@ from kfc_schemas.summary import JobSummary
 from kfc_schemas.wording import cost, iso_time, local_time
 from kfc_text.showing import one_line, readable
 from kfcctl.render import events, outcome
-from kfcctl.render.terminal import note, say, say_json
+from kfcctl.render.terminal import answer, note, say, say_json
 
 _ROW = "{:<10}  {:<19}  {:<8}  {:<15}  {:>5}  {:>7}  {}".format
 _LINES_AT_ONCE = 500
@@ -57,10 +58,8 @@ async def show(job_text: str, as_json: bool) -> None:
         job = await session.find(job_text)
         result = await Result.of(session, job)
         missing = [] if session.embedded else await presence.missing_services(session.bus.client, job)
-    if as_json:
-        say_json(result.as_json() | ({"missing_services": missing} if missing else {}))
-    else:
-        say("\n".join([outcome.as_text(job, result.status, result.patch), *map(presence.complaint, missing)]))
+    facts = result.as_json() | ({"missing_services": missing} if missing else {})
+    answer(as_json, facts, outcome.as_text(job, result.status, result.patch), *map(presence.complaint, missing))
 
 
 async def show_bytes(job_text: str, digest: str | None) -> None:
@@ -90,3 +89,19 @@ async def print_log(job_text: str, as_json: bool) -> None:
             say_json(record_as_json(record))
         else:
             say(f"{local_time(record.at)}  {type(record.event).__name__:<22}  {events.describe(record)}".rstrip())
+
+
+async def replay(job_text: str, request: str | None, file: Path | None, as_json: bool) -> None:
+    from kfc.replaying import request_of, trajectory_of
+
+    async with open_session() as session:
+        job = await session.find(job_text)
+        if request:
+            say_json(await request_of(session, job, request))
+        elif file:
+            file.write_bytes(msgspec.json.format(msgspec.json.encode(trajectory_of(job))) + b"\n")
+            note(f"Wrote the trajectory to {file}")
+        else:
+            if not as_json:
+                say("\n".join(events.transcript(job)))
+            await show(job.id, as_json)

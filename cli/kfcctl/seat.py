@@ -12,6 +12,7 @@ from kfc_schemas.events import BriefReady
 from kfc_schemas.sizes import MAX_FILE_BYTES
 from kfc_text.showing import one_line
 from kfcctl import exits
+from kfcctl.render import terminal
 from kfcctl.render.terminal import note, say, say_json
 from kfcctl.results import exit_status, status_of
 
@@ -31,13 +32,11 @@ async def take(job_text: str, tool: str | None, words: list[str], attempt: int, 
 
 
 def _print_brief(job_id: str, brief: BriefReady, as_json: bool) -> int:
-    if as_json:
-        say_json({"job": job_id, **msgspec.to_builtins(brief)})
-        return exits.DONE
-    say(f"{brief.system.strip()}\n\n{brief.task.strip()}\n\nTools, as in: kfcctl tool {job_id} bash command=ls")
+    parts = [brief.system.strip(), brief.task.strip(), f"Tools, as in: kfcctl tool {job_id} bash command=ls"]
     for spec in brief.tools:
         parameters = ", ".join(spec.parameters.get("properties", ()))
-        say(f"\n{spec.name}({parameters})\n    {one_line(spec.description, 2000)}")
+        parts.append(f"{spec.name}({parameters})\n    {one_line(spec.description, 2000)}")
+    terminal.answer(as_json, {"job": job_id, **msgspec.to_builtins(brief)}, "\n\n".join(parts))
     return exits.DONE
 
 

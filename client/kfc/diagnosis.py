@@ -71,9 +71,8 @@ async def diagnose(
 async def _programs(home: Home, project: str, target: ProjectTarget) -> AsyncIterator[Check]:
     """Each program that the plan needs. It is sought where the tests will run."""
     from kfc_validator.project import planning
-    from kfc_workspace.files import scratch_folder
     from kfc_workspace.rooms import open_room
-    from kfc_workspace.threads import entered_in_thread
+    from kfc_workspace.threads import scratch_in
     from kfc_workspace.trees import TreeStore
     from kfc_workspace.workspace import Workspace
 
@@ -87,7 +86,7 @@ async def _programs(home: Home, project: str, target: ProjectTarget) -> AsyncIte
             probes["pytest"] = [*step.argv[:3], "--version"]
     missing = f"not in the project's {environment.backend} environment, and KFC installs nothing there"
     async with (
-        entered_in_thread(scratch_folder(home.cache / "rooms")) as folder,
+        scratch_in(home.cache / "rooms") as folder,
         open_room(environment, Workspace(snapshot, folder / "tree").overlay, folder / "room") as room,
     ):
         for name, argv in probes.items():

@@ -25,8 +25,7 @@ from kfc_schemas.spec import Repair, Target, Task, Validate
 from kfc_schemas.values import Source
 from kfc_text.showing import one_line
 from kfc_workspace import links
-from kfc_workspace.files import scratch_folder
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 from kfc_workspace.trees import TreeStore
 
 
@@ -91,7 +90,7 @@ async def _uncommitted(store: TreeStore, tree: str) -> tuple[Source, bytes]:
     from kfc_workspace import uncommitted
 
     cache = Home.from_settings().cache
-    async with in_use(cache), entered_in_thread(scratch_folder(cache / "scratch")) as scratch:
+    async with in_use(cache), scratch_in(cache / "scratch") as scratch:
         source, diff = await uncommitted.split(store, tree, scratch, listener())
     if len(diff) > MAX_FILE_BYTES:
         raise BadInput(f"the uncommitted change is larger than the limit of {in_units(MAX_FILE_BYTES)}")

@@ -5,10 +5,10 @@ import json
 import msgspec
 import pytest
 
+from kfc.replaying import trajectory_of
 from kfc_agent.reviewer import review_body
 from kfc_schemas import events as ev
 from kfc_schemas.spec import Limits, Price
-from kfcctl.replaying import trajectory_of
 from tests.agent.test_aids import Aided
 from tests.agent.world import FLAKY, SUBMIT, TITLE, World, called, trying
 from tests.support.memory import MemoryBlobs

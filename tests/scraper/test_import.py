@@ -8,7 +8,7 @@ import typer
 
 from kfc_schemas.errors import BadInput
 from kfc_scraper.importing import read_cases
-from kfcctl.commands import collect
+from kfcctl.commands import history as commands
 from tests.scraper import samples
 from tests.scraper.samples import DIFF, EXTID, report, title
 from tests.support.kfcctl import Kfcctl
@@ -35,7 +35,7 @@ def cases(data):
 
 def import_files(files):
     with pytest.raises(typer.Exit) as end:
-        collect.import_files(files)
+        commands.import_files(files)
     return end.value.exit_code
 
 

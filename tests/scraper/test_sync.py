@@ -8,7 +8,7 @@ import pytest
 from kfc_scraper import web
 from kfc_scraper.settings import PUBLIC, ScraperSettings
 from kfc_scraper.web import ForeignLink, SourceError, Web
-from kfcctl.commands import collect
+from kfcctl.commands import history as commands
 from tests.scraper import samples
 from tests.scraper.samples import COMMIT, DIFF, EXTID, report, title
 from tests.scraper.site import CHALLENGE, Site, Status
@@ -26,7 +26,7 @@ FIXED = {
 @pytest.fixture
 def sync(capsys):
     async def sync(source, *, status=0, query=None, since=None, limit=None):
-        assert await collect.sync(source, query, since, limit, True) == status
+        assert await commands.sync(source, query, since, limit, True) == status
         printed = capsys.readouterr()
         return json.loads(printed.out) | {"said": printed.err}
 

@@ -24,7 +24,6 @@ from kfc_scraper.links import repository_of
 from kfc_scraper.records import first_problem
 from kfc_scraper.syzbot_mail import is_x86
 from kfc_scraper.web import Unreadable, Web
-from kfc_workspace.git import clean_environment, git
 from kfc_workspace.trees import TreeStore
 
 _SUFFIX = re.compile(r"\.json(\.gz)?$", re.I)
@@ -165,7 +164,5 @@ async def _day_of(source: Source) -> str:
     if history is None:
         raise BadInput(f"cannot read the history of {source.origin}")
     with tempfile.TemporaryDirectory(prefix="kfc-kbench-") as scratch:
-        folder = Path(scratch, "git")
-        history.lend_to(folder)
-        shown = await git("log", "--max-count=1", "--format=%ct", cwd=folder, env=clean_environment(folder))
+        shown = await history.lend_to(Path(scratch, "git"))("log", "--max-count=1", "--format=%ct")
     return datetime.fromtimestamp(int(shown.checked().line), UTC).date().isoformat()

@@ -79,12 +79,9 @@ def _episode(job: Job, attempt: Attempt) -> Episode | str:
 
 def _submitted(job: Job, attempt: Attempt) -> Iterator[tuple[int, Submission]]:
     """By diff, since a patch that two attempts arrive at is judged once."""
-    diff = None
-    for step, turn in enumerate(attempt.turns, 1):
-        for call, result in zip(turn.reply.calls, turn.results, strict=False):
-            if call.name == SUBMIT.name and diff and (submission := judged(job, diff)):
-                yield step, submission
-            diff = diff if result.diff is None else result.diff
+    for call, diff, result in attempt.answered_calls():
+        if call.name == SUBMIT.name and diff and (submission := judged(job, diff)):
+            yield result.step, submission
 
 
 def _answered(turn: Turn) -> Turn:

@@ -11,7 +11,7 @@ from kfc_schemas.errors import BadInput
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
 from kfcctl.commands.task import RepairOptions
-from kfcctl.render.terminal import note, say, say_json
+from kfcctl.render.terminal import answer, note
 from kfcctl.results import check_writable
 
 if TYPE_CHECKING:
@@ -147,19 +147,15 @@ async def check(
     from kfc_bench import selecting
     from kfc_bench.sets.common import Selection
 
+    selection = Selection(data_set, path, only or (), limit, build_image, syz_execprog)
     async with Client() as client:
-        obstacles = await selecting.check(
-            client, Selection(data_set, path, only or (), limit, build_image, syz_execprog)
-        )
+        obstacles = await selecting.check(client, selection)
     runnable = sum(reason is None for reason in obstacles.values())
-    if json:
-        bugs = [{"id": bug, "runnable": reason is None, "reason": reason} for bug, reason in obstacles.items()]
-        say_json({"data_set": data_set, "runnable": runnable, "bugs": bugs})
-    else:
-        width = max(map(len, obstacles))
-        for bug, reason in obstacles.items():
-            say(f"{bug:<{width}}  {f'no: {reason}' if reason else 'yes'}")
-        say(f"{runnable} of {len(obstacles)} can be built and run, as far as can be told without fetching them")
+    bugs = [{"id": bug, "runnable": reason is None, "reason": reason} for bug, reason in obstacles.items()]
+    width = max(map(len, obstacles))
+    rows = (f"{bug:<{width}}  {f'no: {reason}' if reason else 'yes'}" for bug, reason in obstacles.items())
+    total = f"{runnable} of {len(obstacles)} can be built and run, as far as can be told without fetching them"
+    answer(json, {"data_set": data_set, "runnable": runnable, "bugs": bugs}, *rows, total)
 
 
 async def report(
@@ -187,20 +183,15 @@ def _publish(made: "Report", file: Path, as_json: bool) -> None:
     from kfc_bench.report import page
 
     file.write_text(page.html(made), encoding="utf-8", errors="backslashreplace")
-    if as_json:
-        say_json(msgspec.to_builtins(made) | {"page": str(file)})
-    else:
-        say(page.text(made))
+    answer(as_json, msgspec.to_builtins(made) | {"page": str(file)}, page.text(made))
     note(f"Wrote the report to {file}")
 
 
 def _say_fetched(ledger: "Ledger", as_json: bool) -> int:
     missing = {bug: ledger.refusals[bug][-1] for bug in ledger.opened.bugs if bug not in ledger.fetched}
-    if as_json:
-        unavailable = {bug: refusal.message for bug, refusal in missing.items()}
-        say_json({"run": ledger.name, "fetched": list(ledger.fetched), "unavailable": unavailable})
-    else:
-        say(f"Fetched {len(ledger.fetched)} of {len(ledger.opened.bugs)} bugs for the run {ledger.name}")
+    unavailable = {bug: refusal.message for bug, refusal in missing.items()}
+    text = f"Fetched {len(ledger.fetched)} of {len(ledger.opened.bugs)} bugs for the run {ledger.name}"
+    answer(as_json, {"run": ledger.name, "fetched": list(ledger.fetched), "unavailable": unavailable}, text)
     if any(refusal.kind == "infrastructure" for refusal in missing.values()):
         return exits.INFRASTRUCTURE
     return exits.DONE if ledger.fetched else exits.BAD_INPUT

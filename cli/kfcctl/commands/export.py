@@ -1,28 +1,20 @@
 """`export`."""
 
 import sys
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
-from kfcctl.render.terminal import note, say, say_json
+from kfcctl.render.terminal import answer, note
 from kfcctl.results import Delivery, check_writable
 
 if TYPE_CHECKING:
     from kfc.session import Session
     from kfc_schemas.job import Job
-
-
-class Format(StrEnum):
-    artifacts = "artifacts"
-    sft = "sft"
-    rl = "rl"
-    mail = "mail"
 
 
 def register(app: typer.Typer) -> None:
@@ -36,12 +28,12 @@ async def export(
         typer.Argument(metavar="[JOB]...", help="For sft and rl, which also take `all` and `bench:NAME` as a JOB."),
     ] = None,
     format: Annotated[
-        Format,
+        Literal["artifacts", "sft", "rl", "mail"],
         typer.Option(
             help="artifacts: a folder of results, diffs, prompts and logs. mail: a patch for `git am`. "
             "sft, rl: Parquet for training."
         ),
-    ] = Format.artifacts,
+    ] = "artifacts",
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="PATH", help="Where to write. [default: kfc-JOB]")
     ] = None,
@@ -50,10 +42,10 @@ async def export(
     """Write a job out as files."""
     from kfc.session import open_session
 
-    is_for_training = format in (Format.sft, Format.rl)
+    is_for_training = format in ("sft", "rl")
     if more and not is_for_training:
-        raise BadInput(f"--format {format.value} takes one job")
-    is_printed = format is Format.mail and str(output) == "-"
+        raise BadInput(f"--format {format} takes one job")
+    is_printed = format == "mail" and str(output) == "-"
     if is_printed and json:
         raise BadInput("--json and --output - both need standard output")
     async with open_session() as session:
@@ -62,20 +54,18 @@ async def export(
             details = await _write_table(session, format, [job, *(more or ())], output)
         else:
             found = await session.find(job)
-            output = output or Path(f"kfc-{found.id}.patch" if format is Format.mail else f"kfc-{found.id}")
-            details = await (_write_mail if format is Format.mail else _write_artifacts)(session, found, output)
-    if json:
-        say_json({"format": format, "output": str(output), **details})
-    elif not is_printed:
-        say(str(output))
+            output = output or Path(f"kfc-{found.id}.patch" if format == "mail" else f"kfc-{found.id}")
+            details = await (_write_mail if format == "mail" else _write_artifacts)(session, found, output)
+    if not is_printed:
+        answer(json, {"format": format, "output": str(output), **details}, str(output))
 
 
-async def _write_table(session: "Session", format: Format, names: list[str], file: Path) -> dict[str, object]:
+async def _write_table(session: "Session", format: str, names: list[str], file: Path) -> dict[str, object]:
     from kfc_bench.training import parquet
     from kfc_schemas.wording import counted
 
     check_writable(file)
-    rows, left_out = await parquet.write(session, format.value, names, file)
+    rows, left_out = await parquet.write(session, format, names, file)
     note(f"Wrote {counted(rows, 'row')}" + (f"; left out: {parquet.reasons(left_out)}" if left_out else ""))
     return {"rows": rows, "left_out": left_out}
 

@@ -1,30 +1,26 @@
 """Commands that set up or run this machine."""
 
+import contextlib
 import signal
 import sys
 from dataclasses import asdict, replace
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from kfc_schemas.errors import BadInput
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
-from kfcctl.render.terminal import say, say_json
+from kfcctl.render.terminal import answer, say
 from kfcctl.results import Delivery
 from kfcctl.targets import EnvironmentOptions
 
+Demo = Literal["kernel", "project"]
 Install = Annotated[bool, typer.Option("--install", help="Install missing Debian packages with apt-get.")]
 
 
-class Demo(StrEnum):
-    kernel = "kernel"
-    project = "project"
-
-
 def register(app: typer.Typer) -> None:
-    for command in (serve, provision, doctor, demo):
+    for command in (dashboard, serve, provision, doctor, demo):
         groups.add(app, command)
 
 
@@ -63,10 +59,8 @@ async def provision(json: opt.Json = False) -> None:
         raise BadInput("provision needs KFC_NATS_URL; a private server needs none")
     async with open_session() as session:
         streams = await serving.provision(session)
-    if json:
-        say_json({"server": session.server, "replicas": streams})
-    else:
-        say("\n".join(f"{name:<24} replicas: {replicas}" for name, replicas in streams.items()))
+    rows = (f"{name:<24} replicas: {replicas}" for name, replicas in streams.items())
+    answer(json, {"server": session.server, "replicas": streams}, *rows)
 
 
 async def doctor(
@@ -90,24 +84,17 @@ async def doctor(
     choice = environment_choice(environment.backend, environment.image, environment.container)
     if packages:
         names = health.packages_of(health.requirements(SERVICES + ON_REQUEST))
-        if json:
-            say_json({"packages": names})
-        else:
-            say("\n".join(names))
+        answer(json, {"packages": names}, *names)
         return exits.DONE
     found = await diagnose(tree, choice, [replace(lab.REQUIREMENT, optional=True)], install)
-    if json:
-        say_json(asdict(found))
-    else:
-        for check in found.checks:
-            say(f"{'ok' if check.ok else 'PROBLEM' if check.required else 'note':<8} {check.name:<20} {check.detail}")
-        if found.install:
-            say(f"\nInstall what is missing with:\n  {found.install}")
+    rows = [f"{'ok' if c.ok else 'PROBLEM' if c.required else 'note':<8} {c.name:<20} {c.detail}" for c in found.checks]
+    advice = [f"\nInstall what is missing with:\n  {found.install}"] if found.install else []
+    answer(json, asdict(found), *rows, *advice)
     return exits.DONE if found.ok else exits.INFRASTRUCTURE
 
 
 async def demo(
-    kind: Annotated[Demo, typer.Argument(metavar="[kernel|project]", help="What to repair.")] = Demo.kernel,
+    kind: Annotated[Demo, typer.Argument(metavar="[kernel|project]", help="What to repair.")] = "kernel",
     replay: Annotated[bool, typer.Option("--replay", help="Use the recorded replies even if a model is set.")] = False,
     install: Install = False,
     output: opt.Output = None,
@@ -116,5 +103,33 @@ async def demo(
     """Plant a bug in Debian's Linux 6.1, reproduce it and repair it. Or repair a small project's failing test."""
     from kfcctl import demonstration
 
-    repair = demonstration.repair_kernel if kind is Demo.kernel else demonstration.repair_project
+    repair = demonstration.repair_kernel if kind == "kernel" else demonstration.repair_project
     return await repair(Delivery(json=json, output=output), replay=replay, install=install)
+
+
+async def dashboard(
+    host: Annotated[str, typer.Option(help="Any address but loopback needs KFC_DASHBOARD_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
+) -> None:
+    """Serve a live, read-only web page of the jobs, and print its URL."""
+    import asyncio
+
+    from kfc.session import open_session
+    from kfc_dashboard import server
+    from kfc_dashboard.app import Sources, create_app
+    from kfc_dashboard.guard import DashboardSettings, new_token
+    from kfcctl.render.events import describe
+
+    chosen = DashboardSettings.load().token
+    token = chosen or new_token()
+    with server.listen(host, port, chosen) as listener:
+        async with open_session() as session:
+            with session.catalog() as catalog:
+                # On a machine that is new to a long log, the first visitor would wait for this.
+                await catalog.page()
+                app = create_app(Sources(session.bus, catalog, session.status, describe), token)
+                # A token that the user chose lasts, and a deployment's output goes to its logs.
+                say(server.url_of(listener) + ("" if chosen else f"?token={token}"))
+                # A signal is how a server is meant to end.
+                with contextlib.suppress(asyncio.CancelledError):
+                    await server.serve(app, listener)

@@ -1,17 +1,16 @@
 """Commands that read and prune what jobs have taught."""
 
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
 from kfcctl import groups
 from kfcctl.commands import options as opt
-from kfcctl.render.terminal import note, say, say_json
+from kfcctl.render.terminal import answer, note, say, say_json
 
 if TYPE_CHECKING:
-    from kfc_memory.tiers import Held, Memory
+    from kfc_memory.tiers import Memory
 
 _LESSON = "A lesson's id, or the start of one."
 
@@ -29,12 +28,14 @@ async def list_lessons(
     json: opt.Json = False,
 ) -> None:
     """List lessons, hottest first."""
+    from kfc_memory import curating
+
     memory = await _memory()
     listed = [held for held in memory.held.values() if tier in (None, held.tier)]
     listed.sort(key=lambda held: -held.heat(memory.now))
     if json:
         for held in listed:
-            say_json(_as_json(held, memory))
+            say_json(curating.as_json(held, memory))
     elif not listed:
         note("No lessons in that tier." if memory.held else "No lessons yet. Each `kfcctl fix` leaves some.")
     else:
@@ -48,13 +49,11 @@ async def list_lessons(
 
 async def show(text: Annotated[str, typer.Argument(metavar="LESSON", help=_LESSON)], json: opt.Json = False) -> None:
     """Print a lesson, its origin, and how the jobs that were given it did."""
+    from kfc_memory import curating
     from kfc_schemas.wording import counted, local_time
 
     memory = await _memory()
-    held = _find(memory, text)
-    if json:
-        say_json(_as_json(held, memory))
-        return
+    held = curating.find(memory, text)
     lesson = held.lesson
     fields = {
         "Lesson": f"{lesson.id} ({lesson.kind}, from the {lesson.author})",
@@ -64,7 +63,8 @@ async def show(text: Annotated[str, typer.Argument(metavar="LESSON", help=_LESSO
         "Keywords": ", ".join(lesson.situation.keywords) or "-",
         "Given to": f"{counted(held.score.jobs, 'finished job')}, of which {held.score.succeeded} succeeded",
     }
-    say("\n".join([*(f"{name:<9} {value}" for name, value in fields.items()), "", lesson.text]))
+    rows = (f"{name:<9} {value}" for name, value in fields.items())
+    answer(json, curating.as_json(held, memory), *rows, "", lesson.text)
 
 
 async def forget(
@@ -72,20 +72,14 @@ async def forget(
 ) -> None:
     """Never give these lessons to a job again."""
     from kfc.session import open_session
-    from kfc_memory.tiers import current
-    from kfc_schemas.address import Address, Entry, Queue
-    from kfc_schemas.events import LessonForgotten
+    from kfc_memory import curating, tiers
 
     async with open_session() as session:
-        memory = await current(session.bus.log, session.home)
-        teachers = {held.lesson.id: held.job for held in [_find(memory, text) for text in texts]}
-        for lesson, job in teachers.items():
-            forgetting = Entry(Address(Queue.MEMORY, "forget", lesson), LessonForgotten(lesson=lesson))
-            await session.bus.log.append(job, forgetting)
-            if json:
-                say_json({"id": lesson, "forgotten": True})
-            else:
-                say(f"Forgot lesson {lesson}")
+        memory = await tiers.current(session.bus.log, session.home)
+        named = [curating.find(memory, text) for text in texts]
+        for lesson, held in {held.lesson.id: held for held in named}.items():
+            await curating.forget(session.bus.log, held)
+            answer(json, {"id": lesson, "forgotten": True}, f"Forgot lesson {lesson}")
 
 
 async def _memory() -> "Memory":
@@ -94,28 +88,3 @@ async def _memory() -> "Memory":
 
     async with open_session() as session:
         return await current(session.bus.log, session.home)
-
-
-def _find(memory: "Memory", text: str) -> "Held":
-    matches = [each for each in memory.held if text and each.startswith(text)]
-    if not matches:
-        raise BadInput(f"there is no lesson {text}; `kfcctl memory list` lists them")
-    if len(matches) > 1:
-        raise BadInput(f"{text} could be any of the lessons {', '.join(matches[:5])}")
-    return memory.held[matches[0]]
-
-
-def _as_json(held: "Held", memory: "Memory") -> dict[str, Any]:
-    import msgspec
-
-    from kfc_schemas.wording import iso_time
-
-    return {
-        **msgspec.to_builtins(held.lesson),
-        "tier": held.tier,
-        "heat": round(held.heat(memory.now), 3),
-        "job": held.job,
-        "learned_at": iso_time(held.learned_at),
-        "given": held.score.jobs,
-        "succeeded": held.score.succeeded,
-    }

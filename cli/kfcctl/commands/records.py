@@ -9,6 +9,7 @@ import typer
 from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
+from kfcctl.results import Delivery, check_writable
 
 
 def register(app: typer.Typer) -> None:
@@ -46,7 +47,7 @@ async def watch(job: opt.JobId, json: opt.Json = False) -> int:
     """Follow a job to its end, and exit as it does."""
     from kfcctl import following
 
-    return await following.watch(job, json)
+    return await following.see_through(lambda client: client.job(job), Delivery(json=json), only_looks=True)
 
 
 async def show(
@@ -88,14 +89,16 @@ async def replay(
     json: opt.Json = False,
 ) -> int | None:
     """Play a job back from its log. No model is called."""
-    from kfcctl import replaying
+    from kfcctl import reading
 
     if sum(map(bool, (request, save, rerun))) > 1:
         raise BadInput("give only one of --request, --save and --rerun")
     if rerun:
-        return await replaying.rerun(job, json)
-    if request:
-        await replaying.print_request(job, request)
-    else:
-        await (replaying.save(job, save) if save else replaying.play(job, json))
+        from kfc import replaying
+        from kfcctl import following
+
+        return await following.see_through(lambda client: replaying.rerun(client, job), Delivery(json=json))
+    if save:
+        check_writable(save)
+    await reading.replay(job, request, save, json)
     return None

@@ -10,7 +10,7 @@ import typer
 from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
-from kfcctl.render.terminal import say, say_json
+from kfcctl.render.terminal import answer
 from kfcctl.results import check_writable
 
 if TYPE_CHECKING:
@@ -48,13 +48,10 @@ async def _copy(copy: Callable[["Session", Path], Awaitable["Manifest"]], done: 
         manifest = await copy(session, file)
     trees = len({source.tree_id for source in manifest.trees.values()})
     counts = {"job": manifest.jobs, "event": manifest.events, "object": manifest.objects, "snapshot": trees}
-    if as_json:
-        plural = {f"{noun}s": count for noun, count in counts.items()}
-        rest = {"history": bool(manifest.history), "damaged": manifest.damaged}
-        say_json({"file": str(file), "created": manifest.created, **plural, **rest})
-    else:
-        parts = [counted(count, noun) for noun, count in counts.items() if count or noun != "snapshot"]
-        say(f"{done} {', '.join(parts)}{' and the history' * bool(manifest.history)} ({file})")
+    facts = {"file": str(file), "created": manifest.created, **{f"{noun}s": count for noun, count in counts.items()}}
+    parts = [counted(count, noun) for noun, count in counts.items() if count or noun != "snapshot"]
+    text = f"{done} {', '.join(parts)}{' and the history' * bool(manifest.history)} ({file})"
+    answer(as_json, facts | {"history": bool(manifest.history), "damaged": manifest.damaged}, text)
 
 
 async def gc(
@@ -79,16 +76,14 @@ async def gc(
         raise BadInput("--unused-days must be a number")
     outcomes = await collect(Caps.load(max_cache=max_cache, max_dumps=max_dumps), unused_days, dry_run=dry_run)
     removed = [entry for outcome in outcomes.values() for entry in outcome.removed]
-    if json:
-        listed = [{"kind": entry.kind, "name": entry.name, "size": entry.size} for entry in removed]
-        left = {name: {"kept": each.kept_bytes, "needed": each.needed_bytes} for name, each in outcomes.items()}
-        say_json({"dry_run": dry_run, "freed": total(removed), "removed": listed, **left})
-        return
-    for entry in removed:
-        say(f"{entry.kind:<10} {in_units(entry.size):>10}  {entry.name}")
-    say(f"{'Would free' if dry_run else 'Freed'} {in_units(total(removed))}.")
+    listed = [{"kind": entry.kind, "name": entry.name, "size": entry.size} for entry in removed]
+    left = {name: {"kept": each.kept_bytes, "needed": each.needed_bytes} for name, each in outcomes.items()}
+    rows = [f"{entry.kind:<10} {in_units(entry.size):>10}  {entry.name}" for entry in removed]
+    rows.append(f"{'Would free' if dry_run else 'Freed'} {in_units(total(removed))}.")
     for name, each in outcomes.items():
-        say(f"{name.title()}: {in_units(each.kept_bytes)} kept, of which jobs need {in_units(each.needed_bytes)}.")
+        kept, needed = in_units(each.kept_bytes), in_units(each.needed_bytes)
+        rows.append(f"{name.title()}: {kept} kept, of which jobs need {needed}.")
+    answer(json, {"dry_run": dry_run, "freed": total(removed), "removed": listed, **left}, *rows)
 
 
 def asyncapi() -> None:

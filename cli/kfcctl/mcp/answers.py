@@ -1,12 +1,17 @@
-"""What a tool returns, and how a job is put into that."""
+"""What a tool returns, from a job or from a question to `kfcctl`."""
 
+import asyncio
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from kfc import JobHandle, Result, seat
+from kfc_runtime.process import spawned
 from kfc_schemas.events import ModelRequested
 from kfc_schemas.spec import Validate
-from kfc_text.showing import clip
+from kfc_text.showing import clip, readable
+from kfcctl import exits
 from kfcctl.render import outcome
 
 MAX_ANSWER_CHARS = 60_000
@@ -60,3 +65,16 @@ def _what_next(result: Result) -> str:
         return result.reason
     request = seat.open_request(result.state, ATTEMPT)
     return request.event.notice if request and isinstance(request.event, ModelRequested) else ""
+
+
+async def ask(command: str, options: Mapping[str, object], *operands: str, stdin: str = "") -> Answer:
+    """In a child process, as reading a dump here would stall the protocol. No value can pass for an option."""
+    given = {name: value for name, value in options.items() if value is not None and value is not False}
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
+    argv = [sys.executable, "-P", "-m", "kfcctl", *command.split(), *flags, "--", *operands]
+    pipe = asyncio.subprocess.PIPE
+    async with spawned(argv, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+        said = [readable(data).rstrip() for data in await child.communicate(stdin.encode(errors="backslashreplace"))]
+    if child.returncode not in (exits.DONE, exits.BAD_INPUT, exits.INFRASTRUCTURE):
+        said.append(f"kfcctl {command} was stopped (status {child.returncode})")
+    return Answer(clip("\n".join(said).strip(), MAX_ANSWER_CHARS), child.returncode != exits.DONE)

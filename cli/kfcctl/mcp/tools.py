@@ -19,8 +19,7 @@ from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfcctl.mcp import answers
-from kfcctl.mcp.answers import Answer
-from kfcctl.mcp.questions import ask
+from kfcctl.mcp.answers import Answer, ask
 from kfcctl.targets import KernelOptions, ProjectOptions, target_of
 
 _JOB = "A job's id, the start of one, or `last`."
@@ -29,7 +28,6 @@ _JSON = "Answer in JSON, with every field."
 
 
 class Tool(BaseModel, extra="forbid"):
-    tool: ClassVar[str]
     read_only: ClassVar[bool] = False
 
     async def run(self, client: Client) -> Answer:
@@ -55,8 +53,6 @@ class _OnReports(Tool):
 class Triage(_OnReports):
     """Say what crashed in a kernel log or memory dump, and which files and functions to suspect."""
 
-    tool = "triage"
-
     tree: str | None = Field(default=None, description="A source folder, to find the files that frames lack.")
     vmlinux: str | None = Field(default=None, description="The kernel that crashed, with debug info.")
 
@@ -67,8 +63,6 @@ class Triage(_OnReports):
 class History(_OnReports):
     """List the past kernel bugs that are most like a crash or a description, with their fixes."""
 
-    tool = "history"
-
     count: int = Field(default=5, ge=1, le=100)
 
     async def run(self, client: Client) -> Answer:
@@ -78,7 +72,6 @@ class History(_OnReports):
 class Trace(Tool):
     """Query the call graph of a folder of C source: callers, callees, a definition, or a path between two functions."""
 
-    tool = "trace"
     read_only = True
 
     action: Literal["callers", "callees", "def", "path"]
@@ -141,8 +134,6 @@ class Fix(_Driven, _OnKernel):
     The first build of a kernel takes many minutes.
     """
 
-    tool = "fix"
-
     vmcore: Path | None = Field(default=None, description="The path of a memory dump. Needs vmlinux.")
     vmlinux: Path | None = None
 
@@ -156,8 +147,6 @@ class RepairProject(_Driven, _OnProject):
     Then work with bash, view and edit, and call submit.
     """
 
-    tool = "repair"
-
     test_ids: list[str] = Field(min_length=1, description="The failing tests.")
 
     async def run(self, client: Client) -> Answer:
@@ -166,8 +155,6 @@ class RepairProject(_Driven, _OnProject):
 
 class ValidatePatch(_OnKernel, _OnProject):
     """Judge a finished patch. A kernel takes config and repro; a project takes test_ids."""
-
-    tool = "validate"
 
     patch: str = Field(description="The diff itself, or the path of a file that holds it.")
 
@@ -183,8 +170,6 @@ class _OnJob(Tool):
 class Status(_OnJob):
     """Give a job's task and your last result once it is ready for a call, or its verdict once it has ended."""
 
-    tool = "status"
-
     async def run(self, client: Client) -> Answer:
         return await answers.of_job(await client.job(self.job))
 
@@ -192,7 +177,6 @@ class Status(_OnJob):
 class Patch(_OnJob):
     """Give a finished job's best patch, as a diff or as a mail for `git am`. Nothing is applied or sent."""
 
-    tool = "patch"
     read_only = True
 
     format: Literal["diff", "mail"] = "diff"
@@ -209,8 +193,6 @@ class Patch(_OnJob):
 class Cancel(_OnJob):
     """Stop a job, with its builds and guests."""
 
-    tool = "cancel"
-
     async def run(self, client: Client) -> Answer:
         job = await client.job(self.job)
         if await job.cancel():
@@ -221,8 +203,6 @@ class Cancel(_OnJob):
 class JobTool(_OnJob):
     """Call any tool that a job's task names, such as its own trace or history_search. The call is logged."""
 
-    tool = "job_tool"
-
     name: str
     arguments: dict[str, Any] = Field(default={}, description="Wrong ones are answered with those that it takes.")
     thought: str = Field(default="", description=_THOUGHT)
@@ -232,9 +212,17 @@ class JobTool(_OnJob):
         return answers.of_call(await job.call(self.name, self.arguments, thought=self.thought), await job.peek())
 
 
-OWN = {
-    kind.tool: kind
-    for kind in (Triage, Trace, History, Fix, RepairProject, ValidatePatch, Status, Patch, Cancel, JobTool)
+OWN: dict[str, type[Tool]] = {
+    "triage": Triage,
+    "trace": Trace,
+    "history": History,
+    "fix": Fix,
+    "repair": RepairProject,
+    "validate": ValidatePatch,
+    "status": Status,
+    "patch": Patch,
+    "cancel": Cancel,
+    "job_tool": JobTool,
 }
 
 

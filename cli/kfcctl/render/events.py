@@ -97,9 +97,8 @@ def _attempt_event(event: ev.Event) -> str:
         case ev.ToolResult():
             return f"{'error: ' if event.error else ''}{event.output}"
         case ev.PatchSubmitted():
-            return (
-                f"{'confirming in fresh runs' if event.confirmation else 'validating'} {event.subject or 'the patch'}"
-            )
+            doing = "confirming in fresh runs" if event.confirmation else "validating"
+            return f"{doing} {event.subject or 'the patch'}"
         case ev.ValidationDone():
             return f"{event.verdict}{' (flagged)' if event.flags else ''}: {event.reason}"
         case ev.AttemptEnded():

@@ -86,9 +86,8 @@ class LiveView:
         elif isinstance(event, ev.CodexEvent) and event.kind in ("command_execution", "file_change"):
             self._line(record.at, one_line(describe(record), 110))
         elif record.address.queue == Queue.EXTERNAL and isinstance(event, ev.ModelRequested) and event.step == 1:
-            self._line(
-                record.at, f"attempt {event.attempt} is yours: `kfcctl tool {job.id}` shows the task and the tools"
-            )
+            advice = f"`kfcctl tool {job.id}` shows the task and the tools"
+            self._line(record.at, f"attempt {event.attempt} is yours: {advice}")
         self._refresh()
 
     def progress(self, line: str) -> None:

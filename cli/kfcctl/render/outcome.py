@@ -88,19 +88,14 @@ def _project_rows(baseline: ProjectBaseline, reason: str) -> Iterator[Row]:
         yield "Unpatched", reason
 
 
-def _patched_project_rows(label: str, evidence: ProjectEvidence) -> Iterator[Row]:
-    if evidence.targets:
-        passing = sum(standing == "passed" for standing in evidence.targets.values())
-        targets = f"{passing} of {counted(len(evidence.targets), 'target')} passed"
-        yield label, f"{targets}; {evidence.tests_passed} passed in the suite"
-
-
 def _validation_rows(label: str, validation: ValidationDone) -> Iterator[Row]:
     evidence = validation.evidence
     if evidence and evidence.normalisations and label == "Patched":
         yield "Diff", "; ".join(evidence.normalisations)
-    if isinstance(evidence, ProjectEvidence):
-        yield from _patched_project_rows(label, evidence)
+    if isinstance(evidence, ProjectEvidence) and evidence.targets:
+        passing = sum(standing == "passed" for standing in evidence.targets.values())
+        targets = f"{passing} of {counted(len(evidence.targets), 'target')} passed"
+        yield label, f"{targets}; {evidence.tests_passed} passed in the suite"
     if not isinstance(evidence, KernelEvidence):
         return
     if evidence.runs:
@@ -129,8 +124,7 @@ def _repair_rows(job: Job, task: Repair) -> Iterator[Row]:
     if task.traits.has_own_loop:
         yield "Codex", spending(sum(attempt.replies for attempt in job.attempts.values()), job.usage)
     elif task.traits.asks_model:
-        name = task.model or (job.endpoint and job.endpoint.model)
-        yield "Model", (f"{name}: " if name else "") + spending(job.steps, job.usage)
+        yield "Model", (f"{job.model}: " if job.model else "") + spending(job.steps, job.usage)
         yield from (("Warning", warning) for warning in model_warnings(job))
     else:
         notice = REPLAY_NOTICE if task.traits.is_recorded else ""

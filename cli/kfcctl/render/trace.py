@@ -12,7 +12,7 @@ from kfc_trace.paths import MAX_EDGES
 from kfc_trace.queries import Neighbourhood, Source
 from kfc_trace.text import file_name, path_lines, source_lines, tree_lines
 from kfc_trace.units import Definition, Kind
-from kfcctl.render.terminal import note, say, say_json
+from kfcctl.render.terminal import answer, note, say, say_json
 
 Form = Literal["text", "json", "dot"]
 Result = dict[str, Any]
@@ -30,11 +30,9 @@ def note_omissions(indexed: Indexed, tree: Path) -> None:
 
 
 def print_index(indexed: Indexed, *, as_json: bool) -> None:
-    if as_json:
-        skipped = [{"file": file_name(file), "reason": why} for file, why in indexed.skipped.items()]
-        say_json({"results": [], "files": indexed.files, "parsed": indexed.parsed, "skipped": skipped})
-    else:
-        say(f"Indexed {indexed.files} files, of which {indexed.parsed} had to be parsed.")
+    skipped = [{"file": file_name(file), "reason": why} for file, why in indexed.skipped.items()]
+    facts = {"results": [], "files": indexed.files, "parsed": indexed.parsed, "skipped": skipped}
+    answer(as_json, facts, f"Indexed {indexed.files} files, of which {indexed.parsed} had to be parsed.")
 
 
 def print_neighbours(found: Neighbourhood, symbol: str, depth: int, form: Form) -> None:
@@ -65,10 +63,8 @@ def print_path(found: tuple[Definition, list[Edge]] | None, form: Form) -> None:
 def print_definitions(sources: list[Source], symbol: str, *, as_json: bool) -> None:
     if not sources:
         note(f"The tree has no definition of {symbol}.")
-    if as_json:
-        say_json({"results": [_defined(*source) for source in sources]})
-    elif sources:
-        say("\n\n".join("\n".join(source_lines(source)) for source in sources))
+    texts = ["\n\n".join("\n".join(source_lines(source)) for source in sources)] if sources else []
+    answer(as_json, {"results": [_defined(*source) for source in sources]}, *texts)
 
 
 def _neighbour(found: Neighbourhood, near: Definition, edge: Edge) -> Result:
@@ -91,7 +87,8 @@ def _dot(roots: Sequence[Definition], edges: Sequence[Edge]) -> str:
     numbers = {node: number for number, node in enumerate(nodes)}
     lines = []
     for node, number in numbers.items():
-        place = "" if node.kind == Kind.UNDEFINED else f"\\n{_escaped(file_name(node.file))}:{node.line}"
+        escaped = file_name(node.file).replace("\\", "\\\\").replace('"', '\\"')
+        place = "" if node.kind == Kind.UNDEFINED else f"\\n{escaped}:{node.line}"
         lines.append(f'n{number} [label="{node.name}{place}"{", style=bold" if node in roots else ""}];')
     for edge in edges:
         style = f' [style=dashed, label="{edge.via}"]' if edge.possible else ""
@@ -114,7 +111,3 @@ def _reached(node: Definition, edge: Edge, *, at_call: bool) -> Result:
 
 def _place(node: Definition) -> Result:
     return {"function": node.name, "file": readable(os.fsencode(node.file)), "line": node.line}
-
-
-def _escaped(label: str) -> str:
-    return label.replace("\\", "\\\\").replace('"', '\\"')

@@ -6,8 +6,7 @@ from kfc_runtime.cache import in_use
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import JobFinished
 from kfc_schemas.job import Job
-from kfc_workspace.files import scratch_folder
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 from kfc_workspace.trees import TreeStore
 
 
@@ -17,6 +16,6 @@ async def draft_of(session: Session, job: Job) -> Draft:
     if not (job.chosen and (patch := await session.patch_of(job))):
         raise BadInput(f"job {job.id} has no patch to mail; it ended as {job.end.verdict}: {job.end.reason}")
     cache, blobs = session.home.cache, session.bus.blobs
-    async with in_use(cache), entered_in_thread(scratch_folder(cache / "mails")) as scratch:
+    async with in_use(cache), scratch_in(cache / "mails") as scratch:
         tree = await TreeStore(cache).open(job.spec.source, blobs)
         return await compose(job, job.chosen, patch, tree, blobs, scratch)

@@ -31,11 +31,7 @@ def warnings(chosen: Submission) -> Iterator[str]:
 
 
 def model_of(job: Job) -> str | None:
-    task = job.spec.task
-    if not isinstance(task, Repair) or not task.traits.uses_model:
-        return None
-    name = task.model or (job.endpoint and job.endpoint.model)
-    return single_line(name) if name else None
+    return single_line(job.model) if job.model and job.spec.task.traits.uses_model else None
 
 
 def disclosure(job: Job, chosen: Submission) -> str:

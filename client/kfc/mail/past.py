@@ -9,7 +9,6 @@ from kfc.mail.message import Citation
 from kfc.mail.prose import single_line
 from kfc_text.showing import one_line, readable
 from kfc_workspace.files import File
-from kfc_workspace.git import Answer, clean_environment, git
 from kfc_workspace.repository import History
 from kfc_workspace.scan import Change
 
@@ -24,8 +23,7 @@ class Unverified:
 
 class Past:
     def __init__(self, history: History, git_dir: Path) -> None:
-        history.lend_to(git_dir)
-        self._history, self._git_dir = history, git_dir
+        self._git = history.lend_to(git_dir)
 
     async def fixes_tag(self, citation: Citation) -> str | Unverified:
         name = citation.commit[:12]
@@ -54,9 +52,6 @@ class Past:
         # A checkout may have CRLF where the repository has LF.
         as_stored = replace(change, old=_with_lf(change.old), new=_with_lf(change.new))
         return as_stored if committed == (as_stored.old and as_stored.old.data) else None
-
-    async def _git(self, *arguments: str) -> Answer:
-        return await git(*arguments, cwd=self._git_dir, env=clean_environment(self._git_dir))
 
 
 def _with_lf(file: File | None) -> File | None:

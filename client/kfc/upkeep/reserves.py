@@ -23,8 +23,8 @@ from kfc_schemas.events import CrashSubmitted, JobFinished
 from kfc_schemas.values import Source
 from kfc_text.showing import one_line
 from kfc_workspace import remotes
-from kfc_workspace.files import remove_tree, scratch_folder
-from kfc_workspace.threads import entered_in_thread, in_thread, to_the_end
+from kfc_workspace.files import remove_tree
+from kfc_workspace.threads import in_thread, scratch_in, to_the_end
 from kfc_workspace.trees import TreeStore
 
 _HEAD_START_SECONDS = 0.5
@@ -54,7 +54,7 @@ async def keep(home: Home, job: str, source: Source) -> None:
         async with locked(root / "lock"):
             (root / f"{tree.id}.{job}.job").touch()
         if not (root / tree.id).is_dir():
-            async with in_use(home.cache), entered_in_thread(scratch_folder(root / "scratch")) as scratch:
+            async with in_use(home.cache), scratch_in(root / "scratch") as scratch:
                 await _copy(tree.path.parent, scratch / "draft")
                 (scratch / "draft").rename(root / tree.id)
     except OSError as error:
@@ -83,7 +83,7 @@ async def release_finished(home: Home, log: Log) -> None:
     for claim in spent:
         # Removing a link moves a file's ctime, which the cache takes to mean that the file was checked since the boot.
         await TreeStore(home.cache).sound(claim.name.partition(".")[0])
-    async with entered_in_thread(scratch_folder(root / "scratch")) as scratch, locked(root / "lock"):
+    async with scratch_in(root / "scratch") as scratch, locked(root / "lock"):
         for claim in spent:
             claim.unlink(missing_ok=True)
             tree = root / claim.name.partition(".")[0]

@@ -32,5 +32,4 @@ async def keep_deadline(log: EventLog, record: Record, deliveries: int) -> None:
 
 
 def _is_yet_to_ask(job: Job, deadline: Address) -> bool:
-    is_current = deadline.slot.partition("-")[0] == f"e{job.epoch}" and (job.end is None or job.learning)
-    return is_current and deadline.reply not in job.pending
+    return job.is_current(deadline) and (job.end is None or job.learning) and deadline.reply not in job.pending

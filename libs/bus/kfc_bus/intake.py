@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import msgspec
 import nats.errors
 from nats.js import api
-from nats.js.errors import NotFoundError
 
 from kfc_bus.connection import Bus
 from kfc_bus.patience import patiently
 from kfc_bus.service import blob_of
-from kfc_bus.streams import message_in
+from kfc_bus.streams import ensure_stream, message_in
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_runtime.telemetry import log
 from kfc_schemas import intake as rules
@@ -57,16 +56,8 @@ class Intake:
                 await asyncio.sleep(_PAUSE_SECONDS)
 
     async def create(self) -> None:
-        try:
-            await self._js.stream_info(STREAM)
-        except NotFoundError:
-            await self._js.add_stream(
-                name=STREAM,
-                subjects=[f"{rules.ROOT}.>"],
-                storage=api.StorageType.FILE,
-                num_replicas=await self._bus.log.replicas(),
-                max_age=KEPT_DAYS * 24 * 3600,
-            )
+        replicas = await self._bus.log.replicas()
+        await ensure_stream(self._js, STREAM, replicas, subjects=[f"{rules.ROOT}.>"], max_age=KEPT_DAYS * 24 * 3600)
         config = api.ConsumerConfig(durable_name=CONSUMER, filter_subject=f"{rules.SUBMIT}.>", ack_wait=_ACK_SECONDS)
         await self._js.add_consumer(STREAM, config)
 

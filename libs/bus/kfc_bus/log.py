@@ -10,11 +10,11 @@ from functools import lru_cache
 from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError
 
 from kfc_bus.lifetimes import subscribed
 from kfc_bus.patience import is_conflict, patiently
-from kfc_bus.streams import message_in, state_of, stretch
+from kfc_bus.streams import ensure_stream, message_in, state_of, stretch
 from kfc_runtime.keys import own_mask
 from kfc_schemas import codec
 from kfc_schemas.address import SUBJECT_ROOT, SUBMISSION, Address, Entry, Record, admitted, parse_subject
@@ -69,19 +69,16 @@ class EventLog:
         self._fold_of = lru_cache(_CACHED_JOBS)(lambda job: _CachedFold())
 
     async def create_stream(self, replicas: int) -> None:
-        try:
-            await self._js.stream_info(STREAM)
-        except NotFoundError:
-            await self._js.add_stream(
-                name=STREAM,
-                subjects=[f"{SUBJECT_ROOT}.>"],
-                storage=api.StorageType.FILE,
-                num_replicas=replicas,
-                max_msgs_per_subject=1,
-                discard=api.DiscardPolicy.NEW,
-                discard_new_per_subject=True,
-                republish=api.RePublish(src=f"{SUBJECT_ROOT}.>", dest=f"{_STORED_ROOT}.>", headers_only=True),
-            )
+        await ensure_stream(
+            self._js,
+            STREAM,
+            replicas,
+            subjects=[f"{SUBJECT_ROOT}.>"],
+            max_msgs_per_subject=1,
+            discard=api.DiscardPolicy.NEW,
+            discard_new_per_subject=True,
+            republish=api.RePublish(src=f"{SUBJECT_ROOT}.>", dest=f"{_STORED_ROOT}.>", headers_only=True),
+        )
 
     async def replicas(self) -> int:
         return (await self._js.stream_info(STREAM)).config.num_replicas or 1

@@ -8,7 +8,6 @@ from kfc_schemas import events as ev
 from kfc_schemas.address import Entry
 from kfc_schemas.job import Job, status_after
 from kfc_schemas.project import ProjectEvidence
-from kfc_schemas.spec import Repair
 from kfc_schemas.values import Usage
 
 # From a cached lookup to a cold kernel build, and a job that waited for one.
@@ -41,7 +40,7 @@ def appended(entry: Entry, job: Job | None) -> None:
     if isinstance(event, ev.Reply) and event.seconds:
         _stage_seconds.record(event.seconds, {"stage": stage, **target})
     if isinstance(usage := getattr(event, "usage", None), Usage) and usage.tokens:
-        _spent(usage, {"stage": stage, "model": _model(event, job)})
+        _spent(usage, {"stage": stage, "model": getattr(event, "model", None) or job.model or "unknown"})
     match event:
         case ev.JobFinished():
             _jobs.add(1, {"status": "finished", **_judgement(event), **target})
@@ -72,8 +71,3 @@ def _spent(usage: Usage, labels: dict[str, str]) -> None:
         _unpriced.add(1, labels)
     else:
         _dollars.add(usage.dollars, labels)
-
-
-def _model(event: ev.Event, job: Job) -> str:
-    asked_for = job.spec.task.model if isinstance(job.spec.task, Repair) else None
-    return getattr(event, "model", None) or asked_for or (job.endpoint.model if job.endpoint else "unknown")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncGenerator
+from typing import Any
 
 import nats.errors
 from nats.aio.client import Client
@@ -15,6 +16,14 @@ from kfc_bus.patience import patiently
 
 _MESSAGES = 2000
 _QUIET_SECONDS = 5
+
+
+async def ensure_stream(js: JetStreamContext, stream: str, replicas: int, **config: Any) -> None:
+    """One that exists stays as it is, so only whoever comes first needs the right to create it."""
+    try:
+        await js.stream_info(stream)
+    except NotFoundError:
+        await js.add_stream(name=stream, storage=api.StorageType.FILE, num_replicas=replicas, **config)
 
 
 async def message_in(

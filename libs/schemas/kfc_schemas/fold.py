@@ -39,7 +39,7 @@ def _apply(job: Job, record: Record) -> Job:
         case ev.ModelRequested() if job.attempt(event.attempt).end_reason is not None:
             # From a replica that had not yet seen the budget run out.
             return job
-        case ev.Request() if _is_current(job, record):
+        case ev.Request() if job.is_current(record.address):
             return replace(job, pending={**job.pending, record.address.reply: Entry(record.address, event)})
         case ev.Reply():
             return _settle(job, record, event)
@@ -50,17 +50,14 @@ def _apply(job: Job, record: Record) -> Job:
             return _billed(job, event.usage)
         case ev.AttemptEnded():
             return _with(job, replace(job.attempt(event.attempt), end_reason=event.reason))
-        case ev.JobFinished() | ev.JobFailed() | ev.JobCancelled() if job.end is None and _is_current(job, record):
+        case ev.JobFinished() | ev.JobFailed() | ev.JobCancelled() if job.end is None and job.is_current(
+            record.address
+        ):
             return replace(job, end=event)
         case ev.JobResumed():
             return replace(job, epoch=job.epoch + 1, pending={}, failures=(), end=None)
         case _:
             return job
-
-
-def _is_current(job: Job, record: Record) -> bool:
-    """A slow replica may append an event of an epoch that is over. Every slot starts with its epoch."""
-    return record.address.slot.partition("-")[0] == f"e{job.epoch}"
 
 
 def _billed(job: Job, usage: Usage) -> Job:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from kfc_schemas.address import Address, Entry
 from kfc_schemas.events import (
@@ -31,7 +31,7 @@ from kfc_schemas.events import (
 from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
 from kfc_schemas.spec import KernelTarget, Limits, Repair
-from kfc_schemas.values import Blob, ToolSpec, Usage
+from kfc_schemas.values import Blob, Call, ToolSpec, Usage
 from kfc_schemas.wire import Wire
 
 T = TypeVar("T")
@@ -58,6 +58,13 @@ class Refusal:
     reply: ModelRefused
 
 
+class PastCall(NamedTuple):
+    call: Call
+    diff: Blob | None
+    """The workspace that it ran in."""
+    result: ToolResult
+
+
 @dataclass(frozen=True)
 class Attempt:
     number: int
@@ -71,6 +78,18 @@ class Attempt:
     def replies(self) -> int:
         """Of the model. One round of Codex takes many."""
         return sum(turn.reply.codex.replies if turn.reply.codex else 1 for turn in self.turns)
+
+    def answered_calls(self) -> list[PastCall]:
+        past = []
+        diff = None
+        for turn in self.turns:
+            if turn.reply.codex:
+                diff = turn.reply.codex.diff
+            for call, result in zip(turn.reply.calls, turn.results, strict=False):
+                past.append(PastCall(call, diff, result))
+                if result.diff is not None:
+                    diff = result.diff if result.diff.size else None
+        return past
 
 
 @dataclass(frozen=True)
@@ -134,6 +153,10 @@ class Job:
         """Attempts count from 1, and exist before their first event."""
         return self.attempts.get(number) or Attempt(number)
 
+    def is_current(self, address: Address) -> bool:
+        """A slow replica may append an event of an epoch that is over. Every slot starts with its epoch."""
+        return address.slot.partition("-")[0] == f"e{self.epoch}"
+
     def awaits(self, request: Address) -> bool:
         asked = self.pending.get(request.reply)
         return asked is not None and (self.end is None or isinstance(asked.event, LessonRequested))
@@ -186,6 +209,11 @@ class Job:
     @property
     def title(self) -> str | None:
         return (self.baseline and self.baseline.title) or self.spec.title
+
+    @property
+    def model(self) -> str | None:
+        """The one that was asked for, or else the one that the agent's endpoint has."""
+        return getattr(self.spec.task, "model", None) or (self.endpoint.model if self.endpoint else None)
 
     @property
     def steps(self) -> int:

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -68,6 +68,10 @@ class Answer:
         if not self.ok:
             raise InfrastructureError(f"git failed: {self.reason}")
         return self
+
+
+Git = Callable[..., Awaitable[Answer]]
+"""`git`, with its folder and environment settled."""
 
 
 async def git(*arguments: str | Path, cwd: Path, env: Mapping[str, str], stdin: bytes = b"") -> Answer:

@@ -3,11 +3,12 @@
 import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from kfc_schemas.errors import BadInput
 from kfc_text.diffs import unquote
-from kfc_workspace.git import READ_ONLY, Answer, create_git_dir, git, quote, users_environment
+from kfc_workspace.git import READ_ONLY, Answer, Git, clean_environment, create_git_dir, git, quote, users_environment
 
 SHA256_DIGITS = 64
 
@@ -29,8 +30,8 @@ class History:
         """Such a clone has left old versions of files on its server."""
         return any(any(folder.glob("pack/*.promisor")) for folder in self.objects)
 
-    def lend_to(self, git_dir: Path) -> None:
-        """Makes a repository at the commit, which reads these objects and has none of the user's refs or settings."""
+    def lend_to(self, git_dir: Path) -> Git:
+        """Git in a new repository at the commit, which has these objects but none of the user's refs or settings."""
         create_git_dir(git_dir)
         if len(self.commit) == SHA256_DIGITS and not (git_dir / "config").exists():
             (git_dir / "config").write_text(
@@ -40,6 +41,7 @@ class History:
             (git_dir / "shallow").write_bytes(self.shallow)
         (git_dir / "objects/info/alternates").write_bytes(b"".join(quote(str(place)) + b"\n" for place in self.objects))
         (git_dir / "HEAD").write_text(f"{self.commit}\n")
+        return partial(git, cwd=git_dir, env=clean_environment(git_dir))
 
 
 @dataclass(frozen=True)

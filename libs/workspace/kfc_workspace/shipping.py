@@ -10,11 +10,10 @@ from kfc_runtime.cache import in_use
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_schemas.values import Parcel, ParcelBase, Source
 from kfc_workspace import parcels, remotes
-from kfc_workspace.files import scratch_folder
 from kfc_workspace.git import git
 from kfc_workspace.objects import Manifest, Meter
 from kfc_workspace.repository import Repository
-from kfc_workspace.threads import entered_in_thread, in_thread
+from kfc_workspace.threads import in_thread, scratch_in
 from kfc_workspace.trees import Progress, TreeStore
 
 _PROBE_SECONDS = 60
@@ -88,7 +87,7 @@ async def _fork_point(repository: Repository, remote: str, commit: str) -> str:
 async def _anyone_can_fetch(url: str, commit: str, cache: Path) -> bool:
     """A worker has none of the user's credentials or settings, and the branch may have been rebased since."""
     env = {name: value for name, value in os.environ.items() if name.upper() in _NETWORK_VARIABLES}
-    async with entered_in_thread(scratch_folder(cache / "trees/scratch")) as folder:
+    async with scratch_in(cache / "trees/scratch") as folder:
         (await git("init", "--quiet", "--bare", "--template=", cwd=folder, env=env)).checked()
         env |= {"GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
         only_the_commit = ("--quiet", "--no-tags", "--depth=1", "--filter=tree:0")

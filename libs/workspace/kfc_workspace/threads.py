@@ -5,7 +5,10 @@ import contextlib
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
+from pathlib import Path
 from typing import TypeVar, TypeVarTuple
+
+from kfc_workspace.files import scratch_folder
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
@@ -39,3 +42,8 @@ async def entered_in_thread(manager: AbstractContextManager[T]) -> AsyncIterator
         yield await in_thread(lambda: stack.enter_context(manager))
     finally:
         await in_thread(stack.close)
+
+
+def scratch_in(parent: Path) -> contextlib.AbstractAsyncContextManager[Path]:
+    """A `scratch_folder` that is made and removed off the event loop."""
+    return entered_in_thread(scratch_folder(parent))

@@ -30,7 +30,7 @@ from kfc_workspace.objects import Manifest, Meter, Objects, tree_id
 from kfc_workspace.repository import History, Repository
 from kfc_workspace.screening import screen, tracked_secrets
 from kfc_workspace.soundness import Inspector
-from kfc_workspace.threads import entered_in_thread, in_thread
+from kfc_workspace.threads import in_thread, scratch_in
 
 Progress = Callable[[str], None]
 _Take = Callable[[Intake], Awaitable[Index]]
@@ -219,7 +219,7 @@ class TreeStore:
         async with (
             in_use(self._cache),
             locked(index_file.with_suffix(".lock"), on_wait=lambda: progress(f"Waiting for a snapshot of {origin}")),
-            entered_in_thread(scratch_folder(self._root / "scratch")) as scratch,
+            scratch_in(self._root / "scratch") as scratch,
         ):
             objects = Objects(self._root / "objects", scratch, mask)
             known = await asyncio.to_thread(_load_index, index_file)
@@ -294,7 +294,7 @@ class TreeStore:
         base = parcel.base
         repository = await self._fetch_base(base) if base else None
         removed = (await pieces.get(base.removed)).split(b"\0") if base and base.removed else []
-        async with entered_in_thread(scratch_folder(self._root / "scratch")) as scratch:
+        async with scratch_in(self._root / "scratch") as scratch:
             with (scratch / "archive").open("wb") as archive:
                 for piece in parcel.pieces:
                     await in_thread(archive.write, await pieces.get(piece))

@@ -2,7 +2,7 @@
 
 from kfc_agent import own_tools
 from kfc_agent.aids import ask_aid
-from kfc_agent.history import OVERSIZED, past_calls, read_arguments
+from kfc_agent.history import OVERSIZED, read_arguments
 from kfc_agent.moves import Move, address, append, ask
 from kfc_agent.own_tools import Answer
 from kfc_llm.replies import TRUNCATED
@@ -99,5 +99,5 @@ def _repeats(attempt: Attempt, call: Call) -> int:
     arguments = read_arguments(call.arguments)
     return sum(
         past.call.name == call.name and past.diff == attempt.diff and read_arguments(past.call.arguments) == arguments
-        for past in past_calls(attempt)[-REPEAT_WINDOW:]
+        for past in attempt.answered_calls()[-REPEAT_WINDOW:]
     )

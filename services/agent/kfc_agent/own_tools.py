@@ -5,7 +5,6 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from kfc_agent import patches
-from kfc_agent.history import past_calls
 from kfc_agent.moves import Move
 from kfc_bus.tools import MAX_OUTPUT_CHARS, describe, parse_arguments
 from kfc_schemas.errors import BadCall
@@ -135,5 +134,5 @@ def _criticism(submission: Submission) -> str:
 def _was_told(job: Job, call: ToolCall) -> bool:
     return any(
         past.call.name == SUBMIT.name and past.diff == call.diff and not past.result.error
-        for past in past_calls(job.attempt(call.attempt))
+        for past in job.attempt(call.attempt).answered_calls()
     )

@@ -1,11 +1,9 @@
 """A review's request, which follows from the log alone, and the reading of its reply."""
 
-import contextlib
 from typing import Any
 
 from msgspec.structs import replace
 
-from kfc_agent.history import past_calls
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
 from kfc_crash.decoding import program_text
@@ -14,8 +12,8 @@ from kfc_llm.protocols import write_request
 from kfc_llm.replies import Completion, objects_in
 from kfc_schemas.events import ReviewDone, ReviewRequested
 from kfc_schemas.job import Job, Submission
+from kfc_text.diffs import changed_files
 from kfc_text.showing import clip, one_line, readable
-from kfc_workspace.diffs import PatchDoesNotApply, changes
 
 MAX_OBJECTIONS = 5
 
@@ -49,7 +47,7 @@ async def review_prompt(job: Job, request: ReviewRequested, blobs: Blobs) -> Pro
         "review_task",
         failure=f"{job.title or ''}\n\n{job.baseline.detail if job.baseline else ''}",
         reproducer=program_text(await blobs.get(repro))[-_REPRODUCER_CHARS:] if repro else "",
-        sources=_source_seen(job, submission, _changed_files(diff)),
+        sources=_source_seen(job, submission, changed_files(readable(diff))),
         message=clip(f"{submission.patch.subject}\n\n{submission.patch.explanation}", _TEXT_CHARS),
         diff=clip(readable(diff), _DIFF_CHARS),
         validation=submission.validation,
@@ -78,18 +76,12 @@ def _points(value: object) -> tuple[str, ...]:
     return tuple(filter(None, points))
 
 
-def _changed_files(diff: bytes) -> list[str]:
-    with contextlib.suppress(PatchDoesNotApply):
-        return [file.path for file in changes(diff)]
-    return []
-
-
 def _source_seen(job: Job, submission: Submission, files: list[str]) -> list[str]:
     """What tools showed of the changed files before the patch was submitted. The latest stays if not all fits."""
     patch = submission.patch
     seen: list[str] = []
     room = _SOURCE_CHARS
-    for past in reversed(past_calls(job.attempt(patch.attempt))):
+    for past in reversed(job.attempt(patch.attempt).answered_calls()):
         result = past.result
         is_before = (result.step, result.index) < (patch.step, patch.index)
         is_about = past.call.name in _READING_TOOLS and any(file in past.call.arguments for file in files)

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 from kfc_memory.tiers import succeeded
-from kfc_schemas.events import JobFinished, ToolResult
+from kfc_schemas.events import JobFinished
 from kfc_schemas.job import Attempt, Job, Submission
 from kfc_schemas.lessons import LessonKind
 from kfc_schemas.values import Blob, Call, Verdict
@@ -31,11 +31,6 @@ def from_facts(job: Job, end: JobFinished, diffs: Diffs) -> Texts:
         "tools": _sequence(job.attempt(fix.patch.attempt)) if fix else _failing_tools(job),
     }
     return {kind: text for kind, text in texts.items() if text}
-
-
-def calls_of(attempt: Attempt) -> Iterator[tuple[Call, ToolResult]]:
-    for turn in attempt.turns:
-        yield from zip(turn.reply.calls, turn.results, strict=False)
 
 
 def outcome(verdict: Verdict, flags: tuple[str, ...]) -> str:
@@ -80,7 +75,8 @@ def _techniques(job: Job, fix: Submission | None, diffs: Diffs) -> Iterator[str]
 
 
 def _sequence(attempt: Attempt) -> str:
-    names = [name for name, _ in groupby(_name(call) for call, result in calls_of(attempt) if not result.error)]
+    worked = (_name(call) for call, _, result in attempt.answered_calls() if not result.error)
+    names = [name for name, _ in groupby(worked)]
     if len(names) > _LONGEST_SEQUENCE:
         names = [*names[: _LONGEST_SEQUENCE // 2], "...", *names[-_LONGEST_SEQUENCE // 2 :]]
     return f"These calls led to the fix: {' > '.join(names)}" if names else ""
@@ -90,7 +86,7 @@ def _failing_tools(job: Job) -> str:
     failed = Counter(
         _name(call)
         for attempt in job.attempts.values()
-        for call, result in calls_of(attempt)
+        for call, _, result in attempt.answered_calls()
         if (result.error or result.timed_out) and call.name != "submit"
     )
     names = sorted(name for name, times in failed.most_common(_SHOWN) if times > 1)

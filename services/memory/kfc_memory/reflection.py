@@ -9,7 +9,7 @@ from kfc_llm.client import ModelClient
 from kfc_llm.prompts import Prompt, question
 from kfc_llm.replies import Refused, objects_in
 from kfc_llm.settings import ModelSettings
-from kfc_memory.facts import Diffs, Texts, calls_of
+from kfc_memory.facts import Diffs, Texts
 from kfc_memory.recall import tokens
 from kfc_schemas.errors import KfcError
 from kfc_schemas.events import JobFinished
@@ -57,7 +57,7 @@ def prompt_for(job: Job, end: JobFinished, diffs: Diffs) -> Prompt:
         "failure": clip(job.baseline.detail, 3000) if job.baseline else "",
         "calls": [
             {"tool": call.name, "arguments": one_line(call.arguments, 160), "output": one_line(result.output, 120)}
-            for call, result in list(calls_of(attempt))[-_CALLS:]
+            for call, _, result in attempt.answered_calls()[-_CALLS:]
         ],
         "patches": [
             {

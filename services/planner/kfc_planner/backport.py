@@ -9,7 +9,7 @@ from kfc_history.cases import Fix
 from kfc_planner.hunks import Misfit, patched
 from kfc_text.diffs import NO_FILE
 from kfc_workspace.diffs import PatchDoesNotApply, changes
-from kfc_workspace.git import Answer, clean_environment, git
+from kfc_workspace.git import Answer
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import Tree
 from kfc_workspace.workspace import DiffTooLarge, Workspace
@@ -51,8 +51,7 @@ async def _ask_git(fix: Fix, tree: Tree, scratch: Path, *arguments: str) -> Answ
     """A stable tree's repository often holds mainline's commits too."""
     if tree.history is None or not _HASH.fullmatch(fix.commit):
         return None
-    tree.history.lend_to(scratch / "git")
-    return await git(*arguments, cwd=scratch, env=clean_environment(scratch / "git"))
+    return await tree.history.lend_to(scratch / "git")(*arguments)
 
 
 async def _apply(diff: bytes, workspace: Workspace) -> None:

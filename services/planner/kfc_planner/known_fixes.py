@@ -13,8 +13,7 @@ from kfc_schemas.events import KnownFixesFound
 from kfc_schemas.plans import KnownFix
 from kfc_schemas.values import Blob
 from kfc_text.showing import clip, one_line
-from kfc_workspace.files import scratch_folder
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 from kfc_workspace.trees import Tree
 
 MAX_FIXES = 3
@@ -33,7 +32,7 @@ async def find(leads: Sequence[Match], tree: Tree, scratch: Path, blobs: Blobs) 
             break
         named = f"{' and '.join(map(name_of, series))}, the fix of the similar case {case.id}"
         try:
-            async with entered_in_thread(scratch_folder(scratch)) as folder:
+            async with scratch_in(scratch) as folder:
                 diff = await backport(series, tree, folder)
         except Misfit as misfit:
             unusable.append(f"cannot try {named}: {misfit}")

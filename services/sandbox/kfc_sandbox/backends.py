@@ -9,9 +9,8 @@ from kfc_runtime.limits import Limits
 from kfc_runtime.process import Finished, require_program
 from kfc_workspace.bases import PROJECTS, base_folder, on_base
 from kfc_workspace.confine import Overlay, run_confined
-from kfc_workspace.files import scratch_folder
 from kfc_workspace.rooms import open_room
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 from kfc_workspace.workspace import MOUNT_POINT
 
 # An image need not have bash.
@@ -54,7 +53,7 @@ class ProjectBackend:
         assert environment
         base = base_folder(self.cache / PROJECTS, self.tree_id, baseline.plan_digest, environment.digest)
         async with (
-            entered_in_thread(scratch_folder(self.cache / "rooms")) as folder,
+            scratch_in(self.cache / "rooms") as folder,
             on_base(source, base) as built,
             open_room(environment, built, folder, await logs_of(self.work, self.attempt), Limits.for_model()) as room,
         ):

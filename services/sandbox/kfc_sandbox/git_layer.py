@@ -7,10 +7,9 @@ from pathlib import Path
 from kfc_runtime.locks import locked
 from kfc_sandbox.expunging import Censor, replace_secrets
 from kfc_workspace.confine import Overlay
-from kfc_workspace.files import scratch_folder
 from kfc_workspace.git import clean_environment, git
 from kfc_workspace.repository import History
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 from kfc_workspace.trees import Tree
 
 MAX_COMMITS = 2000
@@ -59,7 +58,7 @@ class GitLayer:
             return None
         async with locked(self.folder.with_suffix(".lock")):
             if not self.folder.is_dir():
-                async with entered_in_thread(scratch_folder(self.cache / "scratch")) as scratch:
+                async with scratch_in(self.cache / "scratch") as scratch:
                     if await self._copy(scratch / "layer/.git"):
                         (scratch / "layer").rename(self.folder)
         return replace(source, lowers=(self.folder, *source.lowers)) if self.folder.is_dir() else None

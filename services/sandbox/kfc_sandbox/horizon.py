@@ -6,14 +6,12 @@ Git cannot leave one commit out of a history, so the history is wound back to th
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 
 from kfc_schemas.spec import Cutoff
-from kfc_workspace.files import scratch_folder
-from kfc_workspace.git import clean_environment, git
+from kfc_workspace.git import Git
 from kfc_workspace.repository import History
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 
 _HASH = re.compile(r"[0-9a-f]{7,64}")
 _CITED_DIGITS = 12
@@ -30,18 +28,15 @@ class Horizons:
         if history is None or cutoff == Cutoff():
             return history
         if (history, cutoff) not in self._known:
-            async with entered_in_thread(scratch_folder(self._scratch)) as folder:
-                history.lend_to(folder / "git")
-                commit = await _last_allowed(folder / "git", history.commit, cutoff)
+            async with scratch_in(self._scratch) as folder:
+                commit = await _last_allowed(history.lend_to(folder / "git"), history.commit, cutoff)
             if len(self._known) >= _REMEMBERED:
                 self._known.clear()
             self._known[history, cutoff] = replace(history, commit=commit) if commit else None
         return self._known[history, cutoff]
 
 
-async def _last_allowed(git_dir: Path, head: str, cutoff: Cutoff) -> str | None:
-    ask = partial(git, cwd=git_dir, env=clean_environment(git_dir))
-
+async def _last_allowed(ask: Git, head: str, cutoff: Cutoff) -> str | None:
     async def listed(*arguments: str) -> list[str]:
         return (await ask("rev-list", *arguments, "--")).checked().line.split()
 

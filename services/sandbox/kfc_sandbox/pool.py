@@ -11,8 +11,7 @@ from kfc_runtime.disk import is_short_of
 from kfc_runtime.limits import RESERVE_BYTES
 from kfc_schemas.sizes import MIB
 from kfc_schemas.values import Blob
-from kfc_workspace.files import scratch_folder
-from kfc_workspace.threads import entered_in_thread
+from kfc_workspace.threads import scratch_in
 from kfc_workspace.trees import Tree
 from kfc_workspace.workspace import DiffTooLarge, Workspace
 
@@ -79,5 +78,5 @@ class Pool:
 
     async def _new_folder(self) -> Path:
         if self._folder is None:
-            self._folder = await self._cleanup.enter_async_context(entered_in_thread(scratch_folder(self._parent)))
+            self._folder = await self._cleanup.enter_async_context(scratch_in(self._parent))
         return self._folder / str(next(self._numbers))

@@ -4,21 +4,27 @@ import os
 import re
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, nullcontext
+from dataclasses import asdict
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import IO
 
 from kfc_crash.decoding import MAX_BYTES, read_blocks, unpacks_to_more
 from kfc_history.cases import Case
+from kfc_history.store import Store
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_MAIL_BYTES, MIB, in_units
 from kfc_scraper import gitlog, mails
 from kfc_scraper.mails import OnProblem
 from kfc_scraper.records import read_records
 from kfc_scraper.threads import cases_in
+from kfc_text.showing import one_line
 
+_PROGRESS_EVERY = 2000
 _LINES_SNIFFED = 200
 _CHARS_SNIFFED = 4096
 _ARRAY = re.compile(r"\s*\[\s*(?:[{\]]|$)")
@@ -89,3 +95,30 @@ def _whole_lines(blocks: Iterable[str], longest: int) -> Iterator[str]:
             size += len(rest)
     if last := "".join(begun):
         yield last
+
+
+def import_files(store: Store, files: Iterable[Path], note: Callable[[str], None]) -> Counter[str]:
+    """Returns how many records met each fate."""
+    counts: Counter[str] = Counter()
+
+    def bad_record(file: Path, line: int, problem: str) -> None:
+        counts["bad"] += 1
+        note(f"kfcctl: {file}, line {line}: {one_line(problem)}")
+
+    def cases() -> Iterator[Case]:
+        # An error must end only its file's stream, or the store would lose the batch that it is filling.
+        for file in files:
+            try:
+                for number, case in enumerate(read_cases(file, partial(bad_record, file)), 1):
+                    if case:
+                        yield case
+                    else:
+                        counts["skipped"] += 1
+                    if number % _PROGRESS_EVERY == 0:
+                        note(f"{file}: {number:,} read")
+            except BadInput as error:
+                counts["bad"] += 1
+                note(f"kfcctl: cannot import {file}: {error}")
+
+    counts.update(asdict(store.add(cases())))
+    return counts

@@ -18,11 +18,11 @@ from kfc_trace.indexing import index_tree, naming_damage
 from kfc_trace.view import View
 from kfc_trace.worker import add_contents
 from kfc_workspace.diffs import PatchDoesNotApply
-from kfc_workspace.files import Mode, scratch_folder
+from kfc_workspace.files import Mode
 from kfc_workspace.layers import Layers
 from kfc_workspace.patching import apply_patch
 from kfc_workspace.scan import Change, Scan
-from kfc_workspace.threads import entered_in_thread, in_thread
+from kfc_workspace.threads import in_thread, scratch_in
 from kfc_workspace.trees import Tree, TreeStore
 
 # A kernel's view takes some 40 MB.
@@ -68,7 +68,7 @@ class Graphs:
                 yield graph
 
     async def _changes(self, tree: Tree, diff: bytes) -> list[Change]:
-        async with entered_in_thread(scratch_folder(self._cache / "trace" / "scratch")) as scratch:
+        async with scratch_in(self._cache / "trace" / "scratch") as scratch:
             layers = Layers(tree.path, scratch / "upper")
             layers.upper.mkdir()
             try:
