@@ -1,4 +1,4 @@
-"""A job as a folder of files: its result, and everything that led to it. docs/artifacts.md gives the layout."""
+"""A job as a folder of files: its result, and everything that led to it. docs/commands.md gives the layout."""
 
 import hashlib
 import json

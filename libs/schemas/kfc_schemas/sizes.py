@@ -1,4 +1,4 @@
-"""How large things may be. docs/limits.md states each of these, and a test holds the two together."""
+"""How large things may be. docs/settings.md states each of these, and a test holds the two together."""
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 
