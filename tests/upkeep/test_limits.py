@@ -16,7 +16,7 @@ from tests.support.memory import MemoryBlobs
 
 
 def test_the_docs_state_every_limit_and_no_other():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
     stated = re.findall(r"^\|[^|]+\| ([\d,]+)(?: ([KMG]iB))? \|", page, re.MULTILINE)
     numbers = [int(number.replace(",", "")) * getattr(sizes, unit.upper(), 1) for number, unit in stated]
     assert sorted(numbers) == sorted(value for name, value in vars(sizes).items() if name.startswith("MAX_"))
