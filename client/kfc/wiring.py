@@ -48,7 +48,6 @@ async def work_on(session: "Session", job_id: str) -> None:
     with open_for_logging(log_file) as sink, telemetry.logging_to(sink):
         if program := PROGRAM.get():
             telemetry.configure(program, sink)
-        telemetry.route_unconfigured()
         # Loading them takes seconds, for which a server that embeds us must not fall silent.
         for name in SERVICES:
             await asyncio.to_thread(importlib.import_module, f"kfc_{name}.service")

@@ -40,7 +40,8 @@ async def main():
         result = await client.repair("project", test_ids=["add"], task=kfc.Repair(review=False))
         await result.mail()
         assert process() == before
-    import kfc_scraper.web
+    import kfc_scraper.web, structlog
+    assert not structlog.is_configured()
     print(json.dumps([result.verdict, sorted({"rich", "typer", "kfcctl"} & set(sys.modules))]))
 
 asyncio.run(main())

@@ -70,17 +70,10 @@ def logging_to(sink: TextIO) -> Iterator[None]:
         _sink.reset(token)
 
 
-def route_unconfigured() -> None:
-    """For code that still asks structlog for its logger, which by default prints to standard output."""
-    if not structlog.is_configured():
-        structlog.configure([*_SHARED, _JSON], _LEVEL, logger_factory=lambda *_: _writer)
-
-
 def configure(service: str, sink: TextIO) -> None:
     """For a process of KFC's own: log to `sink`, with our libraries' warnings, and start any exporters."""
     from kfc_runtime import exporters
 
-    route_unconfigured()
     _router.fallback = sink
     handler = logging.StreamHandler(_router)
     handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=_JSON, foreign_pre_chain=_SHARED))
