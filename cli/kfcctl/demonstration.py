@@ -9,13 +9,13 @@ import typer
 
 from kfc import Kernel, Project, Repair, health, launch
 from kfc.inputs import Inputs
+from kfc.reports.outcome import REPLAY_NOTICE
 from kfc_bench.demo import lab, project
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.home import Home
 from kfc_runtime.requirements import Requirement
 from kfcctl import following
 from kfcctl.render.live import LiveView
-from kfcctl.render.outcome import REPLAY_NOTICE
 from kfcctl.render.terminal import note
 from kfcctl.results import Delivery
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from kfc.artifacts import record_as_json
+from kfc.reports import outcome
 from kfc.result import Result
 from kfc.session import open_session
 from kfc_bus import presence
@@ -16,7 +17,7 @@ from kfc_schemas.intake import blobs_in
 from kfc_schemas.summary import JobSummary
 from kfc_schemas.wording import cost, iso_time, local_time
 from kfc_text.showing import one_line, readable
-from kfcctl.render import events, outcome
+from kfcctl.render import events
 from kfcctl.render.terminal import answer, note, say, say_json
 
 _ROW = "{:<10}  {:<19}  {:<8}  {:<15}  {:>5}  {:>7}  {}".format

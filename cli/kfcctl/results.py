@@ -130,7 +130,7 @@ def _collecting(failures: list[KfcError], doing: str) -> Iterator[None]:
 
 
 def _print(result: "Result", delivery: Delivery) -> None:
-    from kfcctl.render import outcome
+    from kfc.reports import outcome
 
     try:
         if delivery.json:

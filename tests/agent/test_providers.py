@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from kfc.reports.outcome import as_text
 from kfc_agent.conversation import request_body
 from kfc_agent.reviewer import review_body
 from kfc_bench.training.episodes import episodes
@@ -12,7 +13,6 @@ from kfc_schemas import events as ev
 from kfc_schemas.address import Entry
 from kfc_schemas.spec import Limits
 from kfc_schemas.values import Call
-from kfcctl.render.outcome import as_text
 from tests.agent.test_loop import DIALECTS, FIXING, WRITE, assert_sound
 from tests.agent.world import World
 from tests.llm.test_protocols import NO_CHAT, NO_TOOLS_IN_CHAT, refusing_chat

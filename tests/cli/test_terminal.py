@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from kfc.reports import outcome
 from kfc_schemas.fold import fold
 from kfc_text.showing import plain
-from kfcctl.render import outcome
 from kfcctl.render.live import LiveView
 from kfcctl.render.terminal import note, say
 from tests.dashboard.jobs import kernel_job

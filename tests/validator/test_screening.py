@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from kfc.reports import outcome
 from kfc.result import Result
 from kfc_agent.decide import decide
 from kfc_runtime.home import Home
@@ -12,7 +13,6 @@ from kfc_schemas.spec import Validate
 from kfc_validator.kernel import screening
 from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
-from kfcctl.render import outcome
 from kfcctl.results import exit_status
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
 from tests.support.trees import write_tree

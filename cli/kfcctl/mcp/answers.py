@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kfc import JobHandle, Result, seat
+from kfc.reports import outcome
 from kfc_runtime.process import spawned
 from kfc_schemas.events import ModelRequested
 from kfc_schemas.spec import Validate
 from kfc_text.showing import clip, readable
 from kfcctl import exits
-from kfcctl.render import outcome
 
 MAX_ANSWER_CHARS = 60_000
 ATTEMPT = 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from kfc.reports.outcome import opinion
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
@@ -12,12 +13,6 @@ from kfc_text.showing import one_line
 def describe(record: Record) -> str:
     event = record.event
     return one_line(_where(event) + (_job_event(record) or _aid_event(event) or _attempt_event(event)), 300)
-
-
-def opinion(review: ev.ReviewDone) -> str:
-    if review.problem:
-        return f"none, since {review.problem}"
-    return f"objects: {' '.join(review.objections)}" if review.objections else "no objection"
 
 
 def _where(event: ev.Event) -> str:

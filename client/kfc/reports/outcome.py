@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from kfc.result import model_warnings
 from kfc.session import why_unfinished
-from kfc_schemas.events import JobFinished, ValidationDone
+from kfc_schemas.events import JobFinished, ReviewDone, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.job import Job
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence
 from kfc_schemas.spec import Repair
 from kfc_schemas.wording import counted, spending
 from kfc_text.showing import readable
-from kfcctl.render.events import opinion
 
 REPLAY_NOTICE = "Only the model's replies are replayed from a recording. The tools, the build and the runs are real."
 
@@ -23,23 +22,27 @@ def as_text(job: Job, status: str, patch: bytes | None) -> str:
     parts: list[str] = []
     if isinstance(job.spec.task, Repair) and (chosen := job.chosen) and patch:
         parts += [f"Subject: {chosen.patch.subject}", chosen.patch.explanation.strip(), readable(patch).rstrip("\n")]
-    if detail := _failure_detail(job):
+    if detail := failure_detail(job):
         parts.append(detail.rstrip())
     # A value's later lines are indented, so that none can pass for a row, such as the verdict.
-    parts.append(
-        "\n".join(f"{label:<11} {value}".replace("\n", "\n" + " " * 12) for label, value in _rows(job, status))
-    )
+    parts.append("\n".join(f"{label:<11} {value}".replace("\n", "\n" + " " * 12) for label, value in rows(job, status)))
     return "\n\n".join(filter(None, parts))
 
 
-def _failure_detail(job: Job) -> str:
+def opinion(review: ReviewDone) -> str:
+    if review.problem:
+        return f"none, since {review.problem}"
+    return f"objects: {' '.join(review.objections)}" if review.objections else "no objection"
+
+
+def failure_detail(job: Job) -> str:
     chosen = job.chosen
     if job.baseline and job.baseline.verdict and isinstance(job.baseline.evidence, ProjectBaseline):
         return job.baseline.detail
     return chosen.outcome.detail if chosen and not chosen.outcome.verdict.passed else ""
 
 
-def _rows(job: Job, status: str) -> Iterator[Row]:
+def rows(job: Job, status: str) -> Iterator[Row]:
     source = job.spec.source
     yield "Job", job.id
     yield "Tree", source.origin + (f" at {source.commit[:12]}" if source.commit else "")
