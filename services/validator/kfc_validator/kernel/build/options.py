@@ -29,7 +29,11 @@ DISK_IMAGE = _on(
 PROGRAMS_32_BIT = _on("IA32_EMULATION")
 
 # Asked for too, but not every kernel version has them. LZ4 is the quickest to pack after each patch.
-HELPFUL = _on("PROC_SYSCTL VIRTIO_MENU BLK_DEV SWAP KERNEL_LZ4")
+HELPFUL = _on(
+    "PROC_SYSCTL VIRTIO_MENU BLK_DEV SWAP KERNEL_LZ4 "
+    # For the further checks: allocations that fail on demand, and /proc/slabinfo. They do nothing until they are used.
+    "DEBUG_KERNEL DEBUG_FS FAULT_INJECTION FAULT_INJECTION_DEBUG_FS FAILSLAB FAIL_PAGE_ALLOC SLUB_DEBUG"
+)
 _OTHER_PACKERS = {f"KERNEL_{name}": "n" for name in ("GZIP", "BZIP2", "LZMA", "XZ", "LZO", "ZSTD")}
 
 _OBSTACLES = {
@@ -45,7 +49,7 @@ _OBSTACLES = {
 _NAMES_A_FILE = re.compile(r"\w+_(FILE|KEYS|KEYDIR|FIRMWARE|HASH_LIST|WHITELIST|BOOT_POLICY)")
 
 # What a fragment takes for granted and tinyconfig lacks. The fragment may switch these off.
-_FRAGMENT_FLOOR = _on("SMP SLUB DEBUG_KERNEL UNWINDER_FRAME_POINTER PRINTK_TIME")
+_FRAGMENT_FLOOR = _on("SMP SLUB UNWINDER_FRAME_POINTER PRINTK_TIME")
 _CHOICES = (("SLUB", "SLAB", "SLOB"), ("UNWINDER_FRAME_POINTER", "UNWINDER_ORC", "UNWINDER_GUESS"))
 
 _OTHER_ARCHITECTURES = (
