@@ -22,7 +22,7 @@ class Inputs:
     @property
     def options(self) -> list[str | Path]:
         guest: list[str | Path] = ["--image", self.guest.disk, "--ssh-key", self.guest.key] if self.guest else []
-        return ["--config", self.config, "--repro", self.bug.repro, *guest]
+        return ["--config", self.config, "--repro", self.bug.repro, "--quick", *guest]
 
     @property
     def version(self) -> str:

@@ -46,6 +46,8 @@ class KernelOptions:
     run_seconds: float | None = _runs("--run-seconds S", "Length of a patched run. [default: from the time to crash]")
     baseline_runs: int | None = _runs("--baseline-runs N", "Run the unpatched kernel N times.")
     baseline_seconds: float | None = _runs("--baseline-seconds S", "How long an unpatched run may take to crash.")
+    quick: bool = _runs("--quick", "Leave out the further checks of a patch that stops the crash.", False)
+    thorough: bool = _runs("--thorough", "Give the further checks 15 minutes, not 3.", False)
 
     def target(self) -> "Kernel":
         from kfc import Kernel

@@ -48,8 +48,16 @@ class Kernel:
     run_seconds: float | None = None
     baseline_runs: int | None = None
     baseline_seconds: float | None = None
+    quick: bool = False
+    thorough: bool = False
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
+
+    @property
+    def effort(self) -> str:
+        if self.quick and self.thorough:
+            raise BadInput("--quick leaves out the checks that --thorough gives more time; give one of them")
+        return "quick" if self.quick else "thorough" if self.thorough else "usual"
 
     def read(self) -> KernelFiles:
         if self.clone:

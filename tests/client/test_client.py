@@ -125,6 +125,7 @@ async def test_a_served_job_is_left_running_and_the_servers_token_is_a_secret(pr
 REFUSALS = {
     "steps must be from 1": (ADD, Repair(limits=Limits(steps=0))),
     "dollars must be a finite number": (ADD, Repair(limits=Limits(dollars=float("nan")))),
+    "give one of them": (Kernel(config=b"x", repro=b"x", quick=True, thorough=True), Repair()),
     "cpus must be from 1": (Kernel(config=b"x", repro=b"x", cpus=0), Repair()),
     "there is no driver oracle": (ADD, Repair(driver="oracle")),
     "tool_mode": (ADD, Repair(tool_mode="loud")),

@@ -9,7 +9,7 @@ from tests.support.model_server import call
 
 def target():
     kernel = lab.lab()
-    return [kernel.tree, "--config", kernel.config, "--repro", kernel.repro, "--kernel-args", QUICK_BOOT]
+    return [kernel.tree, "--config", kernel.config, "--repro", kernel.repro, "--kernel-args", QUICK_BOOT, "--quick"]
 
 
 def apply_command(name, *, reverse=False):

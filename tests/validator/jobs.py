@@ -5,10 +5,12 @@ import functools
 import json
 
 import psutil
+from msgspec.structs import replace
 
 from kfc_bench.demo.lab import QUICK_BOOT
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import BaselineRequested, PatchSubmitted, ToolCall
+from kfc_schemas.spec import RunPolicy
 from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
 from tests.support import lab
@@ -28,7 +30,8 @@ class Job:
         self.log = MemoryLog(submission(self.blobs, source=source, **optional, **target), self.blobs)
 
     @classmethod
-    async def on_lab(cls, tree=None, **target):
+    async def on_lab(cls, tree=None, effort="quick", **target):
+        target["policy"] = replace(target.get("policy", RunPolicy()), effort=effort)
         kernel = lab.lab()
         tree = tree or kernel.tree
         if tree not in _sources:

@@ -218,7 +218,7 @@ async def test_the_root_is_a_real_file_system_and_a_script_has_its_commands(gues
 async def test_a_stall_is_left_to_a_watchdog_that_is_slower_than_our_patience(guests, monkeypatch):
     monkeypatch.setattr(watch, "STUCK_SECONDS", 2)
     monkeypatch.setattr(watch, "SILENCE_SECONDS", 6)
-    monkeypatch.setattr(guests, "_setup", dataclasses.replace(guests._setup, watchdog_delay=30))
+    monkeypatch.setattr(guests, "setup", dataclasses.replace(guests.setup, watchdog_delay=30))
     seen = await guests.run(Errand("spins", 1))
     assert seen.report.kind in ("rcu-stall", "soft-lockup"), seen
     assert "eventfd" in seen.report.text

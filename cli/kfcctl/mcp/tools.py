@@ -104,6 +104,8 @@ class _OnKernel(_OnTree):
     cpus: int | None = Field(default=None, description="Of each guest.")
     kernel_args: str | None = None
     compiler: str | None = Field(default=None, description="By default, the one that made the config.")
+    quick: bool = Field(default=False, description="Leave out the further checks of a patch that stops the crash.")
+    thorough: bool = Field(default=False, description="Give those checks 15 minutes, not 3.")
 
     def kernel(self) -> KernelOptions:
         return KernelOptions(**self.model_dump(include=set(KernelOptions.__dataclass_fields__), exclude_none=True))

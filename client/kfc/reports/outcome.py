@@ -56,6 +56,7 @@ def rows(job: Job, status: str) -> Iterator[Row]:
         yield from _validation_rows("Patched", chosen.validation)
         if chosen.confirmation:
             yield from _validation_rows("Confirmed", chosen.confirmation)
+        yield from (("Shown" if claim.shown else "Not shown", claim.text) for claim in chosen.claims)
         yield from (("Remark", remark) for remark in chosen.remarks)
         if chosen.review:
             yield "Review", opinion(chosen.review)

@@ -43,6 +43,19 @@ class Measure(Value, frozen=True, kw_only=True):
     data: Blob
 
 
+class Claim(Value, frozen=True):
+    """One line of what the further checks have shown of a patch, or have left open."""
+
+    check: str
+    shown: bool
+    text: str
+    program: Blob | None = None
+    """The C source of the run that shows a fault. It can be given as a reproducer."""
+
+    def __str__(self) -> str:
+        return f"{'Shown' if self.shown else 'Not shown'}: {self.text}"
+
+
 class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="kind"):
     runs: tuple[Run, ...]
     run_seconds: float
@@ -123,6 +136,7 @@ class KernelEvidence(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     diff: Blob | None = None
     """The patch as it was applied, in git's form."""
     normalisations: tuple[str, ...] = ()
+    claims: tuple[Claim, ...] = ()
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
     failure_output: ClassVar[None] = None

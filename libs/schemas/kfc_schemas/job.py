@@ -28,7 +28,7 @@ from kfc_schemas.events import (
     ValidationDone,
     WorkFailed,
 )
-from kfc_schemas.evidence import KernelBaseline
+from kfc_schemas.evidence import Claim, KernelBaseline
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
 from kfc_schemas.spec import KernelTarget, Limits, Repair
 from kfc_schemas.values import Blob, Call, ToolSpec, Usage
@@ -112,6 +112,10 @@ class Submission:
     @property
     def remarks(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(self.validation.remarks + self.outcome.remarks))
+
+    @property
+    def claims(self) -> tuple[Claim, ...]:
+        return getattr(self.outcome.evidence, "claims", ())
 
     @property
     def objections(self) -> tuple[str, ...]:

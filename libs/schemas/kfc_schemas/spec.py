@@ -36,6 +36,8 @@ class RunPolicy(Value, frozen=True, kw_only=True):
     """Exactly this many patched runs. Too few for the statistics give `inconclusive`."""
     max_runs: int = 60
     run_seconds: float | None = None
+    effort: Literal["quick", "usual", "thorough"] = "usual"
+    """For the further checks of a patch that has stopped the crash. `quick` leaves them out."""
 
 
 class SyzPrograms(Value, frozen=True, kw_only=True):

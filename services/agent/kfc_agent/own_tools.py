@@ -89,6 +89,7 @@ def _report(call: ToolCall, submission: Submission) -> str:
     if (patch.attempt, patch.step, patch.index) != (call.attempt, call.step, call.index):
         lines.append("This exact patch was judged before, and was not run again.")
     lines += [f"Flag: {flag}" for flag in submission.flags]
+    lines += map(str, submission.claims)
     lines += [f"Objection: {objection}" for objection in submission.objections]
     if patches.is_acceptable(submission):
         lines += [f"Remark: {remark}" for remark in submission.remarks]

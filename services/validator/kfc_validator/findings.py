@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kfc_crash.report import Report
+from kfc_schemas.evidence import Claim
 from kfc_schemas.values import Verdict
 
 
@@ -38,4 +39,4 @@ class Remark:
     text: str
 
 
-Finding = Refuted | Doubt | Flag | Remark
+Finding = Refuted | Doubt | Flag | Remark | Claim

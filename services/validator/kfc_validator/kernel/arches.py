@@ -1,7 +1,8 @@
 """What differs from one architecture to the next.
 
 A second row needs more than its values: `guest/tracer.c` reads x86's registers, `debugger/marking.py` walks its page
-tables, the size of a guest's memory comes from its boot header, and the built-in guest has this machine's busybox.
+tables, `machine_code.py` reads its instructions, the size of a guest's memory comes from its boot header, and the
+built-in guest has this machine's busybox.
 """
 
 from collections.abc import Mapping
@@ -28,6 +29,8 @@ class Arch:
     call_header: str
     saved_call: str
     """Finds in a report the number of the system call that was under way, in hex."""
+    gdb_counter: slice
+    """Where the program counter is among the registers that a gdb stub sends."""
     qemu: str
     qemu_package: str
     machine: str
@@ -49,6 +52,7 @@ ARCHES = {
         elf_machines={"EM_386": 32, "EM_X86_64": 64},
         call_header="asm/unistd_64.h",
         saved_call=r"ORIG_RAX: 0{13}([0-9a-f]{3})\b",
+        gdb_counter=slice(128, 136),
         qemu="qemu-system-x86_64",
         qemu_package="qemu-system-x86",
         machine="pc",

@@ -1,6 +1,8 @@
 """What a check is, and what it has to work with."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
@@ -16,6 +18,8 @@ from kfc_validator.kernel.build.programs import guest_files
 from kfc_validator.kernel.build.reproducers import Program
 from kfc_validator.kernel.flags.source import ChangedFile
 from kfc_validator.kernel.observation import Observation
+from kfc_validator.kernel.reach import Reach, reach_of
+from kfc_validator.kernel.unpatched import Unpatched
 from kfc_validator.kernel.vm.guests import Guests
 from kfc_validator.kernel.vm.watch import Errand
 
@@ -43,19 +47,40 @@ class Trial:
     """Set once the counted runs are over, and have not refuted the patch."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """Values for fields of the stored baseline or evidence."""
+    unpatched: Unpatched | None = None
+    """For the further checks, as is the next."""
+    deadline: float = math.inf
+    """Of the check that is at work, by `time.monotonic`."""
+    _reach: Reach | None = None
+
+    @property
+    def seconds_left(self) -> float:
+        return self.deadline - time.monotonic()
+
+    async def reach(self) -> Reach:
+        self._reach = self._reach or await reach_of(self.bench.storage, self.build, self.files)
+        return self._reach
 
     async def run(self, errand: Errand, program: Program | None = None, *, may_crash: bool = False) -> Observation:
         """In a fresh guest. A `program` of the check's own is put there under the errand's name.
 
         With `may_crash` it is not among the further runs, and what a crash means is for the check to say.
         """
-        if program:
-            errand = replace(errand, files=await guest_files(self.bench.storage, errand.program, program))
-        seen = await self.guests.run(errand)
+        seen = await self.guests.run(await self._with(errand, program))
         await self.counted.wait()
         if not may_crash:
             self.further_runs.append(seen)
         return seen
+
+    async def run_unpatched(self, errand: Errand, program: Program | None = None) -> Observation:
+        """For a further check, to compare with."""
+        assert self.unpatched
+        return await (await self.unpatched.guests()).run(await self._with(errand, program))
+
+    async def _with(self, errand: Errand, program: Program | None) -> Errand:
+        if program is None:
+            return errand
+        return replace(errand, files={**errand.files, **await guest_files(self.bench.storage, errand.program, program)})
 
 
 class Stage(Enum):
@@ -65,6 +90,8 @@ class Stage(Enum):
     """Beside the counted runs. The first of them that is not clean ends the check."""
     QUIET = auto()
     """Only for a patch that has stopped the crash."""
+    FURTHER = auto()
+    """Only for a patch that would now pass. These take turns, and share a budget of time."""
     ENDED = auto()
     """Whatever has become of a patch that applies."""
 
@@ -72,6 +99,8 @@ class Stage(Enum):
 class Check(Protocol):
     name: str
     stage: Stage = Stage.QUIET
+    share: float = 1
+    """For a further check: how much it may use of the time that is left."""
 
     async def measure(self, base: Trial) -> bytes | None:
         """Once, on the unpatched kernel, if that is booted. The result is stored with the baseline, under `name`."""

@@ -4,6 +4,8 @@ import asyncio
 import dataclasses
 import itertools
 import time
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from kfc_bus.progress import Notice
@@ -11,11 +13,11 @@ from kfc_bus.service import Work
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import PatchSubmitted, ValidationDone
-from kfc_schemas.evidence import KernelBaseline, KernelEvidence
+from kfc_schemas.evidence import Claim, KernelBaseline, KernelEvidence
 from kfc_schemas.values import Verdict
 from kfc_text.showing import one_line
 from kfc_validator.findings import Finding, Flag, Refuted, Remark
-from kfc_validator.kernel import checks, leaks, verdict
+from kfc_validator.kernel import checks, further, leaks, verdict
 from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build import kernels, needs
@@ -36,7 +38,7 @@ from kfc_workspace.workspace import DiffTooLarge
 
 
 async def validate(bench: Bench, request: PatchSubmitted, work: Work) -> ValidationDone:
-    """No result is kept from one call to the next, so a confirmation has fresh runs like any other."""
+    """No run is kept from one call to the next, so a confirmation has fresh ones like any other."""
     done = work.job.baseline
     if done is None:
         raise InfrastructureError("a patch was submitted before the baseline was measured", retryable=False)
@@ -45,7 +47,7 @@ async def validate(bench: Bench, request: PatchSubmitted, work: Work) -> Validat
         if done.verdict:
             judgement = Judgement(done.verdict, done.reason)
         else:
-            judgement = await _judge(bench, work, done.title or "", await work.blobs.get(request.diff), evidence)
+            judgement = await _judge(bench, work, done.title or "", request, evidence)
     except PatchDoesNotApply as refusal:
         reason = f"the patch does not apply: {one_line(str(refusal))}"
         judgement = Judgement(Verdict.DOES_NOT_APPLY, reason, str(refusal))
@@ -65,7 +67,8 @@ async def validate(bench: Bench, request: PatchSubmitted, work: Work) -> Validat
     )
 
 
-async def _judge(bench: Bench, work: Work, title: str, diff: bytes, evidence: dict[str, Any]) -> Judgement:
+async def _judge(bench: Bench, work: Work, title: str, request: PatchSubmitted, evidence: dict[str, Any]) -> Judgement:
+    diff = await work.blobs.get(request.diff)
     async with bench.storage.scratch() as folder:
         patch = await mended(await bench.tree(work), diff, work.job.spec.source.origin, folder)
     evidence.update(diff=await work.blobs.put(patch.diff), normalisations=patch.actions)
@@ -95,7 +98,11 @@ async def _judge(bench: Bench, work: Work, title: str, diff: bytes, evidence: di
         guests, files = guests_of(bench.storage, build, setup), await in_thread(build.changed_files)
         trial = Trial(bench, work, build, guests, baseline, titles, crash, files, evidence=evidence)
         findings = await _Stages(trial).findings()
-        judgement = verdict.decide(baseline, titles, trial.runs, trial.further_runs, findings)
+        decide = partial(verdict.decide, baseline, titles, trial.runs, trial.further_runs)
+        if decide(findings).verdict is Verdict.FIXED:
+            findings += _claims_before(request, work) or await further.findings(trial)
+            evidence["claims"] = tuple(each for each in findings if isinstance(each, Claim))
+        judgement = decide(findings)
         judgement = verdict.for_another_crash(first, judgement)
         report = judgement.report and await symbolized_on(bench.storage, judgement.report, build)
     return dataclasses.replace(
@@ -106,6 +113,12 @@ async def _judge(bench: Bench, work: Work, title: str, diff: bytes, evidence: di
         flags=tuple(each.text for each in findings if isinstance(each, Flag)),
         remarks=tuple(each.text for each in findings if isinstance(each, Remark)),
     )
+
+
+def _claims_before(request: PatchSubmitted, work: Work) -> Sequence[Claim]:
+    """A confirmation is to rule out luck in the counted runs, so the further checks are not made again."""
+    first = work.job.submission(request.attempt, request.round) if request.confirmation else None
+    return first.claims if first else ()
 
 
 def _require_same_accelerator(baseline: KernelBaseline, now: str) -> None:

@@ -20,4 +20,4 @@ CHECKS: tuple[Check, ...] = (
     Checkpatch(),
     WholeConfig(),
 )
-"""Those of one stage work at the same time. Their findings count in this order, whenever they came."""
+"""Findings count in this order, whenever they came. The further checks work in it too, the likeliest first."""

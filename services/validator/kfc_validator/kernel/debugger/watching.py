@@ -17,9 +17,11 @@ _MAX_MIB = 3072
 """Beyond this, a guest's memory has a hole."""
 
 
-def guests_of(storage: Storage, build: Patched, setup: Setup, *, dump_crashes: bool = False) -> Guests:
+def guests_of(
+    storage: Storage, build: Patched, setup: Setup, *, dump_crashes: bool = False, name: str = "guests"
+) -> Guests:
     """They last as long as the build. An emulated guest is spared kmemleak's own scans."""
-    (folder := build.folder / "guests").mkdir()
+    (folder := build.folder / name).mkdir()
     marker = partial(_unreferenced, storage, build, setup.machine.memory_mib)
     dump = GuestDumps(folder).take if dump_crashes else None
     return Guests(setup, folder, marker if setup.machine.accelerator == "tcg" else None, dump)

@@ -3,8 +3,10 @@
 import asyncio
 import itertools
 import re
+import socket
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +20,7 @@ from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.vm import built_in, ssh
 from kfc_validator.kernel.vm.built_in import BuiltIn
 from kfc_validator.kernel.vm.disk import Disk
+from kfc_validator.kernel.vm.probes import Probes
 from kfc_validator.kernel.vm.qemu import DISK, KERNEL, SNAPSHOT, Machine, Qemu, started
 from kfc_validator.kernel.vm.ssh import Login
 from kfc_validator.kernel.vm.watch import LOGIN_SECONDS, STUCK_SECONDS, Errand, Marker, Watch, runner_in
@@ -51,7 +54,7 @@ class Guests:
     """The guests of one kernel. `folder` is theirs."""
 
     def __init__(self, setup: Setup, folder: Path, marker: Marker | None = None, dump: Dumper | None = None) -> None:
-        self._setup = setup
+        self.setup = setup
         self._folder = folder
         self._marker = marker
         self._dump = dump
@@ -60,19 +63,19 @@ class Guests:
     @cached_property
     def login(self) -> Login:
         # Of all kinds of signature, RSA's is the least work for the guest to check.
-        return self._setup.disk.login if self._setup.disk else Login("root", asyncssh.generate_private_key("ssh-rsa"))
+        return self.setup.disk.login if self.setup.disk else Login("root", asyncssh.generate_private_key("ssh-rsa"))
 
-    async def boot(self, image: Path, seconds: float) -> Boot:
+    async def boot(self, image: Path, seconds: float, probes: Probes | None = None) -> Boot:
         await (self._renew_disk() if (self._folder / KERNEL).is_symlink() else self.furnish(image))
-        boot = await self._boot(self._setup.machine, seconds)
+        boot = await self._boot(self.setup.machine, seconds, probes)
         if self._may_be_the_emulators(boot.console):
             await self._renew_disk()
-            return await self._boot(replace(self._setup.machine, one_thread=True), seconds)
+            return await self._boot(replace(self.setup.machine, one_thread=True), seconds, probes)
         return boot
 
-    async def _boot(self, machine: Machine, seconds: float) -> Boot:
+    async def _boot(self, machine: Machine, seconds: float, probes: Probes | None) -> Boot:
         began = time.monotonic()
-        async with started(machine, self._folder, "boot") as qemu:
+        async with self._started(machine, "boot", probes, restore=False) as (qemu, probing), probing:
             failure = await self.await_ssh(qemu, seconds) or await self._try_runner(qemu)
             if failure:
                 await qemu.await_end_of_report()
@@ -84,8 +87,8 @@ class Guests:
             return Boot(qemu.console.data, round(time.monotonic() - began, 2), tuple(reports), failure)
 
     async def run(self, errand: Errand) -> Observation:
-        machine = self._setup.machine
-        async with self._setup.slots.taken(machine.memory_mib):
+        machine = self.setup.machine
+        async with self.setup.slots.taken(machine.memory_mib):
             for _ in range(_THREADED_TRIES):
                 if not self._may_be_the_emulators((seen := await self._watch(machine, errand)).console):
                     return seen
@@ -101,26 +104,36 @@ class Guests:
 
     async def _watch(self, machine: Machine, errand: Errand) -> Observation:
         async with (
-            started(machine, self._folder, f"run{next(_run_numbers)}", restore=True) as qemu,
+            self._started(machine, f"run{next(_run_numbers)}", errand.probes, restore=True) as (qemu, probing),
             runner_in(qemu, self.login, errand.files) as runner,
         ):
-            seen = await Watch(qemu, runner, self._marker, self._setup.watchdog_delay).run(errand)
+            seen = await Watch(qemu, runner, self._marker, self.setup.watchdog_delay).run(errand, probing)
             is_stray = self._may_be_the_emulators(seen.console) and not machine.one_thread
             if self._dump and errand.mode == "repeat" and not is_stray:
                 return replace(seen, dump=await self._dump(qemu, seen))
             return seen
+
+    @asynccontextmanager
+    async def _started(
+        self, machine: Machine, name: str, probes: Probes | None, *, restore: bool
+    ) -> AsyncIterator[tuple[Qemu, AbstractAsyncContextManager[None]]]:
+        """A guest, and the context in which its probes are set."""
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            async with started(machine, self._folder, name, restore=restore, stub=theirs if probes else None) as qemu:
+                yield qemu, probes.set_in(qemu, ours, booting=not restore) if probes else nullcontext()
 
     def _may_be_the_emulators(self, console: bytes) -> bool:
         """The kernel rewrites live code behind a breakpoint, and threaded emulation may run that after it has gone.
 
         With one thread it cannot, so a breakpoint that comes then is the kernel's own.
         """
-        return self._setup.machine.accelerator == "tcg" and bool(_STRAY_BREAKPOINT.search(console))
+        return self.setup.machine.accelerator == "tcg" and bool(_STRAY_BREAKPOINT.search(console))
 
     async def furnish(self, image: Path) -> None:
         (self._folder / KERNEL).symlink_to(image)
-        if isinstance(root := self._setup.root, BuiltIn):
-            path = await root.build(self._folder, self._setup.programs, self.login.key.export_public_key())
+        if isinstance(root := self.setup.root, BuiltIn):
+            path = await root.build(self._folder, self.setup.programs, self.login.key.export_public_key())
             self._disk = Disk(path, "raw", built_in.ROOT_DEVICE, self.login)
         await self._renew_disk()
 
@@ -134,7 +147,7 @@ class Guests:
         console.expect(built_in.READY)
         console.expect(built_in.NOT_READY)
         async with scope() as tasks:
-            knocking = tasks.start(ssh.until_it_answers(await qemu.ssh_port())) if self._setup.disk else None
+            knocking = tasks.start(ssh.until_it_answers(await qemu.ssh_port())) if self.setup.disk else None
 
             def is_up() -> bool:
                 return knocking.done() if knocking else console.saw(built_in.READY)
@@ -146,7 +159,7 @@ class Guests:
 
     async def _try_runner(self, qemu: Qemu) -> str | None:
         """A run without a program: it shows that we can log in, and that the kernel's messages reach us."""
-        async with runner_in(qemu, self.login, self._setup.programs if self._setup.disk else None) as runner:
+        async with runner_in(qemu, self.login, self.setup.programs if self.setup.disk else None) as runner:
             await _within(qemu, lambda: "ready" in runner.said or runner.problem or _is_dead(qemu), LOGIN_SECONDS)
             if runner.key_refused:
                 return f"it refuses the SSH key for the user {self.login.user}"

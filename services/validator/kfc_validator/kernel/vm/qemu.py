@@ -187,7 +187,10 @@ class Qemu:
 
 
 @asynccontextmanager
-async def started(machine: Machine, folder: Path, name: str, *, restore: bool = False) -> AsyncIterator[Qemu]:
+async def started(
+    machine: Machine, folder: Path, name: str, *, restore: bool = False, stub: socket.socket | None = None
+) -> AsyncIterator[Qemu]:
+    """With a `stub`, QEMU serves gdb on that socket, and a guest that boots waits to be let go."""
     console, errors = folder / f"{name}.console", folder / f"{name}.errors"
     with ExitStack() as files:
         ours, theirs = map(files.enter_context, socket.socketpair())
@@ -199,9 +202,12 @@ async def started(machine: Machine, folder: Path, name: str, *, restore: bool = 
             *("-serial", f"file:{console.name}"),
             *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-qmp", "chardev:monitor"),
         ]
+        if stub:
+            argv += ["-S", "-chardev", f"socket,id=stub,fd={stub.fileno()}", "-gdb", "chardev:stub"]
+        passed = [each.fileno() for each in (theirs, stub) if each]
         log = files.enter_context(errors.open("wb"))
         env = {"PATH": "/usr/bin:/bin", "TMPDIR": str(folder)}
-        async with spawned(argv, cwd=folder, env=env, stdout=log, stderr=log, pass_fds=[theirs.fileno()]) as process:
+        async with spawned(argv, cwd=folder, env=env, stdout=log, stderr=log, pass_fds=passed) as process:
             theirs.close()
             reader, writer = await asyncio.open_connection(sock=ours)
             qemu = Qemu(process.pid, Console(files.enter_context(console.open("rb"))), errors, reader, writer)

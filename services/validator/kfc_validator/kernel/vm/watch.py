@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,6 +13,7 @@ from kfc_text.showing import readable
 from kfc_validator.kernel.leaks import as_listed, leaks_in
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm.arguments import DELAYS
+from kfc_validator.kernel.vm.probes import Probes
 from kfc_validator.kernel.vm.qemu import Qemu
 from kfc_validator.kernel.vm.ssh import Login, Runner
 
@@ -47,6 +48,8 @@ class Errand:
     """Whether to look for leaks. It is asked after a quiet watch."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Programs that the saved guest lacks, by name."""
+    probes: Probes | None = None
+    """Set once we have logged in. A guest that has them is not scanned."""
 
 
 class Trouble(Exception):
@@ -81,7 +84,7 @@ class Watch:
         self._scanning = False
         self._scanned = False
 
-    async def run(self, errand: Errand) -> Observation:
+    async def run(self, errand: Errand, during: AbstractAsyncContextManager[None] | None = None) -> Observation:
         qemu, runner = self._qemu, self._runner
         await qemu.wait(lambda: "ready" in runner.said or runner.problem or self._has_crashed(), LOGIN_SECONDS)
         if self._has_crashed():
@@ -90,8 +93,9 @@ class Watch:
             # The same guest let us in before it was saved.
             raise InfrastructureError(f"cannot log in to a restored guest: {runner.problem or 'no answer'}")
         try:
-            await self._execute(errand)
-            await self._wind_down(errand.scan)
+            async with during or nullcontext():
+                await self._execute(errand)
+                await self._wind_down(errand.scan)
         except Trouble as trouble:
             return await self._observed(trouble)
         return await self._observed(None)
