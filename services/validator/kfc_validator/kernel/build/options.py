@@ -32,7 +32,9 @@ PROGRAMS_32_BIT = _on("IA32_EMULATION")
 HELPFUL = _on(
     "PROC_SYSCTL VIRTIO_MENU BLK_DEV SWAP KERNEL_LZ4 "
     # For the further checks: allocations that fail on demand, and /proc/slabinfo. They do nothing until they are used.
-    "DEBUG_KERNEL DEBUG_FS FAULT_INJECTION FAULT_INJECTION_DEBUG_FS FAILSLAB FAIL_PAGE_ALLOC SLUB_DEBUG"
+    "DEBUG_KERNEL DEBUG_FS FAULT_INJECTION FAULT_INJECTION_DEBUG_FS FAILSLAB FAIL_PAGE_ALLOC SLUB_DEBUG "
+    # It changes task_struct. With it in the base, a suite of unit tests is one more file and a link.
+    "KUNIT"
 )
 _OTHER_PACKERS = {f"KERNEL_{name}": "n" for name in ("GZIP", "BZIP2", "LZMA", "XZ", "LZO", "ZSTD")}
 
