@@ -46,6 +46,10 @@ _MEANINGS = {
     "memory leak": "Memory is still allocated, but nothing points to it.",
     "refcount bug": "A reference was taken on a dead object, or dropped once too often.",
     "corrupted list": "A list's links disagree: an entry was freed, added twice or changed without its lock.",
+    "Missing ENDBR": "An indirect call reached a function that was not built to take one.",
+    "CFI failure": "An indirect call reached a function of another type.",
+    "SError": "A bus reported a failed access, often to a device that is off. The stack may be of a later moment.",
+    "stack trace in": "The log holds this stack, but no line that is known to open a crash report.",
     "WARNING in": "A WARN() check failed.",
     "kernel BUG": "A BUG() check failed.",
 }
@@ -133,7 +137,9 @@ def _summary(bugs: Bugs, files: list[str], *, full: bool, searched: bool) -> Ite
 def _bug(bug: Bug, *, full: bool) -> Iterator[str]:
     report = bug.example
     yield report.title
-    if meaning := next((text for words, text in _MEANINGS.items() if words in report.title), None):
+    if report.not_a_bug:
+        yield f"  Probably not a kernel bug. {report.not_a_bug}"
+    elif meaning := next((text for words, text in _MEANINGS.items() if words in report.title), None):
         yield f"  {meaning}"
     yield ""
     yield from (f"  | {fact}" for fact in report.facts)

@@ -14,7 +14,10 @@ def is_helper(function: str) -> bool:
 def trusted(frames: Sequence[Frame]) -> list[Frame]:
     """A kernel without an unwinder doubts every frame but the program counter, and then they are all there is."""
     reliable = [frame for frame in frames if frame.reliable]
-    return reliable if sum(not frame.inline for frame in reliable) > 1 else list(frames)
+    if sum(not frame.inline for frame in reliable) > 1:
+        return reliable
+    # What lies at the very end of one function is a pointer to the next, and no return address.
+    return [frame for frame in frames if frame.reliable or not frame.size or frame.offset != frame.size] or list(frames)
 
 
 def culprit(rule: Rule, frames: Sequence[Frame]) -> list[str]:
@@ -23,7 +26,8 @@ def culprit(rule: Rule, frames: Sequence[Frame]) -> list[str]:
     names = [frame.function for frame in trusted(frames) if not frame.inline and not _passes_on(rule, frame.function)]
     if not names:
         # With nothing beneath it, the trap handler itself has gone wrong.
-        return [frame.function for frame in trusted(frames) if frame.function in functions.TRAPS][:1]
+        traps = (frame.function for frame in trusted(frames) if frame.function in functions.TRAPS)
+        return [name for name in traps if name not in functions.REPORTING][:1]
     if rule.blame in (Blame.WAITER, Blame.ENTRY) and rule.kind != "stack-overflow":
         for family, members in functions.FAMILIES.items():
             if names[0] in members:

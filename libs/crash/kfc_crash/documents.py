@@ -1,11 +1,14 @@
-"""Unpacking what holds a log: mails, quoted-printable text and pstore pieces."""
+"""Unpacking what holds a log: mails, quoted-printable text, pstore pieces and records with named fields."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain
 
-from kfc_crash.decoding import decode
+import webencodings
+
+from kfc_crash.decoding import decode, tidy
 from kfc_schemas.errors import BadInput
 
 MAX_DOCUMENT = 1 << 23
@@ -20,7 +23,15 @@ _MAIL_FIELD = re.compile(r"^(?:From|Subject|Content-Type|MIME-Version|Message-ID
 _NEXT_MAIL = re.compile(r"\n(?=From \S+ +\w{3} \w{3} [ \d]\d )")
 _QUOTED_PRINTABLE = re.compile(r"=(?:3D|20$|(?<=[^=\n]=)\n)", re.M)
 _ESCAPE = re.compile(r"=(3D|20|09|0D|[C-F][0-9A-F](?==)|(?<==[89A-F][0-9A-F]=)[89AB][0-9A-F])")
+_SHOWN_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 _QUOTES = re.compile(r"(?:> ?){0,20}")
+_JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_JSON_LINE = re.compile(r'\s*(?:[\[\]{}, ]*$|[\[{ ]*"[^"]{1,64}" ?:)')
+_JSON_FIELD_WITH_A_FRAME = re.compile(r'"([\w.@]{1,64})" ?: ?"(?:[^"\\\n]|\\.)*?\w\+0x')
+_USUAL_FIELDS = ("MESSAGE", "message", "msg", "log")
+_JOURNAL_FIELD = re.compile(r" *[A-Z_][A-Z0-9_]*=")
+_NEWEST_FIRST = re.compile(r"<TASK>.*\n.*Call Trace:")
+_OLDEST_FIRST = re.compile(r"Call Trace:.*\n.*<TASK>")
 
 
 def unpack(lines: Iterable[str]) -> Iterator[str]:
@@ -39,7 +50,40 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
         text = _unquoted(text)
     if " Part" in text:
         text = _in_order(text)
-    return chain(text.split("\n"), rest)
+    head = text.split("\n")
+    if "_TRANSPORT=kernel\n" in text and "MESSAGE=" in text:
+        return _journal_messages(chain(head, rest))
+    if '":' in text or '" :' in text:
+        fields = set(_JSON_FIELD_WITH_A_FRAME.findall(text)) if "+0x" in text else set()
+        if fields or text.lstrip("[ \n").startswith("{"):
+            return _json_messages(chain(head, rest), fields or set(_USUAL_FIELDS))
+    if size <= MAX_DOCUMENT and _NEWEST_FIRST.search(text) and not _OLDEST_FIRST.search(text):
+        head.reverse()
+    return chain(head, rest)
+
+
+def _journal_messages(lines: Iterable[str]) -> Iterator[str]:
+    """`journalctl -o export` and `-o verbose` give each field a line."""
+    fields = (line for line in lines if _JOURNAL_FIELD.match(line))
+    return (value for name, _, value in (line.partition("=") for line in fields) if name.strip() == "MESSAGE")
+
+
+def _json_messages(lines: Iterable[str], fields: set[str]) -> Iterator[str]:
+    """Line by line, since an export may be of any size, or cut off."""
+    field = re.compile(rf'"(?:{"|".join(map(re.escape, fields))})" ?: ?({_JSON_STRING})')
+    for line in lines:
+        if values := field.findall(line):
+            for value in values:
+                yield from _json_text(value).removesuffix("\n").split("\n")
+        elif not _JSON_LINE.match(line):
+            yield line
+
+
+def _json_text(value: str) -> str:
+    try:
+        return tidy(json.loads(value, strict=False).encode(errors="backslashreplace").decode())
+    except ValueError:
+        return value
 
 
 def _all_parts(mails: list[str]) -> Iterator[str]:
@@ -55,7 +99,7 @@ def _mail_parts(mail: str, room: int) -> list[str]:
     import email
 
     try:
-        parts = list(email.message_from_bytes(mail.encode(errors="backslashreplace")).walk())
+        parts = list(email.message_from_bytes(_as_bytes(mail)).walk())
     except RecursionError:
         return [mail]
     texts = []
@@ -63,13 +107,24 @@ def _mail_parts(mail: str, room: int) -> list[str]:
         if not isinstance(data := part.get_payload(decode=True), bytes) or part.get_content_subtype() == "html":
             continue
         with suppress(BadInput):
-            text = decode(data, limit=min(MAX_DOCUMENT, room))
+            text = decode(_as_utf8(data, part.get_content_charset()), limit=min(MAX_DOCUMENT, room))
             room -= len(text)
             if str(part.get_param("format")).lower() == "flowed":
                 text = unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
             texts.append(text)
     # A pasted log may start with something that only looks like a mail header.
     return texts if any(text.strip() for text in texts) else [mail]
+
+
+def _as_bytes(mail: str) -> bytes:
+    """Undo `decode`, which has shown the bytes of another charset as `\\xNN`."""
+    return _SHOWN_BYTE.sub(lambda shown: bytes.fromhex(shown[1].decode()), mail.encode(errors="backslashreplace"))
+
+
+def _as_utf8(data: bytes, charset: str | None) -> bytes:
+    encoding = webencodings.lookup(charset or "")
+    is_utf8 = not encoding or encoding.name == "utf-8" or charset == "us-ascii"
+    return data if is_utf8 else webencodings.decode(data, encoding)[0].encode()
 
 
 def unflowed(text: str, *, delete_space: bool) -> str:

@@ -1,33 +1,48 @@
 """One line of a stack trace, as each architecture and each symbolizer prints it."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from kfc_crash.report import Frame
 
 _ADDRESS = r"\[<(?:[0-9a-f]{8,16}| *inline *|\(_*ptrval_*\))>\]"
-_NAME = r"(?P<name>[A-Za-z_][\w.$]*|<[^+]{1,300}>::[\w:]+|\w+(?:::[\w{}#<>]+)+)"
+_RUST_NAME = r"(?:<[^+]{1,500}>|\w+)::(?:[\w:{}#]|<[^+]{1,500}>)++"
+_NAME = rf"(?P<name>{_RUST_NAME}|[A-Za-z_][\w.$]*)"
 _OFFSET = r"\+0x(?P<offset>[0-9a-f]{1,8})/0x(?P<size>[0-9a-f]{1,8})"
 _MODULE = r"(?: \[(?!inline\])(?P<module>[\w-]+)(?: [0-9a-f]+)?\])?"
-_SOURCE = r"(?: \(?(?P<file>[\w./+-]+\.(?:[chS]|rs)):(?P<line>\d{1,8})(?::\d+)?(?: \(discriminator \d+\))?\)?)?"
+_FILE = r"[\w./+-]+\.(?:[chS]|rs)"
+_DISCRIMINATOR = r"(?: \(discriminator \d+\))?"
+# decode_stacktrace.sh lists the places of what was inlined before that of the function itself.
+_SOURCE = (
+    rf"(?: (?:\((?:{_FILE}:[\d?]+{_DISCRIMINATOR} )*)?(?P<file>{_FILE}):(?:(?P<line>\d{{1,8}})|\?)(?::\d+)?"
+    rf"{_DISCRIMINATOR}\)?| (?P<nowhere>\(\?\?:[?0]\)))?"
+)
 _SYMBOL = re.compile(rf"{_NAME}(?:{_OFFSET})?{_MODULE}\)?{_SOURCE}(?P<inline> \[inline\])?")
 _PROGRAM_COUNTER = re.compile(
-    rf"\s*(?:[RE]?IP: (?:[0-9a-f]{{4}}:)?|RIP |EIP is at |pc : |PC is at |epc ?: |NIP:? \[[0-9a-f]+\] )"
+    r"\s*(?:[RE]?IP: (?:[0-9a-f]{4}:)?|RIP |EIP is at |pc ?: |PC is at |(?:epc|ERA) *: (?:[0-9a-f]{8,16} )?"
+    r"|NIP:? \[[0-9a-f]+\] |Krnl PSW ?: [0-9a-f ]+\(|T?PC: <|IAOQ\[0\]: )"
     rf"(?: *{_ADDRESS})* *"
 )
 # arm32 prints `[<a>] (callee) from [<b>] (caller+0x4/0x8)`, and newer kernels the same without the addresses.
 _ARM_CALLER = re.compile(rf" from (?:{_ADDRESS} \()?")
 _LEAD = re.compile(
-    rf"\s*(?:<(?:/?IRQ|EOI|/?NMI|/?TASK)>\s*)?(?:#\d+:? +)?(?:\(?(?:{_ADDRESS}|\[[0-9a-f]{{8,16}}\]) +)*"
-    r"(?P<doubt>\? +)?\(?"
+    r"\s*(?:<<?/?(?:IRQ|EO[IE]|NMI|TASK|#DF)>>?\s*)?(?:#\d+:? +)?"
+    rf"(?:(?:\(|Caller)?(?:{_ADDRESS}|\[<?[0-9a-f]{{1,16}}>?\]):? +)*(?P<doubt>\? +)?\(?"
+)
+_SHORTENED = re.compile(
+    r"\s*(?P<doubt>\? )?(?P<name>[A-Za-z_]\w*)(?P<suffix>\.[\w.]+)?(?:\(\)|\+\w+(?:/\w+)?)?(?: \[(?P<module>\w+)\])?$"
 )
 _CRASH_UTILITY = re.compile(
     r"\s*(?:#\d+ \[[0-9a-f]+\] (?P<name>[\w.]+) at [0-9a-f]+|\[exception RIP: (?P<pc>[\w.]+)\+\d+\])"
     r"(?: \[(?P<module>\w+)\])?"
 )
+_PLACE = re.compile(r"\.(?:[chS]|rs):[\d?]|\?\?:|\[inline\]")
 _BPF_TAG = re.compile(r"^bpf_prog_[0-9a-f]{16}")
 _TRAILING_MODULE = re.compile(r" \[?([\w-]+)\]?$")
+_MODULE_BUILD = re.compile(r"/(?:dkms|akmods\w*)[/.]")
+_ABOVE_THE_TREE = re.compile(r"^(?:.*(?<!include)/linux(?:[-_][^/]*)?|(?:var/|usr/)?lib|home/[^/]+)/")
 _BUILD_FOLDER = re.compile(
     r"(?:^|/)((?:arch|block|certs|crypto|drivers|fs|include|init|io_uring|ipc|kernel|lib|mm|net|rust|samples"
     r"|security|sound|virt)/.*)"
@@ -42,7 +57,7 @@ class Printed(NamedTuple):
 
 @lru_cache(maxsize=1 << 12)
 def parse_frame(text: str) -> Printed | None:
-    if "+0x" not in text and ":" not in text:
+    if "+0x" not in text and not _PLACE.search(text):
         return _from_crash_utility(text)
     if counter := _PROGRAM_COUNTER.match(text):
         frame = symbol_at(text, counter.end())
@@ -56,14 +71,21 @@ def parse_frame(text: str) -> Printed | None:
     return Printed(frame, False) if frame else _from_crash_utility(text)
 
 
+def parse_shortened_frame(text: str) -> Printed | None:
+    """A name that somebody has cut the offset from. Only a line's place under a stack's heading says that it is one."""
+    if not (found := _SHORTENED.match(text)):
+        return None
+    frame = Frame(found["name"], suffix=found["suffix"] or "", module=found["module"], reliable=not found["doubt"])
+    return Printed(frame, False)
+
+
 def symbol_at(text: str, start: int, *, reliable: bool = True) -> Frame | None:
     """Read `name+0x1/0x2 [module] file.c:3`. A bare word is not a frame."""
     found = _SYMBOL.match(text, start)
-    if not found or not (found["offset"] or found["file"] or found["inline"]):
+    if not found or not (found["offset"] or found["file"] or found["inline"] or found["nowhere"]):
         return None
-    function, dot, suffix = found["name"].partition(".")
-    # A BPF program is named after a hash of its code.
-    function = _BPF_TAG.sub("bpf_prog_ADDR", function)
+    name, dot, suffix = found["name"].partition(".")
+    function = _readable(name)
     module = found["module"]
     if not module and found["file"] and (trailing := _TRAILING_MODULE.match(text, found.end())):
         module = trailing[1]
@@ -77,7 +99,18 @@ def symbol_at(text: str, start: int, *, reliable: bool = True) -> Frame | None:
         module=module,
         inline=bool(found["inline"]),
         reliable=reliable,
+        mangled=name if function != name else "",
     )
+
+
+def _readable(name: str) -> str:
+    """A BPF program's name and a Rust function's hold a hash, which differs from build to build."""
+    if name.startswith("_R"):
+        import pycxxfilt
+
+        with suppress(ValueError):
+            return pycxxfilt.demangle(name) or name
+    return _BPF_TAG.sub("bpf_prog_ADDR", name) if name.startswith("bpf_prog_") else name
 
 
 def source_path(path: str) -> str:
@@ -91,6 +124,9 @@ def source_path(path: str) -> str:
     tidy = "/".join(parts)
     if not path.startswith("/"):
         return tidy
+    if _MODULE_BUILD.search(path):
+        return "/" + tidy
+    tidy = _ABOVE_THE_TREE.sub("", tidy)
     # A build folder may itself be called `kernel`, as in /build/kernel/net/socket.c.
     while (found := _BUILD_FOLDER.search(tidy)) and found[1].startswith("kernel/"):
         rest = found[1].removeprefix("kernel/")

@@ -1,16 +1,31 @@
 """What is known about kernel functions by name: which only pass trouble on, and which hand work to a handler."""
 
+import json
 import re
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+
+TABLE_FILE = Path(__file__).with_name("reporters.json")
+"""Functions by role, as benchmarks/reporters.py finds them in the kernel's source."""
+
+
+@cache
+def _table() -> dict[str, frozenset[str]]:
+    return {role: frozenset(names) for role, names in json.loads(TABLE_FILE.read_bytes()).items()}
 
 
 class Names:
     """A set of patterns for whole names, whatever their leading underscores. `*` stands for any run of characters."""
 
-    def __init__(self, patterns: str) -> None:
+    def __init__(self, patterns: str, role: str = "") -> None:
+        """`role` adds the functions that the table lists under it."""
         self._patterns = patterns
+        self._role = role
         # Logs repeat the same few hundred functions.
-        self._has = lru_cache(maxsize=1 << 14)(lambda name: bool(self._compiled.fullmatch(name.lstrip("_"))))
+        self._has = lru_cache(maxsize=1 << 14)(self._lookup)
+
+    def _lookup(self, name: str) -> bool:
+        return name in _table().get(self._role, ()) or bool(self._compiled.fullmatch(name.lstrip("_")))
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
@@ -29,16 +44,18 @@ PRINTERS = Names(_PRINTERS)
 """Nothing that these call has a part in the bug."""
 
 _TRAPS = """
-    (?:asm_)?exc_(?:page_fault|general_protection|divide_error|stack_segment|int3) (?:do_)?general_protection
+    (?:asm_)?exc_* (?:do_)?general_protection el1h?_(?:64_)?error* (?:end_repeat_)?nmi Ldiv0* error_entry
+    (?:data_access|program_check|instruction_access)_common* pgm_check_handler tlb_do_page_fault* error_code
     (?:do_|async_|handle_)?page_fault page_fault_oops no_context bad_area* kernelmode_fixup_or_oops fixup_exception
     do_(?:kern|user)_addr_fault ex_handler_* do_(?:translation|alignment)_fault do_bad_area do_mem_abort
     el1h?_(?:64_)?(?:abort|sync*|dbg|da|undef) call_break_hook do_(?:Data|Prefetch)Abort [dp]abt_svc und_svc* und_fault
     do_undefinstr (?:arm|arm64)_notify_die handle_break handle_exception print_tainted
 """
-TRAPS = Names(_TRAPS)
+TRAPS = Names(_TRAPS, "traps")
 """The way from a fault to its report, on each architecture."""
 
-REPORTING = Names(rf"""{_PRINTERS}
+REPORTING = Names(
+    rf"""{_PRINTERS}
     show_stack dump_backtrace* unwind_backtrace walk_stackframe show_trace* show_regs nmi_panic check_panic_on_warn
     warn_printk handle_bug fixup_bug bug_handler die die_* oops_end do_trap* do_error_trap do_invalid_op invalid_op
     *exc_invalid_op brk_handler do_debug_exception df_debug *double_fault do_kernel_fault do_tag_check_fault
@@ -46,7 +63,10 @@ REPORTING = Names(rf"""{_PRINTERS}
     kfence_* ubsan_* sanitizer_cov_* check_memory_region* check_region_inline instrument_* stack_trace_* save_stack*
     perf_trace_* trace_event_raw_* arch_stack_walk set_track poison_slab_object fortify_* machine_kexec crash_kexec
     spl_panic spl_dumpstack *rust_begin_unwind rust_helper_* *core9panicking* pfx_*
-""")
+    core::panicking::.+ rustc::.+
+""",
+    "reporting",
+)
 """The machinery that notices a fault, records stacks and prints them."""
 
 _MEMORY_AND_STRINGS = """
@@ -112,9 +132,11 @@ _CHECKED_ACCESSORS = """
     skb_(?:put|push|pull|panic|over_panic|under_panic) iput *(?:drop|inc|clear|set)_nlink mark_buffer_dirty
     folio_unlock unlock_page *assertfail assfail (?:reiserfs|btrfs)_panic
 """
+_RUST_LIBRARY = r"<?(?:core|alloc)::.+ <[^:]+\sas\score::.+"
 HELPERS = Names(
     f"{_MEMORY_AND_STRINGS}{_CIPHERS}{_ALLOCATION}{_LOCKING}{_CONTAINERS}{_DEFERRED_WORK}{_REGISTRIES}"
-    f"{_CHECKED_ACCESSORS}"
+    f"{_CHECKED_ACCESSORS}{_RUST_LIBRARY}",
+    "library",
 )
 """Library code. When it crashes, it has nearly always been given something bad by its caller."""
 
@@ -142,13 +164,14 @@ DISPATCHERS = Names("""
     new_sync_(?:read|write) do_iter_readv_writev do_dentry_open do_fault fput do_iter_(?:read|write) sock_sendmsg*
     sock_recvmsg* sock_common_[gs]etsockopt sys_[gs]etsockopt sys_connect* sys_bind sock_release rtnetlink_rcv_msg
     nfnetlink_rcv_msg genl_lock_dumpit netlink_dump netif_receive_skb* (?:compat_)?(?:sock|blkdev)_ioctl mmap_region
+    system_call_exception do_syscall syscall_common handle_syscall do_sock_[gs]etsockopt genl_dumpit irq_thread_fn
 """)
 """They call a handler through a pointer or a table."""
 
-STALL_DETECTORS = Names("rcu_sched_clock_irq rcu_check_callbacks watchdog_timer_fn")
+STALL_DETECTORS = Names("rcu_sched_clock_irq rcu_check_callbacks watchdog_timer_fn watchdog_overflow_callback")
 TICK_ENTRIES = Names("""
     (?:asm_sysvec_)?apic_timer_interrupt *apic_timer_interrupt_entry* el1h_64_irq el1_irq irq_svc irq_usr
-    ret_from_exception
+    ret_from_exception (?:end_repeat_|asm_exc_)?nmi
 """)
 """Where the timer interrupt comes in. The stalled code lies beyond."""
 

@@ -1,16 +1,17 @@
 """The guilty file: where a maintainer would send the report, going by its stack alone."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from posixpath import dirname
 
+from kfc_crash.blame import is_helper
 from kfc_crash.frames import source_path
 from kfc_crash.report import Stack
 
 # Code that every subsystem runs through: checkers, allocators, locks, timers, traps and the generic layers.
 _SHARED = re.compile(
     r"""
-      .*\.h$ | lib/ | virt/lib/ | rust/(?:helpers|kernel)/ | /
+      .*\.h$ | lib/ | virt/lib/ | rust/(?:helpers|kernel)/ | /(?!.*/(?:dkms|akmods))
     | mm/(?:k[am]san/|kfence/|(?:sl[auo]b\w*|util|vmalloc|percpu|page_alloc|mempolicy|mempool|memory|kmemleak|usercopy
         |failslab|maccess|filemap|truncate|swap|page-writeback|folio-compat)\.c)
     | kernel/(?:entry/|locking/|rcu/|sched/|kcsan/|printk/|time/(?:timer|hrtimer|tick-\w+)\.c
@@ -34,14 +35,17 @@ def mentions(text: str) -> list[tuple[str, int]]:
     return [(source_path(file), int(line)) for file, line in _MENTION.findall(text)]
 
 
-def guilty_file(stacks: Iterable[Stack], text: str) -> str | None:
+def guilty_file(stacks: Sequence[Stack], text: str) -> str | None:
     for stack in stacks:
         files = [frame.file for frame in stack.frames if frame.file and frame.reliable]
         if found := _most_specific(files):
             return found
     files = [file for file, _ in mentions(text)]
     files += [frame.file for stack in stacks for frame in stack.frames if frame.file]
-    return _most_specific(files) or next(iter(files), None)
+    # A checker's file is not guilty merely because the file of the function that called it is unknown.
+    frames = [frame for stack in stacks for frame in stack.frames]
+    is_raw = len(set(files)) == 1 and any(not frame.file and is_helper(frame.function) for frame in frames[:1])
+    return _most_specific(files) or (None if is_raw else next(iter(files), None))
 
 
 def _most_specific(files: list[str]) -> str | None:

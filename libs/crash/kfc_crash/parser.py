@@ -12,18 +12,21 @@ from kfc_crash.decoding import decode, tidy
 from kfc_crash.documents import unpack
 from kfc_crash.frames import parse_frame, symbol_at
 from kfc_crash.guilt import guilty_file
-from kfc_crash.lines import kernel_lines, strip
+from kfc_crash.lines import Line, kernel_lines, strip
 from kfc_crash.report import Frame, Report, Stack
-from kfc_crash.rules import Blame, compiled, match_header
+from kfc_crash.rules import NOTICES, STACK_TRACE, Blame, compiled, match_header
 from kfc_crash.segments import Segment, segments
 from kfc_crash.stacks import split_stacks
 from kfc_crash.suspects import rank
 
 _MAX_TITLE = 160
 _ADDRESS = re.compile(r"\b(?:0x[0-9a-f]+|(?=[a-f]{0,16}\d)[0-9a-f]{8,})\b")
-_NUMBER = re.compile(r"(?<![A-Za-z_\d])\d+\b")
-_NAMES_A_FUNCTION = re.compile(r"(?: in|:\d+(?: at)?|WARNING: at|, at:|caller is) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)")
+_NUMBER = re.compile(r"(?<![A-Za-z_\d])\d+\b|(?<=[a-z])\d{7,}\b")
+_NAMES_A_FUNCTION = re.compile(
+    r"(?: in|:\d+(?: at)?|WARNING: at|, at:|caller is|ENDBR:) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)"
+)
 _HEADER_LINES = 24
+_MAX_NOTICE_LINES = 100_000
 
 
 def starts_crash(line: str) -> bool:
@@ -41,8 +44,30 @@ def parse_lines(lines: Iterable[str]) -> Iterator[Report]:
     return map(_report, segments(kernel_lines(unpack(lines))))
 
 
+def crashes_or_notices(lines: Iterable[str]) -> Iterator[Report]:
+    """A log without a crash gives what else a person would want to see in it: other stacks, and a lack of memory."""
+    kept: list[Line] = []
+    has_crash = False
+
+    def keeping() -> Iterator[Line]:
+        for line in kernel_lines(unpack(lines)):
+            if not has_crash and len(kept) < _MAX_NOTICE_LINES:
+                kept.append(line)
+            yield line
+
+    for segment in segments(keeping()):
+        has_crash = True
+        yield _report(segment)
+    for segment in () if has_crash else segments(kept, NOTICES):
+        # A lone address is something that a driver has printed.
+        if segment.rule.title and (segment.calls > 1 or segment.rule.title != STACK_TRACE):
+            yield _report(segment)
+
+
 def with_stacks(report: Report, stacks: tuple[Stack, ...]) -> Report:
     """Put in stacks whose frames have gained files or lines, and judge again where to look."""
+    if report.not_a_bug:
+        return replace(report, stacks=stacks)
     report = replace(report, stacks=stacks, guilty_file=guilty_file(stacks, report.text))
     return replace(report, suspects=rank(report))
 
@@ -64,7 +89,7 @@ def _report(segment: Segment) -> Report:
         alt_titles=tuple(titles[1:]),
         kind=rule.kind,
         text=text,
-        function=names[0] if names else None,
+        function=names[0] if names and not rule.not_a_bug else None,
         facts=facts.telling_lines(segment.before, segment.start.text if segment.headless else header, segment.lines),
         damage=damage(segment, site, blamed=bool(names) or "{fn}" not in rule.title),
         taint=taint,
@@ -72,6 +97,7 @@ def _report(segment: Segment) -> Report:
         kernel=kernel,
         task=task,
         line=segment.start.number,
+        not_a_bug=rule.not_a_bug,
     )
     return with_stacks(report, stacks)
 

@@ -14,11 +14,18 @@ class Frame:
     """Of the address within the function. An inlined frame has none."""
     size: int | None = None
     suffix: str = ""
-    """What the compiler added to the name: `function + suffix` is the symbol that `offset` refers to."""
+    """What the compiler added to the name."""
     module: str | None = None
     inline: bool = False
     reliable: bool = True
     """False for an address that the unwinder only found lying on the stack, which x86 marks with `?`."""
+    mangled: str = ""
+    """The name as the kernel has it, where that is not `function`."""
+
+    @property
+    def symbol(self) -> str:
+        """What `offset` refers to."""
+        return (self.mangled or self.function) + self.suffix
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +74,8 @@ class Report:
     task: str | None = None
     line: int = 1
     """Where the report starts in the log."""
+    not_a_bug: str | None = None
+    """Why the cause probably lies outside the kernel's code. Such a report has no suspects."""
 
     @property
     def corrupted(self) -> bool:

@@ -33,7 +33,7 @@ class Place(Enum):
     """Anywhere later. It opens a report only when there is none that it could belong to."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Rule:
     kind: str
     header: str
@@ -56,6 +56,8 @@ class Rule:
     """False where the line says only that there was a crash."""
     needs_stack: bool = False
     """The line is also printed as mere advice, so it counts only with a stack."""
+    not_a_bug: str | None = None
+    """Why the cause probably lies outside the kernel's code."""
 
 
 _ACCESS = "bad-access in {fn}"
@@ -65,6 +67,10 @@ _NULL = "BUG: unable to handle kernel NULL pointer dereference in {fn}"
 _PAGING = "BUG: unable to handle kernel paging request in {fn}"
 _PANIC = r"(?<!\[ end )Kernel panic - not syncing: "
 _DIE = r"[0-9a-f]{1,16} \[#\d+\]"
+_NO_MEMORY = "Memory ran out. Look for what used it up; the stack shows only who asked for more."
+_HARDWARE = "The hardware or its firmware reported an error."
+_NO_BOOT = "The kernel found no root file system or init to run. Check the command line, the initramfs and the drivers."
+_ON_PURPOSE = "Somebody asked for it, through SysRq or an NMI."
 # With DEBUG_BUGVERBOSE_DETAILED, some architectures put the asserted expression before the file's name.
 _CONDITION = r"(?:\[.*?\] )?"
 
@@ -77,6 +83,10 @@ def _warning_at(path: str = r":\d") -> str:
 def _lockdep(words: str) -> str:
     """Before 4.11 lockdep framed its headers in brackets, as `[ INFO: ... ]` or `[ BUG: ... ]`."""
     return rf"(?:WARNING|INFO|BUG|ERR): {words}"
+
+
+def _outside(message: str, why: str) -> Rule:
+    return Rule("panic", f"{_PANIC}(?P<what>{message})", "kernel panic: {what}", has_stack=False, not_a_bug=why)
 
 
 # fmt: off
@@ -106,7 +116,10 @@ RULES = (
     Rule("list-corruption", rf"kernel BUG at {_CONDITION}\S*lib/list_debug\.c|{_warning_at('lib/list_debug.c')}",
          "BUG: corrupted list in {fn}", _ACCESS),
     Rule("BUG", rf"kernel BUG at {_CONDITION}\S*mm/usercopy\.c", "BUG: bad usercopy in {fn}"),
-    Rule("BUG", r"kernel BUG at ", "kernel BUG in {fn}"),
+    Rule("BUG", r"kernel BUG at |BUG: failure at \S+:\d+/", "kernel BUG in {fn}"),
+    # arch/x86/kernel/cet.c, kernel/cfi.c
+    Rule("BUG", r"Missing ENDBR: ", "Missing ENDBR in {fn}", place=Place.CAUSE),
+    Rule("BUG", r"CFI failure at ", "CFI failure in {fn}", place=Place.CAUSE),
 
     # WARN() in a checker that finds other code's mistakes
     Rule("refcount", _warning_at("lib/refcount.c"), "WARNING: refcount bug in {fn}",
@@ -161,11 +174,12 @@ RULES = (
          _STALL, blame=Blame.ENTRY),
     # kernel/watchdog.c
     Rule("soft-lockup", r"BUG: soft lockup", "BUG: soft lockup in {fn}", _STALL, blame=Blame.ENTRY),
-    Rule("hard-lockup", r"Watchdog detected hard LOCKUP", "BUG: hard lockup in {fn}", _STALL, blame=Blame.ENTRY),
+    Rule("hard-lockup", r"Watchdog detected hard LOCKUP|CPU \d+ (?:self-)?detected hard LOCKUP",
+         "BUG: hard lockup in {fn}", _STALL, blame=Blame.ENTRY),
     # kernel/workqueue.c
     Rule("BUG", r"BUG: workqueue lockup", "BUG: workqueue lockup", has_stack=False),
     Rule("BUG", r"BUG: workqueue leaked", "BUG: workqueue leaked lock or atomic in {work}",
-         detail=r"last function: (?P<work>\w+)", has_stack=False),
+         detail=r"(?:last function: |workfn=)(?P<work>\w+)", has_stack=False),
     # net/core/dev.c
     Rule("hung-task", r"unregister_netdevice: waiting for \S+ to become free",
          "unregister_netdevice: waiting for DEV to become free", has_stack=False),
@@ -173,47 +187,62 @@ RULES = (
     # kernel/sched/core.c, lib/smp_processor_id.c
     Rule("BUG", r"BUG: (?P<what>sleeping function called from invalid context|scheduling while atomic)",
          "BUG: {what} in {fn}"),
-    Rule("BUG", r"BUG: (?P<what>assuming (?:atomic|non migratable) context)", "BUG: {what} in {fn}"),
+    Rule("BUG", r"BUG: (?P<what>assuming (?:atomic|non migratable) context|scheduling in a non-blocking section)",
+         "BUG: {what} in {fn}"),
+    Rule("BUG", r"bad: scheduling from the idle thread", "BUG: scheduling from the idle thread in {fn}"),
     Rule("BUG", r"BUG: using (?P<what>\w+\(\)) in preemptible", "BUG: using {what} in preemptible code in {fn}"),
     # mm/, fs/dcache.c, fs/super.c
     Rule("BUG", r"VFS: Busy inodes after unmount", "VFS: Busy inodes after unmount (use-after-free)",
          place=Place.CAUSE, has_stack=False),
+    Rule("BUG", r"VFS: Close: file count is 0", "VFS: Close: file count is zero (use-after-free)",
+         place=Place.CAUSE, has_stack=False),
+    Rule("BUG", r"pagealloc: (?:memory corruption|single bit error)", "BUG: corrupted free page"),
     Rule("BUG", r"BUG: (?P<what>Bad page (?:state|map|cache))", "BUG: {what}"),
     Rule("BUG", r"BUG: (?P<what>Bad rss-counter state|non-zero \w+ on freeing mm)", "BUG: {what}", has_stack=False),
     Rule("BUG", r"BUG: Dentry .* still in use", "BUG: Dentry still in use in unmount", place=Place.CAUSE),
     Rule("BUG", r"BUG \S+ \((?:Not tainted|Tainted:)[^)]*\): (?P<what>.+)", "BUG: {what}"),
 
     # arch/x86/mm/fault.c, kernel/traps.c
-    Rule("page-fault", r"BUG: (?:unable to handle )?kernel NULL pointer dereference", _NULL, _ACCESS),
+    Rule("page-fault", r"BUG: (?:unable to handle )?[Kk]ernel NULL pointer dereference", _NULL, _ACCESS),
     Rule("page-fault", r"BUG: unable to handle (?:page fault|kernel paging request)", _PAGING, _ACCESS),
     Rule("stack-overflow", r"BUG: (?:\w+ )?stack guard page was hit", "BUG: stack guard page was hit in {fn}",
          _OVERFLOW, blame=Blame.ENTRY),
     Rule("stack-overflow", r"PANIC: double fault", "PANIC: double fault in {fn}"),
+    Rule("oops", r"PANIC: (?P<what>early exception|invalid or fatal FRED event)", "PANIC: {what}", has_stack=False),
     Rule("GPF", rf"general protection fault(?:, [\w -]{{1,80}})?: {_DIE}", "general protection fault in {fn}",
          _ACCESS),
     Rule("oops", rf"divide error: {_DIE}", "divide error in {fn}"),
     Rule("oops", rf"stack segment: {_DIE}", "stack segment fault in {fn}", _ACCESS, place=Place.DIE),
     Rule("oops", rf"invalid opcode: {_DIE}", "invalid opcode in {fn}", place=Place.DIE),
-    # arch/x86/kernel/unwind_frame.c
+    # arch/x86/kernel/unwind_{frame,orc}.c
+    Rule("WARNING", r"WARNING: (?P<why>can't access (?:iret )?registers|stack going in the wrong direction\?) at "
+         r"(?P<where>\w+)", "WARNING: {why} at {where}", has_stack=False),
     Rule("WARNING", r"WARNING: kernel stack (?P<what>regs|frame pointer) at .* has bad",
          "WARNING: kernel stack {what} has bad value", has_stack=False),
-    # arch/{arm,arm64,riscv}/mm/fault.c, and the same for powerpc
+    # arch/{arm,arm64,riscv}/mm/fault.c, and the same for the other architectures
     Rule("page-fault", r"Unable to handle kernel NULL pointer dereference", _NULL, _ACCESS),
-    Rule("page-fault", r"Unable to handle kernel (?:paging request|data access|instruction fetch)", _PAGING, _ACCESS),
+    Rule("page-fault", r"Unable to handle (?:kernel (?:paging request|data access|instruction fetch|pointer deref)"
+         r"|unknown paging fault)", _PAGING, _ACCESS),
     Rule("page-fault", r"Unable to handle kernel access to user memory",
          "BUG: unable to handle kernel access to user memory in {fn}", _ACCESS),
-    Rule("page-fault", r"Unable to handle kernel (?P<what>[a-zA-Z -]+?) (?:at|in) virtual",
+    Rule("page-fault", r"Unable to handle kernel (?P<what>[a-zA-Z -]+?) (?:at|in) (?:virtual|0x)",
          "BUG: unable to handle kernel {what} in {fn}", _ACCESS),
     Rule("page-fault", r"Unhandled (?:fault|prefetch abort)(?::| at)", "Unhandled fault in {fn}", _ACCESS,
          needs_stack=True),
-    Rule("stack-overflow", r"Internal error: kernel stack overflow", "kernel stack overflow in {fn}", _OVERFLOW,
-         blame=Blame.ENTRY, place=Place.DIE),
-    Rule("BUG", r"Internal error: Oops - BUG", "kernel BUG in {fn}", place=Place.DIE),
+    Rule("oops", r"Division by zero in kernel", "divide error in {fn}"),
+    Rule("oops", rf"SError Interrupt on CPU|{_PANIC}Asynchronous SError", "SError interrupt in {fn}", place=Place.DIE),
+    Rule("stack-overflow", r"(?:Internal error|Oops): [Kk]ernel stack overflow|Insufficient stack space to handle",
+         "kernel stack overflow in {fn}", _OVERFLOW, blame=Blame.ENTRY, place=Place.DIE),
+    Rule("BUG", r"Internal error: Oops - BUG|(?:Kernel bug detected|Kernel BUG|Oops - BUG) ?\[#",
+         "kernel BUG in {fn}", place=Place.DIE),
     Rule("oops", r"Internal error: .{0,80}\[#\d+\]", "Internal error in {fn}", _ACCESS, place=Place.DIE),
 
     # rust/kernel/lib.rs
-    Rule("BUG", r"rust_kernel: panicked at ", "{what} in {fn}", detail=r"panicked at .*\n(?P<what>.+)",
-         place=Place.CAUSE),
+    Rule("BUG", r"rust_kernel: panicked at ", "{what} in {fn}", place=Place.CAUSE,
+         detail=r"panicked at (?:\S+:\d+:\d+:\s*|')(?P<what>.+?)(?:', \S+)?(?:\n|$)"),
+    # Android's secure OS, whose driver then warns
+    Rule("BUG", r"trusty: panic .*ASSERT FAILED at \S+ (?P<what>.+)", "trusty: ASSERT FAILED: {what}",
+         place=Place.CAUSE, has_stack=False),
     # The assertions of OpenZFS
     Rule("BUG", r"PANIC at \S+:\d+:(?P<where>\w+)\(\)", "PANIC in {where}"),
 
@@ -225,6 +254,11 @@ RULES = (
     Rule("panic", _PANIC + "stack-protector", "kernel panic: stack is corrupted in {fn}"),
     Rule("panic", _PANIC + r"(?P<what>Attempted to kill (?:init|the idle task)!)", "kernel panic: {what}",
          place=Place.LATE, has_stack=False),
+    _outside(r"(?:Out of memory|System is deadlocked on memory).*", _NO_MEMORY),
+    _outside(r".*(?:[Mm]achine [Cc]heck|[Hh]ardware [Ee]rror|\bMCE|MCA |GHES|NMI.*Not continuing|[Mm]emory failure).*",
+             _HARDWARE),
+    _outside(r"(?:VFS: Unable to mount root|No (?:working )?init found|Requested init|Failed to execute).*", _NO_BOOT),
+    _outside(r"sysrq triggered crash|An NMI occurred.*", _ON_PURPOSE),
     Rule("panic", _PANIC + r"(?P<what>.*(?:panic_on_|\.fault=panic|Fatal exception|hung_task: |softlockup: |RCU Stall"
          r"|Hard LOCKUP|scheduling while atomic|Aiee, killing|Machine halted|Oops|kmsan\.panic).*)",
          "kernel panic: {what}", place=Place.LATE, title_is_sure=False),
@@ -233,8 +267,8 @@ RULES = (
     # Whatever else. Every architecture's die() counts its oopses as [#1].
     Rule("BUG", r"^\W{0,8}BUG: (?P<what>.+?)(?: \])?$", "BUG: {what}"),
     Rule("WARNING", r"^\W{0,8}WARNING: (?P<what>.+)", "WARNING: {what}", needs_stack=True),
-    Rule("oops", r"^\W{0,8}(?:Oops: (?=[a-z]{3}))?(?P<what>[A-Za-z][\w ,/()-]{2,80}?)(?::.{0,60})? "
-         r"\[#\d+\](?: [A-Z]|$)", "{what} in {fn}", place=Place.DIE),
+    Rule("oops", r"^\W{0,8}(?:Oops: (?=[A-Za-z]{3})|\S+\(\d+\): )?(?P<what>[A-Za-z][\w ,/()#!-]{2,80}?)(?:(?::|, sig).{0,60})?"
+         r"(?: \[#\d+\](?: ?[A-Z]|$)|\[#\d+\]:$)", "{what} in {fn}", place=Place.DIE),
     # The traces of a report whose first lines are lost or garbled
     Rule("KASAN", r"(?:Read|Write) of size \d+ at addr \S+ by task|The buggy address belongs to",
          "KASAN: bad access in {fn}", _ACCESS, place=Place.LATE, title_is_sure=False),
@@ -244,14 +278,40 @@ RULES = (
     Rule("panic", r"---\[ end Kernel panic - not syncing: (?P<what>.*?)(?: \]-*)?$", "kernel panic: {what}",
          place=Place.LATE, title_is_sure=False),
 )
+
+# The kernel goes on after these, so they are no crashes. They matter to a person whose log holds nothing worse.
+STACK_TRACE = "stack trace in {fn}"
+NOTICES = (
+    Rule("injection", r"FAULT_INJECTION: forcing", ""),
+    # mm/oom_kill.c, mm/page_alloc.c
+    Rule("out-of-memory", r" invoked oom-killer: ", "out of memory", has_stack=False, not_a_bug=_NO_MEMORY),
+    Rule("out-of-memory", r": (?:page allocation|vmalloc:? allocation) (?:failure|stall)|: vmalloc error",
+         "allocation failure in {fn}", blame=Blame.ALLOCATOR, needs_stack=True, not_a_bug=_NO_MEMORY),
+    # arch/x86/kernel/cpu/mce, drivers/acpi/apei
+    Rule("hardware", r"\[Hardware Error\]", "hardware error", place=Place.LATE, has_stack=False, not_a_bug=_HARDWARE),
+    # kernel/irq/spurious.c
+    Rule("trace", r"irq \d+: nobody cared", "unhandled interrupt {handler}",
+         detail=r"handlers:\n\s*(?:\[<\w+>\] )?(?P<handler>\w+)", needs_stack=True, has_stack=False,
+         not_a_bug="No handler claimed an interrupt that kept coming. Look at the devices that share its line."),
+    # drivers/tty/sysrq.c
+    Rule("trace", r"(?i:sysrq) ?: Show ", "stacks shown by SysRq", needs_stack=True, not_a_bug=_ON_PURPOSE),
+    Rule("fuzzer", r"(?P<level>SYZFAIL|SYZFATAL): (?P<what>.+)", "{level}: {what}", has_stack=False,
+         not_a_bug="The fuzzer failed."),
+    # Any other stack: from dump_stack(), from the scheduler or the crash utility, or its frames alone
+    Rule("trace", r"^\s*(?:CPU: \d+ .*Comm: |task:.* state:|PID: \d+ +TASK: |Call [Tt]race:)", STACK_TRACE,
+         place=Place.DIE, needs_stack=True),
+    Rule("trace", r"^[^:]*\w\+0x\w+/0x", STACK_TRACE, place=Place.LATE, needs_stack=True),
+)
 # fmt: on
 
-# Every header holds one of these words. Looking for them first keeps a large, quiet log cheap.
-_HINT = re.compile(
-    r"BUG|WARNING: |INFO: |ERR: |UBSAN: |PANIC|Kernel panic|Un(?:able to handle|handled)|Internal error|LOCKUP"
-    r"|\[(?:#\d| end trace|exception RIP)|_(?:add|del|t overflow|netdevice: |kernel: panicked)|unreferenced object"
-    r"| of size \d+ at |The buggy|DEADLOCK|VFS: Busy"
-)
+HINTS = (
+    "BUG", "WARNING: ", "INFO: ", "ERR: ", "UBSAN: ", "PANIC", " panic", "to handle", "Unhandled ", "LOCKUP", "[#",
+    "[ end ", "[exception RIP", "list_add", "list_del", "_t overflow", "_netdevice: ", "unreferenced", " of size ", "The buggy",
+    "DEADLOCK", "VFS: ", "ENDBR", "CFI fail", "bad: sched", "pagealloc: ", "by zero", "Internal error", "Error",
+    "oom-killer", "SYZFA",
+)  # fmt: skip
+"""Every line that counts without a stack holds one of these words. Looking for them first keeps a quiet log cheap."""
+_HINT = re.compile("|".join(map(re.escape, HINTS)))
 
 
 @cache
@@ -260,14 +320,20 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
-def match_header(text: str) -> tuple[Rule, re.Match[str]] | None:
-    return _first_rule(text) if _HINT.search(text) else None
+def match_header(text: str, rules: tuple[Rule, ...] = RULES) -> tuple[Rule, re.Match[str]] | None:
+    if rules is RULES:
+        return _first_crash_rule(text) if _HINT.search(text) else None
+    return _first_rule(text, rules)
 
 
 # Large logs get large by repeating themselves.
 @lru_cache(maxsize=1 << 10)
-def _first_rule(text: str) -> tuple[Rule, re.Match[str]] | None:
-    for rule in RULES:
+def _first_crash_rule(text: str) -> tuple[Rule, re.Match[str]] | None:
+    return _first_rule(text, RULES)
+
+
+def _first_rule(text: str, rules: tuple[Rule, ...]) -> tuple[Rule, re.Match[str]] | None:
+    for rule in rules:
         # DEBUG: is not BUG:.
         if (found := compiled(rule.header).search(text)) and not text[: found.start()].endswith("DE"):
             return rule, found

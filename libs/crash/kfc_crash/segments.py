@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from kfc_crash.frames import Printed, parse_frame
+from kfc_crash.frames import Printed, parse_frame, parse_shortened_frame
 from kfc_crash.lines import Line
-from kfc_crash.rules import Blame, Place, Rule, match_header
+from kfc_crash.rules import RULES, STACK_TRACE, Blame, Place, Rule, match_header
 
 MAX_LINES = 2500
 """The longest reports, lockdep's with many dependency chains, stay under this."""
@@ -22,8 +22,14 @@ _END = re.compile(r"(?:\S+ )?---\[ end |Kernel Offset: |Rebooting in \d|---?$|``
 _BOTTOM = re.compile(r"</TASK>|RIP: 0033|entry_SYS|ret_from_fork|ret_f\w+_syscall|el0t?_")
 _RULER = re.compile(r"={40,}$|---\[ end trace")
 _CUT_HERE = re.compile(r"-\[ cut here \]-|8<--- cut here")
-_CAUSE = re.compile(r"usercopy: |skbuff: skb_|page dumped because|[Aa]ssertion fail|VERIFY|ASSERT|detected buffer over")
-_STACK_WORDS = re.compile(r"[0-9a-f]{4}: +[0-9a-f]{8} ")
+_CAUSE = re.compile(
+    r"usercopy: |skbuff: skb_|page dumped because|[Aa]ssertion fail|VERIFY|ASSERT|detected buffer over"
+    r"|\[Hardware Error\]|invoked oom-killer|VFS: Cannot open root"
+)
+# Words of the stack, bytes of an object, and modules that a console has put one to a line
+_FILLER = re.compile(r"[0-9a-f]{4}: +[0-9a-f]{8} |[A-Z][a-z]+ +\S+: [0-9a-f]{2} | [\w-]+(?:\([A-Z+-]+\))?$")
+_TRACE = re.compile(r"\s*(?:Call [Tt]race|[Bb]acktrace):")
+_NO_MESSAGE = re.compile(r"\s*(?:$|<|R[\w]{1,2}: |Code: |crash> )")
 _RULED_KINDS = frozenset({"KASAN", "KMSAN", "KCSAN", "KFENCE", "UBSAN"})
 _QUOTED_TITLE = re.compile(r" in \w+(?: \(\d+\))?$")
 
@@ -61,7 +67,7 @@ class Segment:
         printed = parse_frame(text)
         self.lines.append(text)
         self.frames.append(printed)
-        self.quiet = 0 if printed else self.quiet + (not _STACK_WORDS.match(text))
+        self.quiet = 0 if printed else self.quiet + (not _FILLER.match(text))
         self.calls += bool(printed and not printed.is_pc)
         if not printed:
             ruled_off = self.calls and self.rule.kind in _RULED_KINDS and _RULER.match(text)
@@ -71,7 +77,8 @@ class Segment:
     def continues_with(self, rule: Rule) -> bool:
         """Whether a header of this rule is a part of this report, and not the start of the next."""
         if not self.is_crash:
-            return not self.ended and self.rule.kind == "page-fault" and rule.place is Place.DIE
+            is_its_stack = rule.title == STACK_TRACE or (self.rule.kind == "page-fault" and rule.place is Place.DIE)
+            return is_its_stack and not self.ended
         if rule.place is Place.LATE:
             return True
         if self.ended or self.calls > 2:
@@ -89,6 +96,14 @@ class Segment:
         is_walker = self.rule.kind in ("lockdep", "rcu-stall") and rule.kind in ("WARNING", "page-fault", "GPF")
         return is_walker and not self.calls and len(self.lines) <= 2 * _NEARBY
 
+    def only_quotes(self, other: "Segment") -> bool:
+        """Prose often gives a report's first line, as well as the report."""
+        if self.calls or not other.calls:
+            return False
+        if not self.start.prefix and other.start.prefix:
+            return self.rule is other.rule or self.start.text in other.lines
+        return self.rule is other.rule and self.rule.has_stack and not "".join(self.lines[1:2]).strip("`")
+
     def is_false_start_of(self, line: Line) -> bool:
         """A console that replays its buffer starts a report again, and a mail names a bug before it shows it."""
         if line.text == self.start.text:
@@ -96,30 +111,48 @@ class Segment:
         return not self.calls and bool(_QUOTED_TITLE.search(self.start.text)) and self.rule.kind != "KCSAN"
 
 
-def segments(lines: Iterable[Line]) -> Iterator[Segment]:
+def segments(lines: Iterable[Line], rules: tuple[Rule, ...] = RULES) -> Iterator[Segment]:
     """Yield the reports in the order in which they start."""
-    cutter = _Cutter()
+    held = last = None
+    for segment in filter(lambda each: each.is_crash, map(_completed, _cut(lines, rules))):
+        if held and not held.only_quotes(segment):
+            yield held
+        held = None
+        if segment.calls:
+            yield (last := segment)
+        elif not (last and segment.only_quotes(last)):
+            held = segment
+    if held:
+        yield held
+
+
+def _cut(lines: Iterable[Line], rules: tuple[Rule, ...]) -> Iterator[Segment]:
+    cutter = _Cutter(rules)
     pending = cutter.pending
     for line in lines:
         cutter.feed(line)
         while pending and (pending[0].is_whole or len(pending) > _MAX_OPEN):
-            segment = pending.popleft()
-            segment.ended = True
-            if segment.is_crash:
-                yield _with_borrowed_stack(segment)
-    yield from (_with_borrowed_stack(segment) for segment in pending if segment.is_crash)
+            pending[0].ended = True
+            yield pending.popleft()
+    yield from pending
 
 
-def _with_borrowed_stack(segment: Segment) -> Segment:
+def _completed(segment: Segment) -> Segment:
     if later := segment.cut_off_by:
         segment.lines += later.lines
         segment.frames += later.frames
         segment.calls += later.calls
+    if not segment.calls:
+        start = next((index for index, text in enumerate(segment.lines) if _TRACE.match(text)), len(segment.lines))
+        shortened = [parse_shortened_frame(text) for text in segment.lines[start:]]
+        if (calls := sum(map(bool, shortened))) > 1:
+            segment.frames[start:], segment.calls = shortened, calls
     return segment
 
 
 class _Cutter:
-    def __init__(self) -> None:
+    def __init__(self, rules: tuple[Rule, ...]) -> None:
+        self._rules = rules
         self.pending: deque[Segment] = deque()
         self._latest: dict[str | None, Segment] = {}
         self._last: Segment | None = None
@@ -128,7 +161,7 @@ class _Cutter:
 
     def feed(self, line: Line) -> None:
         owner = self._owner(line)
-        if header := match_header(line.text):
+        if header := match_header(line.text, self._rules):
             rule, found = header
             # An oops may go on under another caller id, as when it kills its task.
             earlier = owner or (self._last if rule.place is Place.LATE else None)
@@ -136,7 +169,7 @@ class _Cutter:
             if not (earlier and recent and earlier.continues_with(rule)):
                 self._open(rule, found, line)
                 return
-            earlier.confirmed = True
+            earlier.confirmed |= not rule.needs_stack
         if owner and not owner.ended:
             owner.add(line.text)
             self._claimed_at = line.number
@@ -144,15 +177,17 @@ class _Cutter:
             self._unclaimed.append(line)
 
     def _owner(self, line: Line) -> Segment | None:
-        own = self._latest.get(line.caller)
-        if own and not own.ended:
-            return own
-        last = self._last
-        if last and not last.ended:
-            # The first line of a paste has often lost its prefix.
+        own, last = self._latest.get(line.caller), self._last
+        if last and last is not own and not last.ended:
+            # The first line of a paste has often lost its prefix, or is the only one to have kept it.
             is_pasted = last.start.caller is None and len(last.lines) == 1
+            is_pasted |= line.caller is None and len(last.lines) == 1 and line.text.startswith("CPU: ")
             # A stalled CPU prints its own stack, when the one that noticed sends it an NMI.
-            if is_pasted or (last.rule.blame is Blame.ENTRY and line.text.startswith("NMI backtrace for cpu")):
+            is_asked = last.rule.blame is Blame.ENTRY and line.text.startswith("NMI backtrace for cpu")
+            is_free = not own or own.ended
+            if (is_pasted and is_free) or (is_asked and (is_free or (own and own.calls))):
+                if own:
+                    own.ended = True
                 self._latest[line.caller] = last
                 return last
         return own
@@ -167,13 +202,13 @@ class _Cutter:
             previous.superseded = previous.is_false_start_of(line)
             if not previous.is_crash:
                 earlier = previous.lines
-            elif cut := len(_lead_in(previous.lines[1:])):
+            elif cut := len(_lead_in(previous.lines[1:], rule)):
                 earlier = previous.lines[-cut:]
                 del previous.lines[-cut:], previous.frames[-cut:]
-        segment = Segment(rule, header, line, _lead_in(earlier))
+        segment = Segment(rule, header, line, _lead_in(earlier, rule))
         if cut_off:
             cut_off.cut_off_by = segment
-        if rule.place is Place.LATE and (stack := _stack_just_before(earlier)):
+        if rule.place is Place.LATE and self._rules is RULES and (stack := _stack_just_before(earlier)):
             segment.headless, segment.before = True, []
             for text in stack:
                 segment.add(text)
@@ -185,7 +220,10 @@ class _Cutter:
         self.pending.append(segment)
 
 
-def _lead_in(earlier: list[str]) -> list[str]:
+def _lead_in(earlier: list[str], rule: Rule) -> list[str]:
+    if rule.title == STACK_TRACE:
+        # Code that dumps its stack says why just before.
+        return [text for text in earlier[-1:] if not parse_frame(text) and not _NO_MESSAGE.match(text)]
     recent = earlier[-_NEARBY:]
     starts = (index for index, text in enumerate(recent) if _CUT_HERE.search(text) or _CAUSE.search(text))
     lead = recent[next(starts, len(recent)) :]

@@ -4,16 +4,17 @@ import io
 import os
 import sys
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 from kfc_crash.decoding import MAX_BYTES, decode, read_lines, too_large
 from kfc_crash.documents import MAX_DOCUMENT
 from kfc_crash.dumps.formats import format_of
-from kfc_crash.parser import parse_lines
+from kfc_crash.parser import crashes_or_notices
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
 
@@ -38,7 +39,7 @@ class Source:
         others: set[str] = set()
         found = False
         with naming_read_errors():
-            for report in parse_lines(_watched(self._lines(), others)):
+            for report in crashes_or_notices(chain.from_iterable(_watched(self._lines(), others))):
                 found = True
                 yield report
         if others and not found:
@@ -120,9 +121,8 @@ def _inflated(path: Path) -> list[str]:
             raise BadInput(f"its record {path.name} cannot be unpacked ({error})") from None
 
 
-def _watched(lines: Iterable[str], others: set[str]) -> Iterator[str]:
-    for line in lines:
-        for mark, system in _OTHER_KERNELS.items():
-            if mark in line:
-                others.add(system)
-        yield line
+def _watched(lines: Iterator[str], others: set[str]) -> Iterator[list[str]]:
+    while block := list(islice(lines, 64)):
+        text = "\n".join(block)
+        others.update(system for mark, system in _OTHER_KERNELS.items() if mark in text)
+        yield block

@@ -17,10 +17,11 @@ _HEADINGS = re.compile(
     | (?P<free>Freed(?:\ by\ task|:)|freed\ by\ task|INFO:\ Freed\ in|page\ last\ free)
     | (?P<origin>Uninit\ was\ |Local\ variable\ |Origin:)
     | (?P<lock>->\ \#\d+\ |\{[\w-]+\}\ state\ was\ registered|\.\.\.\ (?:which\ became|acquired\ at)
-        |[A-Z][A-Z\ -]+\ at:$|\.\.\.\ key\ )
+        |[A-Z][A-Z\ -]+\ at:$|\.\.\.\ key\ |INFO:\ task\ .*\ likely\ (?:owned|last\ held))
     | (?P<race>(?:read|write|read-write|assert\ no\ \w+)\ (?:\([\w\ ,]+\)\ )?to\ 0x)
     | (?P<other>(?:Second\ to\ l|L)ast\ (?:potentially\ related|call_rcu)|RCU\ grace-period\ kthread\ stack
-        |rcu_\w+\ kthread\ starved|Preemption\ disabled\ at|.{0,60}(?:\ in\ frame|\ created\ by):$|CPU\ ?\d+:\ stopping)
+        |rcu_\w+\ kthread\ starved|Preemption\ disabled\ at|.{0,60}(?:\ in\ frame|\ created\ by):$|CPU\ ?\d+:\ stopping
+        |Showing\ all\ locks)
     )""",
     re.VERBOSE,
 )
@@ -53,13 +54,28 @@ class _Draft:
             self.calls += [*self.pending, printed.frame]
             self.pending.clear()
 
+    @property
+    def is_injection(self) -> bool:
+        """An injected fault prints a stack too, and may do so in the midst of another task's report."""
+        names = (frame.function for frame in self.calls if frame.reliable and not frame.inline)
+        return not self.head and next((name for name in names if "dump_stack" not in name), "").startswith(
+            "should_fail"
+        )
+
     def frames(self) -> list[Frame]:
         """Most traces hold the program counter again, behind the trap handler."""
         if self.head:
-            for index, frame in enumerate(self.calls[: _MACHINERY_DEPTH * 2]):
-                if frame.reliable and (frame.function, frame.offset) == (self.head[-1].function, self.head[-1].offset):
+            names = _names(self.calls)[: _MACHINERY_DEPTH * 2]
+            for index, (name, frame) in enumerate(zip(names, self.calls, strict=False)):
+                if (name, frame.offset) == (self.head[-1].function, self.head[-1].offset):
                     return [*self.head, *self.calls[index + 1 :]]
         return [*self.head, *self.calls]
+
+
+def _names(frames: list[Frame]) -> list[str]:
+    """Empty for a frame that the unwinder doubts, unless it doubts them all."""
+    has_unwinder = any(frame.reliable for frame in frames[1:])
+    return [frame.function if frame.reliable or not has_unwinder else "" for frame in frames]
 
 
 def split_stacks(
@@ -80,7 +96,7 @@ def split_stacks(
     # A stray frame, or registers with no trace, count only when there is nothing better.
     found = [draft for draft in drafts if draft.calls] or [draft for draft in drafts if draft.head]
     traces = [draft for role in ("race", "trace") for draft in found if draft.role == role]
-    main = next((draft for draft in traces if not draft.is_stray), next(iter(traces), None))
+    main = min(traces, key=lambda draft: (draft.is_stray, draft.is_injection), default=None)
     stacks = [
         Stack("other" if draft.role == "trace" else draft.role, tuple(draft.frames()), draft.heading)
         for draft in found
@@ -95,7 +111,7 @@ def split_stacks(
 
 def _parted_at_the_tick(frames: list[Frame], *, stall: bool) -> tuple[list[Frame], list[Frame]]:
     """Return the timer interrupt's own work, unless that is only to report the stall, and what it interrupted."""
-    names = [frame.function if frame.reliable else "" for frame in frames]
+    names = _names(frames)
     detector = next((index for index, name in enumerate(names) if name in functions.STALL_DETECTORS), None)
     if detector is None and not stall:
         return [], frames
@@ -107,7 +123,7 @@ def _parted_at_the_tick(frames: list[Frame], *, stall: bool) -> tuple[list[Frame
 
 
 def _from_the_fault(frames: list[Frame], site: Frame | None) -> list[Frame]:
-    names = [frame.function if frame.reliable else "" for frame in frames]
+    names = _names(frames)
     if site and site.function in names[: _MACHINERY_DEPTH * 2]:
         start = names.index(site.function)
         while start and frames[start - 1].inline:

@@ -71,7 +71,7 @@ def _spot(frame: Frame | None) -> _Spot | None:
         return None
     if frame.function.startswith("bpf_prog_ADDR") or frame.offset > frame.size:
         return None
-    return _Spot(frame.function + frame.suffix, frame.offset, frame.size)
+    return _Spot(frame.symbol, frame.offset, frame.size)
 
 
 def _mentions(line: str) -> Iterator[tuple[re.Match[str], _Spot]]:
