@@ -54,6 +54,8 @@ _STATEMENT = re.compile(
     rf"\b(?:pr_(?:emerg|alert|crit|err|warn)\w*|printk\w*|(?:nmi_)?panic|die\w*)\((?:regs, )?{_TEXT}"
 )
 _SHOWS_STACK = re.compile(r"\b(?:dump_stack\w*|show_regs|show_stack|sched_show_task|die\w*|BUG|oops_begin)\(")
+_CONVERSION = re.compile(r"%[-#0-9.*]*(?:ll|l|z|h)?(p[A-Za-z]*|[a-zA-Z])")
+_MADE_UP = {"s": "foo", "pS": "foo_tx+0x1d/0x90", "pB": "foo_tx+0x1d/0x90", "ps": "foo_tx"}
 _CORE = ("kernel/", "lib/", "mm/")
 _MAX_OTHER_CALLS = 5
 
@@ -128,16 +130,23 @@ def table(trees: list[Path]) -> dict[str, list[str]]:
     return {role: [name for name in first if first[name] == role] for role in _FILES}
 
 
-def headers(tree: Path) -> Iterator[tuple[str, str]]:
-    """The file and the format of each message that the core kernel prints first, in a function that shows a stack."""
-    for function in functions(tree, ("arch", "init", "kernel", "lib", "mm")):
+class Header(NamedTuple):
+    function: Function
+    text: str
+    shown_by: str
+    """The call that shows the stack."""
+
+
+def headers(tree: Path, folders: tuple[str, ...] = ("arch", "init", "kernel", "lib", "mm")) -> Iterator[Header]:
+    """The format of the first message before each call that shows a stack."""
+    for function in functions(tree, folders):
         start = 0
         for shown in _SHOWS_STACK.finditer(function.body):
             end = function.body.find(";", shown.end())
             statements = _STATEMENT.findall(function.body, start, end)
             texts = ("".join(map(_unquoted, _STRING.findall(each))).strip().partition("\n")[0] for each in statements)
             if text := next((text for text in texts if re.search("[A-Za-z]{3}", text) and "cut here" not in text), ""):
-                yield function.file, text
+                yield Header(function, text, shown[0].rstrip("("))
             start = end
 
 
@@ -145,14 +154,14 @@ def _unquoted(literal: str) -> str:
     return str(ast.literal_eval(re.sub(r'\\(?![nt"\\])', "", literal)))
 
 
-def filled(text: str) -> str:
-    """A format with made-up values."""
-    values = {"s": "foo", "pS": "foo_tx+0x1d/0x90", "pB": "foo_tx+0x1d/0x90", "ps": "foo_tx", "%": "%"}
-    return re.sub(
-        r"%[-#0-9.*]*(?:ll|l|z|h)?(p[A-Za-z]*|[a-zA-Z%])",
-        lambda found: values.get(found[1], "ffff888004a1c008" if found[1][0] in "pxX" else "7"),
-        text,
-    )
+def filled(text: str, values: tuple[object, ...] = ()) -> str:
+    """A format with these values, and then made-up ones."""
+    given = iter(values)
+
+    def value(found: re.Match[str]) -> str:
+        return str(next(given, _MADE_UP.get(found[1], "ffff888004a1c008" if found[1][0] in "pxX" else 7)))
+
+    return _CONVERSION.sub(value, text)
 
 
 def main() -> None:
@@ -163,7 +172,7 @@ def main() -> None:
     if not args.headers:
         TABLE_FILE.write_text(json.dumps(table(args.trees), indent=0) + "\n", encoding="utf-8")
         return
-    for file, text in sorted({each for tree in args.trees for each in headers(tree)}):
+    for file, text in sorted({(each.function.file, each.text) for tree in args.trees for each in headers(tree)}):
         header = match_header(filled(text))
         print(file, text, header[0].title if header else "", sep="\t")
 

@@ -40,7 +40,7 @@ def _passes_on(rule: Rule, name: str) -> bool:
         is_helper(name)
         or (rule.helpers and compiled(rule.helpers).fullmatch(name))
         or (rule.blame is Blame.WAITER and name in functions.WAITS)
-        or (rule.blame is Blame.ALLOCATOR and name in functions.ALLOCATORS)
+        or (rule.blame is Blame.ALLOCATOR and ("alloc" in name or name in functions.ALLOCATORS))
     )
 
 

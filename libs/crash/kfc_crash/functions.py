@@ -79,7 +79,8 @@ _MEMORY_AND_STRINGS = """
     copyin copyout (?:get|put)_user(?:_\\d|_nocheck*)? *clear_user* rep_(?:movs|stos)_alternative fault_in_*
     check_object_size check_heap_object usercopy_* nla_(?:memcpy|strcmp|strs?l?cpy) read_once_size* write_once_size
     read_word_at_a_time (?:arch_|raw_)?atomic(?:64|_long)?_* *(?:test|set|clear)_bit find_(?:next|first)*_bit
-    x86_indirect_thunk_* x86_return_thunk *_strcmp phys_addr virt_to_* csum_and_copy_* kvm_(?:read|write)_guest*
+    x86_indirect_thunk_* x86_return_thunk *_strcmp phys_addr virt_to_* csum_and_copy_*
+    kvm_(?:vcpu_)?(?:read|write)_guest*
     bitmap_(?:set|clear|or|and|andnot|weight|equal) jhash* sg_(?:init_one|copy_*) sg_miter_*
     (?:raw_)?(?:read|write)[bwlq] (?:logic_)?(?:in|out)[bwl] io(?:read|write)\\d+
 """
@@ -118,11 +119,12 @@ _DEFERRED_WORK = """
     (?:del|mod|add|try_to_del|init)_timer* timer_(?:delete|shutdown|fixup)* *_is_static_object lock_timer_base
     hrtimer_init (?:cancel|flush)_(?:delayed_)?work* start_flush_work try_to_grab_pending work_grab_pending
     queue_(?:delayed_)?work* insert_work (?:drain|destroy)_workqueue touch_(?:wq|work)_lockdep_map
-    call_s?rcu* kv?free_call_rcu
+    mod_delayed_work* call_s?rcu* kv?free_call_rcu
 """
 _REGISTRIES = """
     kobject_* kobj_* add_uevent_var dev_set_name (?:get|put)_device get_device_parent dpm_sysfs_*
     device_(?:add|del|release|(?:un)?register|destroy|(?:create|remove)_file|remove_attrs)
+    device_create(?:_groups*|_with_groups|_vargs)?
     sysfs_(?:remove|create|warn|unmerge)* internal_create_group* proc_(?:register|create*|mkdir*|symlink)
     remove_proc_entry rollback_registered* unregister_netdev(?:ice*)? device_add_disk devres_*
     i2c_del_adapter
@@ -145,13 +147,14 @@ WAITS = Names("""
     msleep* usleep_range* wait_rcu_gp exp_funnel_lock rcu_barrier *fdatawait* folio_wait_* submit_bio_wait
     wb_wait_for_completion mmap_(?:read|write)_lock* *write_and_wait_range filemap_get_folio
     *read_cache_(?:folio|page) pagecache_get_page blk_mq_freeze_queue_wait wait_for_device_probe
+    tty_buffer_lock_exclusive
 """)
 """Ways to wait, besides the locks among `HELPERS`."""
 
 ALLOCATORS = Names("""
     alloc_skb* *_alloc_skb* build_skb* bio_alloc* *_alloc_security security_*_alloc
     sock_alloc_send_* sock_[kw]malloc sk_alloc sk_prot_alloc devm_k* usb_alloc_urb
-    usb_alloc_coherent hcd_buffer_alloc list_lru_init*
+    usb_alloc_coherent hcd_buffer_alloc list_lru_init* genradix_*
 """)
 """Wrappers that allocate on behalf of their callers."""
 

@@ -23,8 +23,9 @@ _MAX_TITLE = 160
 _ADDRESS = re.compile(r"\b(?:0x[0-9a-f]+|(?=[a-f]{0,16}\d)[0-9a-f]{8,})\b")
 _NUMBER = re.compile(r"(?<![A-Za-z_\d])\d+\b|(?<=[a-z])\d{7,}\b")
 _NAMES_A_FUNCTION = re.compile(
-    r"(?: in|:\d+(?: at)?|WARNING: at|, at:|caller is|ENDBR:) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)"
+    r"(?: in:?|:\d+(?: at)?|WARNING: at|, at:|caller is|ENDBR:) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)"
 )
+_WORKQUEUE = re.compile(r"process_(?:one_work|scheduled_works)$")
 _HEADER_LINES = 24
 _MAX_NOTICE_LINES = 100_000
 
@@ -104,7 +105,8 @@ def _report(segment: Segment) -> Report:
 
 def _blamed(segment: Segment, stacks: tuple[Stack, ...], site: Frame | None) -> list[str]:
     rule = segment.rule
-    named = tuple(_named_in(segment.lines[:_HEADER_LINES]))
+    # A work item's lock is held by the workqueue on its behalf, so only the stack says whose it is.
+    named = tuple(each for each in _named_in(segment.lines[:_HEADER_LINES]) if not _WORKQUEUE.match(each.function))
     sources = [stack.frames for stack in stacks if rule.stack and stack.heading.startswith(rule.stack)][:1]
     sources += [stack.frames for stack in stacks if stack.role == "access"]
     sources.insert(0 if rule.blame is Blame.LOCK_HOLDER else len(sources), named)

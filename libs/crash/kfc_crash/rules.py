@@ -133,7 +133,7 @@ RULES = (
          "WARNING: kmalloc bug in {fn}"),
     Rule("WARNING", _warning_at("mm/vmalloc.c") + ".* __vmalloc_node_range", "WARNING: zero-size vmalloc in {fn}"),
     Rule("WARNING", _warning_at("drivers/usb/core/urb.c"), "WARNING in {fn}/usb_submit_urb",
-         helpers=r"usb_get_(?:descriptor|string)|usb_string\w*"),
+         helpers=r"usb_get_(?:descriptor|string)|usb_(?:cache_)?string\w*"),
     Rule("lockdep", _warning_at("kernel/locking/lockdep.c"), "WARNING: locking bug in {fn}"),
     # kernel/panic.c
     Rule("WARNING", _warning_at(), "WARNING in {fn}"),
@@ -267,7 +267,8 @@ RULES = (
     # Whatever else. Every architecture's die() counts its oopses as [#1].
     Rule("BUG", r"^\W{0,8}BUG: (?P<what>.+?)(?: \])?$", "BUG: {what}"),
     Rule("WARNING", r"^\W{0,8}WARNING: (?P<what>.+)", "WARNING: {what}", needs_stack=True),
-    Rule("oops", r"^\W{0,8}(?:Oops: (?=[A-Za-z]{3})|\S+\(\d+\): )?(?P<what>[A-Za-z][\w ,/()#!-]{2,80}?)(?:(?::|, sig).{0,60})?"
+    Rule("oops", r"^\W{0,8}(?:Oops: (?=[A-Za-z]{3})|\S+\(\d+\): )?"
+         r"(?P<what>[A-Za-z][\w ,/()#!-]{2,80}?)(?:(?::|, sig).{0,60})?"
          r"(?: \[#\d+\](?: ?[A-Z]|$)|\[#\d+\]:$)", "{what} in {fn}", place=Place.DIE),
     # The traces of a report whose first lines are lost or garbled
     Rule("KASAN", r"(?:Read|Write) of size \d+ at addr \S+ by task|The buggy address belongs to",
@@ -306,9 +307,9 @@ NOTICES = (
 
 HINTS = (
     "BUG", "WARNING: ", "INFO: ", "ERR: ", "UBSAN: ", "PANIC", " panic", "to handle", "Unhandled ", "LOCKUP", "[#",
-    "[ end ", "[exception RIP", "list_add", "list_del", "_t overflow", "_netdevice: ", "unreferenced", " of size ", "The buggy",
-    "DEADLOCK", "VFS: ", "ENDBR", "CFI fail", "bad: sched", "pagealloc: ", "by zero", "Internal error", "Error",
-    "oom-killer", "SYZFA",
+    "[ end ", "[exception RIP", "list_add", "list_del", "_t overflow", "_netdevice: ", "unreferenced",
+    " of size ", "The buggy", "DEADLOCK", "VFS: ", "ENDBR", "CFI fail", "bad: sched", "pagealloc: ", "by zero",
+    "Internal error", "Error", "oom-killer", "SYZFA",
 )  # fmt: skip
 """Every line that counts without a stack holds one of these words. Looking for them first keeps a quiet log cheap."""
 _HINT = re.compile("|".join(map(re.escape, HINTS)))
