@@ -1,6 +1,6 @@
 """What a kernel's source says about its reports: the functions that only make them, and the lines that open them.
 
-`python -m benchmarks.reporters TREE...` makes kfc_crash's reporters.json again. One of the trees must have its drivers.
+`python -m benchmarks.reporters TREE...` makes kfc_crash's from_source.json again. One tree must have its drivers.
 With `--headers` it lists the opening lines instead, each with the title that it gets today.
 """
 
@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from kfc_crash.frames import TOP_FOLDERS
 from kfc_crash.functions import DISPATCHERS, TABLE_FILE
 from kfc_crash.rules import match_header
 
@@ -31,6 +32,7 @@ _FILES = {
       | lib/(?:debugobjects|list_debug|refcount|ref_tracker|string|kasprintf|kstrtox|hexdump|rbtree|plist|usercopy
           |strncpy_from_user|strnlen_user|smp_processor_id|dec_and_lock|find_bit)\.c
     """,
+    "allocator": r"mm/(?:sl[auo]b|slab_common)\.c",
 }
 _ROLES = {role: re.compile(pattern, re.VERBOSE) for role, pattern in _FILES.items()}
 _FOLDERS = ("arch", "block", "drivers", "fs", "init", "kernel", "lib", "mm", "net", "security", "sound")
@@ -96,7 +98,8 @@ def _only_reporting(named_for_a_fault: list[Function]) -> set[Function]:
         others = [name for name in called if not _PRINT.fullmatch(name) and not _HARMLESS.fullmatch(name)]
         stops = _STOPS.search(codes[function]) and any(map(_PRINT.fullmatch, called))
         passes_on = function.file.startswith(_CORE) and any((function.file, name) in known for name in called)
-        return bool("dump_stack" in called or stops or passes_on) and len(others) <= _MAX_OTHER_CALLS
+        does_little = len(others) <= _MAX_OTHER_CALLS or function.name.lstrip("_").startswith(("print_", "report_"))
+        return bool("dump_stack" in called or stops or passes_on) and does_little
 
     while more := {each for each in named_for_a_fault if each not in found and reports(each)}:
         found |= more
@@ -127,7 +130,8 @@ def table(trees: list[Path]) -> dict[str, list[str]]:
     ordinary |= {each.name for each in others if not each.file.startswith("arch/")}
     names = sorted(name for name in roles.keys() - ordinary if "_" in name.strip("_") and not name.isupper())
     first = {name: min(roles[name], key=list(_FILES).index) for name in names if name not in DISPATCHERS}
-    return {role: [name for name in first if first[name] == role] for role in _FILES}
+    folders = {f"{top}/{each.name}" for tree in trees for top in TOP_FOLDERS for each in tree.glob(f"{top}/*/")}
+    return {role: [name for name in first if first[name] == role] for role in _FILES} | {"folders": sorted(folders)}
 
 
 class Header(NamedTuple):

@@ -34,7 +34,8 @@ class Layout(NamedTuple):
 # fmt: off
 _LAYOUTS = {
     "x86": Layout("Oops: {}: 0000 [#1] SMP KASAN", "RIP: 0010:{}", "Call Trace:\n <TASK>", " {}", "do_syscall_64"),
-    "arm64": Layout("Internal error: {}: 0000000096000004 [#1]  SMP", "pc : {}", "Call trace:", " {}", "invoke_syscall"),
+    "arm64": Layout("Internal error: {}: 0000000096000004 [#1]  SMP", "pc : {}", "Call trace:", " {}",
+                    "invoke_syscall"),
     "arm": Layout("Internal error: {}: 5 [#1] SMP ARM", "PC is at {}", "Call trace:", " callee from {}",
                   "ret_fast_syscall"),
     "riscv": Layout("{} [#1]", "epc : {}", "Call Trace:", f"[<{_A}>] {{}}", "do_trap_ecall_u"),

@@ -1,6 +1,7 @@
 """One crash, in each form that people paste or save."""
 
 import gzip
+import json
 import quopri
 import textwrap
 from email.message import EmailMessage
@@ -59,7 +60,50 @@ def doubled(log):
     return "".join(f"{journal} kernel: {line}\n{journal} systemd[1]: Started.\n{console}\n" for line, console in pairs)
 
 
+def each_line(form):
+    return lambda log: "".join(form(n, line) + "\n" for n, line in enumerate(log.splitlines()))
+
+
+def logcat(n, line):
+    tag, colon, rest = line.partition(": ")
+    message = line if line.startswith("Call") else f"{tag:<8}: {rest}" if colon else f"        : {line}"
+    return f"03-04 10:11:12.{n:03}     0     0 {'WE'[n % 2]} {message}"
+
+
+def wrapped_at_spaces(log, width):
+    lines = prefixed("Mar 05 10:11:12 box kernel: ")(log).splitlines()
+    options = {"break_long_words": False, "break_on_hyphens": False}
+    return "".join(f"{piece}\n" for line in lines for piece in textwrap.wrap(line, width, **options))
+
+
+def latin_1(log):
+    headers = "From: a@example.org\nContent-Type: text/plain; charset=iso-8859-1\n\n"
+    return (headers + stamped(log).replace(" ", "\xa0")).encode("latin-1")
+
+
+def record(line):
+    return {"_PID": "0", "MESSAGE": line, **{f"_FIELD{n}": "x" for n in range(20)}}
+
+
 FORMS = {
+    "a prefix that nothing lists": each_line(lambda n, line: f"rack-{n % 3}/ttyS0 {'AB'[n % 2]} <{n}> | {line}"),
+    "a host and no time": each_line(lambda n, line: f"Message from syslogd@box at Mar 5 ...\nbox kernel: {line}\n"),
+    "line numbers": each_line(lambda n, line: f"{n + 95:6}\t{line}"),
+    "a table": each_line(lambda n, line: f"| 10:11:{n:02} | warn | {line} | box |"),
+    "logcat": each_line(logcat),
+    "a space before the caller id": lambda log: stamped(log, " [  T812]"),
+    "netconsole behind a date": prefixed("Mar 05 10:11:12 box 4,812,1200345,-,caller=T7;"),
+    "JSON lines": each_line(lambda n, line: json.dumps({"stream": "stdout", "said": line + "\n"})),
+    "indented JSON": each_line(lambda n, line: json.dumps(record(line), indent=1, separators=(",", " : "))),
+    "one JSON string": lambda log: json.dumps({"title": "It broke", "body": log}),
+    "journal export": each_line(lambda n, line: f"_TRANSPORT=kernel\nMESSAGE={line}\n_HOSTNAME=box\n"),
+    "newest first": lambda log: "\n".join(reversed(log.splitlines())),
+    "Latin-1 mail": latin_1,
+    "wrap at spaces, 60": lambda log: wrapped_at_spaces(log, 60),
+    "wrap at spaces, 72": lambda log: wrapped_at_spaces(log, 72),
+    "its header quoted before it": lambda log: f"I get {log.splitlines()[1]} daily:\n" + stamped(log),
+    "its header quoted after it": lambda log: f"{stamped(log)}\nWhat does this mean?\n{log.splitlines()[1]}\n",
+    "amid a long, quiet log": lambda log: stamped("eth0: up\n" * 1023 + log + "eth0: up\n" * 500),
     "timestamps": stamped,
     "after prose": lambda log: "It broke again:\n" + stamped(log),
     "caller id": lambda log: stamped(log, "[ T1234]"),
@@ -127,6 +171,23 @@ def test_a_wide_log_keeps_its_lines_across_chunks(encoding, mark):
 def test_a_mailer_may_wrap_file_names_away_from_their_frames():
     (clean,), (report,) = parse(SYMBOLIZED), parse(SYMBOLIZED.replace(" drivers/", "\ndrivers/"))
     assert report.stacks == clean.stacks
+
+
+def test_skipped_lines_still_count():
+    first, second = parse(("quiet\n" * 1000 + WARNING) * 2)
+    assert (first.line, second.line) == (1002, 2002 + WARNING.count("\n"))
+
+
+def test_output_that_gets_in_front_of_one_line_is_no_prefix():
+    (clean,), (report,) = parse(WARNING), parse(WARNING.replace("---[ end", "usb 1-1: reset: ---[ end"))
+    assert report.stacks == clean.stacks
+    assert "\nCPU: 1 PID: 7 Comm" in report.text
+
+
+def test_a_list_of_modules_of_any_length():
+    modules = "Modules linked in:\n" + "".join(f" snd_{n}(E)\n" for n in range(400))
+    (report,) = parse(stamped(KASAN.replace("Call Trace:", modules + "Call Trace:")))
+    assert (report.title, report.damage) == (KASAN_TITLE, None)
 
 
 def test_a_flowed_mail():

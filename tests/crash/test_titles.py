@@ -122,6 +122,32 @@ HEADERS = {
     PANIC + "stack-protector: Kernel stack is corrupted in: foo_tx": "kernel panic: stack is corrupted in foo_tx",
     PANIC + "Attempted to kill init! exitcode=0x0000000b": "kernel panic: Attempted to kill init!",
     PANIC + "foo0: ring 12 at 0xffff8880 is stuck": "kernel panic: foo0: ring NUM at ADDR is stuck",
+    "Missing ENDBR: foo_tx+0x0/0x90\nkernel BUG at arch/x86/kernel/cet.c:133!": "Missing ENDBR in foo_tx",
+    "CFI failure at foo_tx+0x1d/0x90 (no target information)\ninvalid opcode: 0000 [#1]": "CFI failure in foo_tx",
+    "watchdog: CPU 1 self-detected hard LOCKUP @ foo_tx+0x1d/0x90": "BUG: hard lockup in foo_ioctl",
+    "BUG: workqueue leaked atomic, lock or RCU: k[7]\n     preempt=0x1 lock=0->0 RCU=0->0 workfn=foo_work": (
+        "BUG: workqueue leaked lock or atomic in foo_work"
+    ),
+    "bad: scheduling from the idle thread!": "BUG: scheduling from the idle thread in foo_tx",
+    "VFS: Close: file count is 0 (f_op=foo_fops)": "VFS: Close: file count is zero (use-after-free)",
+    "pagealloc: memory corruption": "BUG: corrupted free page",
+    "PANIC: early exception 0x0e IP 10:ffffffff81000000 error 0 cr2 0x8": "PANIC: early exception",
+    "WARNING: can't access registers at foo_tx+0x1d/0x90": "WARNING: can't access registers at foo_tx",
+    "BUG: Kernel NULL pointer dereference on read at 0x00000010\nOops: Kernel access of bad area, sig: 11 [#1]": (
+        "BUG: unable to handle kernel NULL pointer dereference in foo_tx"
+    ),
+    "Division by zero in kernel.": "divide error in foo_tx",
+    f"SError Interrupt on CPU1, code 0xbe000011 -- SError\n{PANIC}Asynchronous SError Interrupt": (
+        "SError interrupt in foo_tx"
+    ),
+    "Kernel bug detected[#1]:": "kernel BUG in foo_tx",
+    "Kernel ale access[#1]:": "Kernel ale access in foo_tx",
+    "illegal operation: 0001 ilc:1 [#1]SMP": "illegal operation in foo_tx",
+    "trusty: panic (caller 0x1): ASSERT FAILED at (a.c:1): len > 0": "trusty: ASSERT FAILED: len > NUM",
+    PANIC + "System is deadlocked on memory": "kernel panic: System is deadlocked on memory",
+    PANIC + "Fatal machine check": "kernel panic: Fatal machine check",
+    PANIC + "No working init found.": "kernel panic: No working init found.",
+    PANIC + "sysrq triggered crash": "kernel panic: sysrq triggered crash",
     "BUG: foo lost 3 buffers": "BUG: foo lost NUM buffers",
     "WARNING: foo is confused": "WARNING: foo is confused",
     "a trap nobody has heard of: 0000 [#1] PREEMPT SMP": "a trap nobody has heard of in foo_tx",
@@ -165,6 +191,17 @@ ARCHITECTURES = {
     "[<bf005678>] (foo_ioctl [foo]) from [<c0005678>] (vfs_ioctl+0x2/0x8)",
     "new arm": "PC is at foo_tx+0x1d/0x90 [foo]\n foo_tx [foo] from foo_ioctl+0x20/0x80 [foo]\n"
     " foo_ioctl [foo] from vfs_ioctl+0x2/0x8",
+    "powerpc": "NIP [c000000000712340] foo_tx+0x1d/0x90 [foo]\nLR [c000000000712500] foo_ioctl+0x20/0x80 [foo]\n"
+    "Call Trace:\n[c000000004a177b0] [c000000000712500] foo_ioctl+0x20/0x80 [foo] (unreliable)\n"
+    "[c000000004a17810] [c00000000019ab04] vfs_ioctl+0x2/0x8",
+    "s390": "Krnl PSW : 0704e00180000000 000003ff80012345 (foo_tx+0x1d/0x90 [foo])\nCall Trace:\n"
+    " [<000003ff80012999>] foo_ioctl+0x20/0x80 [foo] \n [<000003ff80012999>] vfs_ioctl+0x2/0x8 ",
+    "mips": "epc   : 80412340 foo_tx+0x1d/0x90 [foo]\nra    : 80412500 foo_ioctl+0x20/0x80 [foo]\nCall Trace:\n"
+    "[<80412500>] foo_ioctl+0x20/0x80 [foo]\n[<80012500>] vfs_ioctl+0x2/0x8",
+    "loongarch": "  ERA: 9000000001234567 foo_tx+0x1d/0x90 [foo]\nCall Trace:\n"
+    "[<9000000001234567>] foo_ioctl+0x20/0x80 [foo]\n[<9000000001234567>] vfs_ioctl+0x2/0x8",
+    "sparc": "TPC: <foo_tx+0x1d/0x90 [foo]>\nCaller[0000000000512340]: foo_ioctl+0x20/0x80 [foo]\n"
+    "Caller[0000000000412340]: vfs_ioctl+0x2/0x8",
     "riscv": "epc : foo_tx+0x1d/0x90 [foo]\n ra : foo_ioctl+0x20/0x80 [foo]\n"
     "[<ffffffff01234567>] foo_tx+0x1d/0x90 [foo]\n[<ffffffff01234567>] foo_ioctl+0x20/0x80 [foo]\n"
     "[<ffffffff81234567>] vfs_ioctl+0x2/0x8",

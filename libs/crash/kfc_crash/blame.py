@@ -8,6 +8,10 @@ from kfc_crash.rules import Blame, Rule, compiled
 
 
 def is_helper(function: str) -> bool:
+    return _is_library(function) or function in functions.ALLOCATOR_INTERNALS
+
+
+def _is_library(function: str) -> bool:
     return function in functions.REPORTING or function in functions.TRAPS or function in functions.HELPERS
 
 
@@ -23,7 +27,10 @@ def trusted(frames: Sequence[Frame]) -> list[Frame]:
 def culprit(rule: Rule, frames: Sequence[Frame]) -> list[str]:
     """Return the names of the function to blame, best first, or none."""
     # Inlined frames are left out, so that a report has the same title before and after it is symbolized.
-    names = [frame.function for frame in trusted(frames) if not frame.inline and not _passes_on(rule, frame.function)]
+    called = [frame.function for frame in trusted(frames) if not frame.inline]
+    names = [name for name in called if not _passes_on(rule, name)]
+    if called and rule.blame is Blame.CALLER and is_helper(called[0]) and not _is_library(called[0]):
+        return called[:1]
     if not names:
         # With nothing beneath it, the trap handler itself has gone wrong.
         traps = (frame.function for frame in trusted(frames) if frame.function in functions.TRAPS)

@@ -30,6 +30,7 @@ _JSON_LINE = re.compile(r'\s*(?:[\[\]{}, ]*$|[\[{ ]*"[^"]{1,64}" ?:)')
 _JSON_FIELD_WITH_A_FRAME = re.compile(r'"([\w.@]{1,64})" ?: ?"(?:[^"\\\n]|\\.)*?\w\+0x')
 _USUAL_FIELDS = ("MESSAGE", "message", "msg", "log")
 _JOURNAL_FIELD = re.compile(r" *[A-Z_][A-Z0-9_]*=")
+_WALL = "Message from syslogd@"
 _NEWEST_FIRST = re.compile(r"<TASK>.*\n.*Call Trace:")
 _OLDEST_FIRST = re.compile(r"Call Trace:.*\n.*<TASK>")
 
@@ -53,6 +54,8 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
     head = text.split("\n")
     if "_TRANSPORT=kernel\n" in text and "MESSAGE=" in text:
         return _journal_messages(chain(head, rest))
+    if _WALL in text:
+        head = [line for line in head if line.strip() and not line.startswith(_WALL)]
     if '":' in text or '" :' in text:
         fields = set(_JSON_FIELD_WITH_A_FRAME.findall(text)) if "+0x" in text else set()
         if fields or text.lstrip("[ \n").startswith("{"):

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from kfc_crash.functions import from_source
 from kfc_crash.report import Frame
 
 _ADDRESS = r"\[<(?:[0-9a-f]{8,16}| *inline *|\(_*ptrval_*\))>\]"
@@ -42,11 +43,10 @@ _PLACE = re.compile(r"\.(?:[chS]|rs):[\d?]|\?\?:|\[inline\]")
 _BPF_TAG = re.compile(r"^bpf_prog_[0-9a-f]{16}")
 _TRAILING_MODULE = re.compile(r" \[?([\w-]+)\]?$")
 _MODULE_BUILD = re.compile(r"/(?:dkms|akmods\w*)[/.]")
-_ABOVE_THE_TREE = re.compile(r"^(?:.*(?<!include)/linux(?:[-_][^/]*)?|(?:var/|usr/)?lib|home/[^/]+)/")
-_BUILD_FOLDER = re.compile(
-    r"(?:^|/)((?:arch|block|certs|crypto|drivers|fs|include|init|io_uring|ipc|kernel|lib|mm|net|rust|samples"
-    r"|security|sound|virt)/.*)"
-)
+TOP_FOLDERS = frozenset(
+    ("arch", "block", "certs", "crypto", "drivers", "fs", "include", "init", "io_uring", "ipc", "kernel", "lib", "mm",
+     "net", "rust", "samples", "security", "sound", "virt")
+)  # fmt: skip
 
 
 class Printed(NamedTuple):
@@ -126,14 +126,11 @@ def source_path(path: str) -> str:
         return tidy
     if _MODULE_BUILD.search(path):
         return "/" + tidy
-    tidy = _ABOVE_THE_TREE.sub("", tidy)
-    # A build folder may itself be called `kernel`, as in /build/kernel/net/socket.c.
-    while (found := _BUILD_FOLDER.search(tidy)) and found[1].startswith("kernel/"):
-        rest = found[1].removeprefix("kernel/")
-        if not _BUILD_FOLDER.match(rest):
-            break
-        tidy = rest
-    return found[1] if found else path
+    # A build folder may itself be called `kernel` or `lib`. A vendor's tree may have folders that mainline lacks.
+    tops = [index for index, part in enumerate(parts[:-1]) if part in TOP_FOLDERS]
+    known = (top for top in tops if top == len(parts) - 2 or "/".join(parts[top : top + 2]) in from_source()["folders"])
+    start = next(known, next((top for top in tops if parts[top] not in ("kernel", "lib")), None))
+    return path if start is None else "/".join(parts[start:])
 
 
 def _from_crash_utility(text: str) -> Printed | None:

@@ -5,12 +5,12 @@ import re
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
-TABLE_FILE = Path(__file__).with_name("reporters.json")
-"""Functions by role, as benchmarks/reporters.py finds them in the kernel's source."""
+TABLE_FILE = Path(__file__).with_name("from_source.json")
+"""Functions by role, and the tree's second level of folders, as benchmarks/reporters.py finds them."""
 
 
 @cache
-def _table() -> dict[str, frozenset[str]]:
+def from_source() -> dict[str, frozenset[str]]:
     return {role: frozenset(names) for role, names in json.loads(TABLE_FILE.read_bytes()).items()}
 
 
@@ -25,7 +25,7 @@ class Names:
         self._has = lru_cache(maxsize=1 << 14)(self._lookup)
 
     def _lookup(self, name: str) -> bool:
-        return name in _table().get(self._role, ()) or bool(self._compiled.fullmatch(name.lstrip("_")))
+        return name in from_source().get(self._role, ()) or bool(self._compiled.fullmatch(name.lstrip("_")))
 
     @cached_property
     def _compiled(self) -> re.Pattern[str]:
@@ -46,10 +46,9 @@ PRINTERS = Names(_PRINTERS)
 _TRAPS = """
     (?:asm_)?exc_* (?:do_)?general_protection el1h?_(?:64_)?error* (?:end_repeat_)?nmi Ldiv0* error_entry
     (?:data_access|program_check|instruction_access)_common* pgm_check_handler tlb_do_page_fault* error_code
-    (?:do_|async_|handle_)?page_fault page_fault_oops no_context bad_area* kernelmode_fixup_or_oops fixup_exception
-    do_(?:kern|user)_addr_fault ex_handler_* do_(?:translation|alignment)_fault do_bad_area do_mem_abort
-    el1h?_(?:64_)?(?:abort|sync*|dbg|da|undef) call_break_hook do_(?:Data|Prefetch)Abort [dp]abt_svc und_svc* und_fault
-    do_undefinstr (?:arm|arm64)_notify_die handle_break handle_exception print_tainted
+    (?:do_|async_|handle_)?page_fault bad_area* do_(?:kern|user)_addr_fault ex_handler_*
+    do_(?:translation|alignment)_fault do_mem_abort el1h?_(?:64_)?(?:abort|sync*|dbg|da|undef) do_(?:Data|Prefetch)Abort
+    [dp]abt_svc und_svc* und_fault do_undefinstr (?:arm|arm64)_notify_die handle_exception print_tainted
 """
 TRAPS = Names(_TRAPS, "traps")
 """The way from a fault to its report, on each architecture."""
@@ -74,15 +73,15 @@ _MEMORY_AND_STRINGS = """
     (?:pi_|sized_)?str(?:n?len|n?cmp|n?cpy|[ls]cpy|[nl]?cat|r?chr|n?str|n?casecmp|sep|c?spn|pbrk)* sysfs_streq
     strndup_user [kv]{0,2}memdup* kstrn?dup* kstrto* kv?asprintf* v?s?c?n?printf
     (?:hex|mac_address|ip[46_]*|uuid|symbol|resource|widen)_string string string_nocheck va_format
-    dev_(?:info|warn|err|notice) pointer number put_dec* *printk* hex_dump_to_buffer print_hex_dump crc(?:\\d|_)*
-    csum_partial* do_csum *copy_(?:from|to)_user* copy_user_* *copy_(?:from|to)_iter* copy_page_(?:from|to)_iter*
-    copyin copyout (?:get|put)_user(?:_\\d|_nocheck*)? *clear_user* rep_(?:movs|stos)_alternative fault_in_*
-    check_object_size check_heap_object usercopy_* nla_(?:memcpy|strcmp|strs?l?cpy) read_once_size* write_once_size
-    read_word_at_a_time (?:arch_|raw_)?atomic(?:64|_long)?_* *(?:test|set|clear)_bit find_(?:next|first)*_bit
-    x86_indirect_thunk_* x86_return_thunk *_strcmp phys_addr virt_to_* csum_and_copy_*
-    kvm_(?:vcpu_)?(?:read|write)_guest*
-    bitmap_(?:set|clear|or|and|andnot|weight|equal) jhash* sg_(?:init_one|copy_*) sg_miter_*
-    (?:raw_)?(?:read|write)[bwlq] (?:logic_)?(?:in|out)[bwl] io(?:read|write)\\d+
+    dev_(?:info|warn|err|notice) pointer number put_dec* *printk* crc(?:\\d|_)* csum_partial* do_csum
+    *copy_(?:from|to)_user* copy_user_* *copy_(?:from|to)_iter* copy_page_(?:from|to)_iter* copyin copyout
+    (?:get|put)_user(?:_\\d|_nocheck*)? *clear_user* rep_(?:movs|stos)_alternative fault_in_* check_object_size
+    usercopy_* nla_(?:memcpy|strcmp|strs?l?cpy) read_once_size* write_once_size read_word_at_a_time
+    (?:arch_|raw_)?atomic(?:64|_long)?_* *(?:test|set|clear)_bit find_(?:next|first)*_bit x86_indirect_thunk_*
+    x86_return_thunk *_strcmp phys_addr virt_to_* csum_and_copy_* kvm_(?:vcpu_)?(?:read|write)_guest*
+    regmap_(?:mmio_|bus_reg_|raw_|bulk_)?(?:read|write|update_bits)* bitmap_(?:set|clear|or|and|andnot|weight|equal)
+    jhash* sg_(?:init_one|copy_*) sg_miter_* (?:raw_)?(?:read|write)[bwlq] (?:logic_)?(?:in|out)[bwl]
+    io(?:read|write)\\d+
 """
 _CIPHERS = """
     crypto_*(?:en|de)crypt* crypto_[as]hash_(?:update|finup|digest) (?:aes|aesti|aesni|xts|cbc|ecb)_(?:en|de)crypt
@@ -98,19 +97,16 @@ _ALLOCATION = """
 """
 _LOCKING = """
     lock_(?:acquire|release|downgrade|is_held|commit_crosslock|set_class|(?:un|re)?pin_lock)* lockdep_* mark_lock*
-    mark_held_locks mark_usage valid_state validate_chain check_prev* check_noncircular check_deadlock check_usage*
-    check_irq_usage check_wait_context check_flags print_*_bug print_bad_irq_dependency register_lock_class
-    look_up_lock_class assign_lock_key hlock_class reacquire_held_locks trace_hardirqs* debug_* spin_dump spin_bug
-    rwlock_bug warn_bogus_irq_restore seqcount_lockdep_* seqprop_* sched_text_start rcu_lock_(?:acquire|release)
+    valid_state check_prev* check_usage* check_flags print_*_bug trace_hardirqs* debug_* warn_bogus_irq_restore
+    seqcount_lockdep_* seqprop_* sched_text_start rcu_lock_(?:acquire|release)
     (?:do_)?(?:raw_|rt_)?(?:spin|read|write)_(?:un|try)?lock* *queued_*_slowpath kvm_wait pv_wait* (?:rt_|ww_)?mutex_*
     osq_* raw_spin_rq_* task_rq_lock (?:down|up)(?:_read*|_write*|_common|_interruptible|_killable|_timeout)? rwsem_*
     percpu_(?:down|up|rwsem)_* lock_sock* release_sock sb_start_write local_bh_(?:en|dis)able*
-    might_(?:sleep|resched|fault) cant_(?:sleep|migrate) preempt_count_* check_preemption_disabled
-    this_cpu_preempt_check rcu_(?:read_)?(?:un)?lock* rcu_note_context_switch schedule
-    schedule_(?:bug|debug|timeout*|preempt_disabled) preempt_schedule* cond_resched* context_switch switch_to
-    (?:do_)?wait_for_(?:common|completion)* complete complete_all wake_up(?:_common*|_process)? try_to_wake_up
-    retint_kernel irqentry_exit* finish_wait prepare_to_wait* kthread_stop cpus_read_lock
-    console_(?:un|try)?lock* down_console_sem *_lockdep_assert*
+    might_(?:sleep|resched|fault) cant_(?:sleep|migrate) preempt_count_* this_cpu_preempt_check
+    rcu_(?:read_)?(?:un)?lock* rcu_note_context_switch schedule schedule_(?:bug|debug|(?:hr)?timeout*|preempt_disabled)
+    preempt_schedule* cond_resched* context_switch switch_to (?:do_)?wait_for_(?:common|completion)* complete
+    wake_up(?:_common*|_process)? try_to_wake_up retint_kernel irqentry_exit* finish_wait prepare_to_wait* kthread_stop
+    cpus_read_lock console_(?:un|try)?lock* down_console_sem *_lockdep_assert*
 """
 _CONTAINERS = """
     [hpk]?list_(?!lru)* rb_* refcount_* kref_* ref_tracker_* idr_* ida_* radix_tree_* xas?_* rhashtable_* rht_*
@@ -131,8 +127,8 @@ _REGISTRIES = """
     usb_(?:submit_urb|kill_urb|kill_anchored_urbs|start_wait_urb|(?:control|bulk|interrupt)_msg*)
 """
 _CHECKED_ACCESSORS = """
-    skb_(?:put|push|pull|panic|over_panic|under_panic) iput *(?:drop|inc|clear|set)_nlink mark_buffer_dirty
-    folio_unlock unlock_page *assertfail assfail (?:reiserfs|btrfs)_panic
+    skb_(?:put|push|pull|panic|over_panic|under_panic) iput *(?:drop|inc|clear|set)_nlink mark_buffer_dirty folio_unlock
+    unlock_page *assertfail assfail (?:reiserfs|btrfs)_panic
 """
 _RUST_LIBRARY = r"<?(?:core|alloc)::.+ <[^:]+\sas\score::.+"
 HELPERS = Names(
@@ -141,6 +137,9 @@ HELPERS = Names(
     "library",
 )
 """Library code. When it crashes, it has nearly always been given something bad by its caller."""
+
+ALLOCATOR_INTERNALS = Names("", "allocator")
+"""When one of these itself faults, the heap was corrupted earlier, and its caller is only a passer-by."""
 
 WAITS = Names("""
     io_schedule* *wait_on_* *wait_bit* bit_wait* lock_page* folio_lock* lock_buffer rwbase_* call_rwsem_* ldsem_*

@@ -38,7 +38,15 @@ _PADDING = re.compile(r"(?<=\S) {64,}(?=\S)")
 
 # The kernel starts a line with each of these, in or next to a stack. The first two are also the whole line.
 _WHOLE_LINES = ("Call Trace:", "Call trace:")
-_LANDMARKS = (*_WHOLE_LINES, "Hardware name:", "---[ end trace", "acktrace:", "backtrace (crc", "Uninit was ")
+_LANDMARKS = (
+    *_WHOLE_LINES,
+    "Hardware name:",
+    "---[ end trace",
+    "acktrace:",
+    "backtrace (crc",
+    "Uninit was ",
+    "Reported by Kernel",
+)
 _OUTERMOST_FRAMES = (" do_syscall_64+0x", " ret_from_fork+0x", " el0_svc+0x")
 _LEAD_OF_A_LANDMARK = re.compile(r"(?:(?:stack )?[Bb]| ?\[<\w+>\]| \?)$")
 _TOKEN = re.compile(r"(?P<bracketed>\[[^\[\]]*\])|(?P<word>\w[\w.-]*)|\S")
@@ -50,13 +58,14 @@ _NEARBY = 12
 
 def strip(number: int, raw: str) -> Line:
     # Web pages and chat programs keep runs of spaces by making them non-breaking.
-    text = raw.replace("\xa0", " ").replace("\u202f", " ").rstrip()
+    text = (raw if raw.isascii() else raw.replace("\xa0", " ").replace("\u202f", " ")).rstrip()
     if len(text) > 96:
         text = _PADDING.sub("", text[: MAX_WIDTH * 4])[:MAX_WIDTH]
     if stamp := STAMPED.search(text, 0, 256):
         # A log daemon that reads the console adds a timestamp of its own.
-        stamp = STAMPED.match(text, stamp.end()) or stamp
-        return Line(number, text[stamp.end() :], stamp["caller"], stamp.end())
+        if text.startswith("[", end := stamp.end()) and (second := STAMPED.match(text, end)):
+            stamp, end = second, second.end()
+        return Line(number, text[end:], stamp["caller"], end)
     if ";" in text and (record := _RECORD.search(text, 0, 256)):
         caller = _RECORD_CALLER.search(record["fields"] or "")
         text = _ESCAPED_BYTE.sub(lambda escape: chr(int(escape[1], 16)), text[record.end() :])
@@ -106,7 +115,7 @@ def _samples(lines: list[Line]) -> Iterator[tuple[int, str, str]]:
         at = -1
         while (at := text.find(landmark, at + 1)) >= 0:
             start, end = text.rfind("\n", 0, at) + 1, text.index("\n", at)
-            before = _LEAD_OF_A_LANDMARK.sub("", text[start:at])
+            before = text[start:at] and _LEAD_OF_A_LANDMARK.sub("", text[start:at])
             after = text[at + len(landmark) : end] if landmark in _WHOLE_LINES else ""
             if (before.strip() or after) and len(before + after) < _MAX_AFFIX and not parse_frame(text[start:end]):
                 yield text.count("\n", 0, at), before, after

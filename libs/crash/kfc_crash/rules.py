@@ -116,7 +116,7 @@ RULES = (
     Rule("list-corruption", rf"kernel BUG at {_CONDITION}\S*lib/list_debug\.c|{_warning_at('lib/list_debug.c')}",
          "BUG: corrupted list in {fn}", _ACCESS),
     Rule("BUG", rf"kernel BUG at {_CONDITION}\S*mm/usercopy\.c", "BUG: bad usercopy in {fn}"),
-    Rule("BUG", r"kernel BUG at |BUG: failure at \S+:\d+/", "kernel BUG in {fn}"),
+    Rule("BUG", r"[Kk]ernel BUG at |BUG: failure at \S+:\d+/", "kernel BUG in {fn}"),
     # arch/x86/kernel/cet.c, kernel/cfi.c
     Rule("BUG", r"Missing ENDBR: ", "Missing ENDBR in {fn}", place=Place.CAUSE),
     Rule("BUG", r"CFI failure at ", "CFI failure in {fn}", place=Place.CAUSE),
@@ -268,7 +268,7 @@ RULES = (
     Rule("BUG", r"^\W{0,8}BUG: (?P<what>.+?)(?: \])?$", "BUG: {what}"),
     Rule("WARNING", r"^\W{0,8}WARNING: (?P<what>.+)", "WARNING: {what}", needs_stack=True),
     Rule("oops", r"^\W{0,8}(?:Oops: (?=[A-Za-z]{3})|\S+\(\d+\): )?"
-         r"(?P<what>[A-Za-z][\w ,/()#!-]{2,80}?)(?:(?::|, sig).{0,60})?"
+         r"(?P<what>[A-Za-z][^:\[\]]{2,80}?)(?:(?::|, sig).{0,60})?"
          r"(?: \[#\d+\](?: ?[A-Z]|$)|\[#\d+\]:$)", "{what} in {fn}", place=Place.DIE),
     # The traces of a report whose first lines are lost or garbled
     Rule("KASAN", r"(?:Read|Write) of size \d+ at addr \S+ by task|The buggy address belongs to",
@@ -308,8 +308,8 @@ NOTICES = (
 HINTS = (
     "BUG", "WARNING: ", "INFO: ", "ERR: ", "UBSAN: ", "PANIC", " panic", "to handle", "Unhandled ", "LOCKUP", "[#",
     "[ end ", "[exception RIP", "list_add", "list_del", "_t overflow", "_netdevice: ", "unreferenced",
-    " of size ", "The buggy", "DEADLOCK", "VFS: ", "ENDBR", "CFI fail", "bad: sched", "pagealloc: ", "by zero",
-    "Internal error", "Error", "oom-killer", "SYZFA",
+    " at addr ", "The buggy", "DEADLOCK", "VFS: ", "ENDBR", "CFI fail", "bad: sched", "pagealloc: ", "by zero",
+    "Internal error", "SError", "e Error]", "oom-killer", "SYZFA",
 )  # fmt: skip
 """Every line that counts without a stack holds one of these words. Looking for them first keeps a quiet log cheap."""
 _HINT = re.compile("|".join(map(re.escape, HINTS)))
@@ -322,15 +322,13 @@ def compiled(pattern: str) -> re.Pattern[str]:
 
 
 def match_header(text: str, rules: tuple[Rule, ...] = RULES) -> tuple[Rule, re.Match[str]] | None:
-    if rules is RULES:
-        return _first_crash_rule(text) if _HINT.search(text) else None
-    return _first_rule(text, rules)
+    return _first_crash_rule(text) if rules is RULES else _first_rule(text, rules)
 
 
 # Large logs get large by repeating themselves.
-@lru_cache(maxsize=1 << 10)
+@lru_cache(maxsize=1 << 12)
 def _first_crash_rule(text: str) -> tuple[Rule, re.Match[str]] | None:
-    return _first_rule(text, RULES)
+    return _first_rule(text, RULES) if _HINT.search(text) else None
 
 
 def _first_rule(text: str, rules: tuple[Rule, ...]) -> tuple[Rule, re.Match[str]] | None:

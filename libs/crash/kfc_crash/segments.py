@@ -29,6 +29,7 @@ _CAUSE = re.compile(
 # Words of the stack, bytes of an object, and modules that a console has put one to a line
 _FILLER = re.compile(r"[0-9a-f]{4}: +[0-9a-f]{8} |[A-Z][a-z]+ +\S+: [0-9a-f]{2} | [\w-]+(?:\([A-Z+-]+\))?$")
 _TRACE = re.compile(r"\s*(?:Call [Tt]race|[Bb]acktrace):")
+_HAS_ITS_OWN_STACK = re.compile(r"FAULT_INJECTION|invoked oom-killer|allocation failure|nobody cared")
 _NO_MESSAGE = re.compile(r"\s*(?:$|<|R[\w]{1,2}: |Code: |crash> )")
 _RULED_KINDS = frozenset({"KASAN", "KMSAN", "KCSAN", "KFENCE", "UBSAN"})
 _QUOTED_TITLE = re.compile(r" in \w+(?: \(\d+\))?$")
@@ -72,6 +73,8 @@ class Segment:
         if not printed:
             ruled_off = self.calls and self.rule.kind in _RULED_KINDS and _RULER.match(text)
             self.ended = bool(ruled_off or _END.match(text)) or self.quiet > (_MAX_QUIET if self.is_crash else _NEARBY)
+            # Advice does not own the stack of what comes after it.
+            self.ended |= not self.is_crash and len(self.lines) > 1 and bool(_HAS_ITS_OWN_STACK.search(text))
         self.ended |= len(self.lines) >= MAX_LINES
 
     def continues_with(self, rule: Rule) -> bool:
@@ -101,8 +104,9 @@ class Segment:
         if self.calls or not other.calls:
             return False
         if not self.start.prefix and other.start.prefix:
-            return self.rule is other.rule or self.start.text in other.lines
-        return self.rule is other.rule and self.rule.has_stack and not "".join(self.lines[1:2]).strip("`")
+            return self.rule is other.rule or self.start.text in other.lines or self.header.start() > 0
+        is_set_off = not "".join(self.lines[1:2]).strip("`") or other.start.text in self.start.text[1:]
+        return self.rule is other.rule and self.rule.has_stack and is_set_off
 
     def is_false_start_of(self, line: Line) -> bool:
         """A console that replays its buffer starts a report again, and a mail names a bug before it shows it."""

@@ -13,6 +13,7 @@ _BLOCK = 64
 _MARGIN = 3
 """Blocks that are read on either side of one that shows a report."""
 _MAX_PASSAGE = 16 * _BLOCK
+_NEED_NO_STACK = tuple(rule for rule in NOTICES if not rule.needs_stack)
 _STACK_WORDS = ("+0x", "Call Trace", "Call trace", "COMMAND: ")
 
 
@@ -26,7 +27,7 @@ def passages(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         count += len(block)
         text = "\n".join(block)
         is_huge = len(text) > MAX_LINE
-        if is_huge or _shows_a_report(text):
+        if is_huge or _shows_a_report(block, text):
             wanted = 1 + _MARGIN
         if not wanted:
             skipped.append(block)
@@ -42,21 +43,15 @@ def passages(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         yield count - len(passage) + 1, passage
 
 
-def _shows_a_report(text: str) -> bool:
+def _shows_a_report(block: list[str], text: str) -> bool:
     if any(word in text for word in _STACK_WORDS):
         return True
-    for word in HINTS:
-        at = text.find(word)
-        while at >= 0:
-            end = text.find("\n", at) % (len(text) + 1)
-            line = strip(0, text[text.rfind("\n", 0, at) + 1 : end]).text
-            if _counts_without_a_stack(line):
-                return True
-            at = text.find(word, end)
-    return False
+    words = [word for word in HINTS if word in text]
+    lines = {line for word in words for line in block if word in line}
+    return any(_counts_without_a_stack(strip(0, line).text) for line in lines)
 
 
 @lru_cache(maxsize=1 << 10)
 def _counts_without_a_stack(text: str) -> bool:
-    header = match_header(text) or match_header(text, NOTICES)
+    header = match_header(text) or match_header(text, _NEED_NO_STACK)
     return header is not None and not header[0].needs_stack

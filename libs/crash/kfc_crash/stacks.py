@@ -83,10 +83,15 @@ def split_stacks(
 ) -> tuple[Stack, ...]:
     """Return the stacks, `access` first. `site` is the function that the report's header names."""
     drafts = [_Draft("trace")]
+    link = None
     for text, printed in zip(lines, frames, strict=True):
         draft = drafts[-1]
         if printed:
-            draft.add(printed)
+            # powerpc doubts its first frame, but the link register may bear it out.
+            is_borne_out = link and text.endswith(f"{link} (unreliable)")
+            draft.add(Printed(replace(printed.frame, reliable=True), False) if is_borne_out else printed)
+        elif text.startswith("LR ["):
+            link = text.partition("] ")[2]
         elif not (heading := _HEADINGS.match(text)):
             continue
         elif heading.lastgroup != "untitled":
