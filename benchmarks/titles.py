@@ -171,7 +171,7 @@ def _blamed(header: Header, layout: Layout) -> str | None:
         lines = [text, *_stack(layout, [printer], traps=False)]
     report = _read(lines)
     if text.startswith("FAULT_INJECTION"):
-        return report and report.title
+        return report.title if report else None
     named = report and (report.function or report.not_a_bug)
     is_right = report and not report.corrupted and (report.not_a_bug or named in ("foo_tx", "foo_ioctl", printer))
     return None if is_right else f"{lines[0]} -> {report and (report.title, report.damage)}"

@@ -67,8 +67,11 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
 
 def _journal_messages(lines: Iterable[str]) -> Iterator[str]:
     """`journalctl -o export` and `-o verbose` give each field a line."""
-    fields = (line for line in lines if _JOURNAL_FIELD.match(line))
-    return (value for name, _, value in (line.partition("=") for line in fields) if name.strip() == "MESSAGE")
+    for line in lines:
+        if line.lstrip().startswith("MESSAGE="):
+            yield line.partition("=")[2]
+        elif line and not _JOURNAL_FIELD.match(line):
+            yield line
 
 
 def _json_messages(lines: Iterable[str], fields: set[str]) -> Iterator[str]:

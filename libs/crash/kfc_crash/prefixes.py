@@ -24,10 +24,11 @@ _CALLER = r"(?: ?\[[ ]{0,8}(?P<caller>[TC]\d{1,8})\])?"
 UPTIME = r"\[ {0,8}\d{1,10}\.\d{3,9}\]"
 # Whatever stands before the kernel's timestamp goes: a syslog header, a level, quotes, or a login prompt.
 STAMPED = re.compile(rf"{UPTIME}{_CALLER}(?: \S{{1,64}} kernel:)? ?")
-# What can be told from one line alone: quoting, a level, and a time of day up to a `]` or the tag `kernel:`.
+# What can be told from one line alone: quoting, a level, and a time, up to a `]` or the tag `kernel:`.
 _UNSTAMPED = re.compile(
     r"(?: {0,4}>(?: ?>){0,20} ?|`{1,3})?(?:<\d{1,3}>)?"
-    r"(?:(?=[^:]{0,40}:\d\d:\d\d)(?:.{0,160}? kernel(?:\[\d\])?: ?|\[?[^\[\]]{8,58}\] ?))?"
+    r"(?:(?=[^:]{0,40}:\d\d:\d\d)(?:.{0,160}? kernel(?:\[\d\])?: ?|\[?[^\[\]]{8,58}\] ?|\d{4}-\d\d-\d\dT\S+ )"
+    r"|\[ {0,8}\+\d+\.\d+\] ?)?"
     rf"{_CALLER}(?(caller) ?)"
 )
 # /dev/kmsg and extended netconsole
