@@ -68,7 +68,7 @@ async def show_bytes(job_text: str, digest: str | None) -> None:
     async with open_session() as session:
         job = await session.find(job_text)
         if digest:
-            named = {blob async for record in session.bus.log.read(job.id) for blob in blobs_in(record.event)}
+            named = {blob for record in await session.bus.log.read_all(job.id) for blob in blobs_in(record.event)}
             matches = [blob for blob in named if blob.digest.startswith(digest)]
             if len(matches) != 1:
                 raise BadInput(f"{len(matches)} of job {job.id}'s objects have a digest that starts with {digest}")
@@ -84,7 +84,7 @@ async def show_bytes(job_text: str, digest: str | None) -> None:
 async def print_log(job_text: str, as_json: bool) -> None:
     async with open_session() as session:
         job = await session.find(job_text)
-        records = [record async for record in session.bus.log.read(job.id)]
+        records = await session.bus.log.read_all(job.id)
     for record in records:
         if as_json:
             say_json(record_as_json(record))

@@ -59,7 +59,7 @@ class Session:
 
     async def find(self, text: str) -> Job:
         """By id, by the start of an id, or `last`."""
-        if JOB_ID.fullmatch(text) and (job := await self.bus.log.job(text)):
+        if JOB_ID.fullmatch(text) and (job := await self.bus.log.job(text, in_bulk=True)):
             return job
         wanted, limit = (JobFilter(), 1) if text == "last" else (JobFilter(id_prefix=text), 5)
         with self.catalog() as catalog:
@@ -68,10 +68,10 @@ class Session:
             raise BadInput(f"there is no job {text}; `kfcctl jobs` lists them")
         if len(matches) > 1:
             raise BadInput(f"{text} could be any of the jobs {', '.join(matches)}")
-        return await self.current(matches[0])
+        return await self.current(matches[0], in_bulk=True)
 
-    async def current(self, job_id: str) -> Job:
-        job = await self.bus.log.job(job_id)
+    async def current(self, job_id: str, *, in_bulk: bool = False) -> Job:
+        job = await self.bus.log.job(job_id, in_bulk=in_bulk)
         assert job
         return job
 

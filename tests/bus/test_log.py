@@ -221,3 +221,22 @@ async def test_a_malformed_url_is_bad_input(url):
     with pytest.raises(BadInput, match="KFC_NATS_URL"):
         async with connect(url):
             pass
+
+
+@pytest.mark.parametrize("at_once", [7, 2000])
+async def test_a_job_read_in_bulk_is_the_job_read_one_by_one(bus, submit, monkeypatch, at_once):
+    monkeypatch.setattr(streams, "_MESSAGES", at_once)
+    for job in ("j1", "j10"):
+        await submit(job)
+    for number in range(60):
+        await bus.log.append("j10" if number % 3 == 0 else "j1", note(number))
+        if number in (5, 59):
+            await bus.client.jetstream().publish(f"kfc.j1.stray{number}", b"")
+    singly = [record async for record in bus.log.read("j1")]
+    asked = bus.client.stats["out_msgs"]
+    in_bulk = await bus.log.read_all("j1")
+    assert at_once < 60 or bus.client.stats["out_msgs"] - asked < 10
+    assert [(r.seq, r.address, r.event) for r in in_bulk] == [(r.seq, r.address, r.event) for r in singly]
+    assert [r.at for r in in_bulk] == pytest.approx([r.at for r in singly], abs=0.001)
+    assert [r.seq for r in await bus.log.read_all("j1", singly[2].seq)] == [r.seq for r in singly[3:]]
+    assert await bus.log.read_all("j1", singly[-1].seq) == await bus.log.read_all("j2") == []

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -36,14 +36,16 @@ _WORTH_STREAMING = 32
 
 
 def written_at(headers: Mapping[str, str] | None, stored: datetime) -> float:
-    with contextlib.suppress(KeyError, ValueError):
-        return float((headers or {})[TIME_HEADER])
+    if headers and TIME_HEADER in headers:
+        with contextlib.suppress(ValueError):
+            return float(headers[TIME_HEADER])
     return stored.timestamp()
 
 
 def record_of(message: Msg) -> Record:
-    at = written_at(message.headers, message.metadata.timestamp)
-    return _record(message.subject, message.data, message.metadata.sequence.stream, at)
+    metadata = message.metadata
+    at = written_at(message.headers, metadata.timestamp)
+    return _record(message.subject, message.data, metadata.sequence.stream, at)
 
 
 def _record(subject: str, payload: bytes, seq: int, at: float) -> Record:
@@ -123,17 +125,32 @@ class EventLog:
 
     async def read(self, job: str, after: int = 0) -> AsyncIterator[Record]:
         """The job's events so far. The search starts at its first event, not at the start of the stream."""
-        record = await (self._next(job, after) if after else self.at(job, SUBMISSION))
+        record = await self._next(job, after)
         while record:
             yield record
             record = await self._next(job, record.seq)
 
-    async def job(self, job: str) -> Job | None:
-        """The job's state now. Only events since the last call are read."""
+    async def read_all(self, job: str, after: int = 0) -> list[Record]:
+        """As `read`, and several times quicker for a long job. Workers may not make the consumer that it takes."""
+        records: list[Record] = []
+        subject, last = f"{SUBJECT_ROOT}.{job}.>", 0
+        while record := await self._next(job, records[-1].seq if records else after):
+            records.append(record)
+            if not last and (newest := await message_in(self._js, STREAM, subject=subject)):
+                last = newest.seq or 0
+            records += [each async for each in self._streamed(record.seq, last, subject)]
+        return records
+
+    async def job(self, job: str, *, in_bulk: bool = False) -> Job | None:
+        """The job's state now. Only events since the last call are read, by `read_all` if `in_bulk`."""
         cached = self._fold_of(job)
         async with cached.lock:
-            async for record in self.read(job, cached.job.last_seq if cached.job else 0):
-                cached.job = evolve(cached.job, record)
+            if in_bulk:
+                records = await self.read_all(job, cached.job.last_seq if cached.job else 0)
+                cached.job = reduce(evolve, records, cached.job)
+            else:
+                async for record in self.read(job, cached.job.last_seq if cached.job else 0):
+                    cached.job = evolve(cached.job, record)
             return cached.job
 
     async def job_with(self, record: Record) -> Job | None:
@@ -186,15 +203,21 @@ class EventLog:
             after += 1
             if record := await self.at_seq(after):
                 yield record
-            if last - after >= _WORTH_STREAMING:
-                async with contextlib.aclosing(stretch(self.client, STREAM, after, last)) as messages:
-                    async for message in messages:
-                        after = message.metadata.sequence.stream
-                        if _is_event(message.subject):
-                            yield record_of(message)
+            async with contextlib.aclosing(self._streamed(after, last)) as records:
+                async for record in records:
+                    after = record.seq
+                    yield record
+
+    async def _streamed(self, after: int, last: int, subject: str | None = None) -> AsyncGenerator[Record, None]:
+        """Some of the events that follow, with no gap, and perhaps none."""
+        if last - after >= _WORTH_STREAMING:
+            async with contextlib.aclosing(stretch(self.client, STREAM, after, last, subject)) as messages:
+                async for message in messages:
+                    if _is_event(message.subject):
+                        yield record_of(message)
 
     async def _next(self, job: str, after: int) -> Record | None:
-        return await self._get(seq=after + 1, subject=f"{SUBJECT_ROOT}.{job}.>")
+        return await (self._get(after + 1, f"{SUBJECT_ROOT}.{job}.>") if after else self.at(job, SUBMISSION))
 
     async def _get(self, seq: int | None = None, subject: str | None = None) -> Record | None:
         if not (raw := await message_in(self._js, STREAM, seq, subject)):

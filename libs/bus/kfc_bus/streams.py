@@ -40,7 +40,9 @@ async def state_of(js: JetStreamContext, stream: str) -> api.StreamState:
     return (await patiently(lambda: js.stream_info(stream))).state
 
 
-async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGenerator[Msg, None]:
+async def stretch(
+    client: Client, stream: str, after: int, last: int, subject: str | None = None
+) -> AsyncGenerator[Msg, None]:
     """Some of the messages that follow `after`, with no gap. Any trouble, such as the loss of a node, ends it early.
 
     An ordered consumer would let the server run 32 MiB ahead of us.
@@ -50,6 +52,7 @@ async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGe
         deliver_subject=(inbox := client.new_inbox()),
         deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
         opt_start_seq=after + 1,
+        filter_subject=subject,
         ack_policy=api.AckPolicy.NONE,
         flow_control=True,
         idle_heartbeat=_QUIET_SECONDS,
@@ -63,8 +66,8 @@ async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGe
             await client.jetstream().add_consumer(stream, config)
             given = 0
             for _ in range(_MESSAGES):
-                async with asyncio.timeout(_QUIET_SECONDS):
-                    message = await arrived.get()
+                # A timer costs more than reading a message does.
+                message = await _next_in(arrived) if arrived.empty() else arrived.get_nowait()
                 if message.subject == inbox:
                     if not message.reply:
                         return
@@ -72,8 +75,14 @@ async def stretch(client: Client, stream: str, after: int, last: int) -> AsyncGe
                     await client.publish(message.reply)
                     continue
                 given += 1
-                if message.metadata.sequence.consumer != given or message.metadata.sequence.stream <= after:
+                sequence = message.metadata.sequence
+                if sequence.consumer != given or sequence.stream <= after:
                     return
                 yield message
-                if message.metadata.sequence.stream >= last:
+                if sequence.stream >= last:
                     return
+
+
+async def _next_in(arrived: asyncio.Queue[Msg]) -> Msg:
+    async with asyncio.timeout(_QUIET_SECONDS):
+        return await arrived.get()
