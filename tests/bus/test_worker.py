@@ -4,11 +4,12 @@ import errno
 import io
 import json
 import sys
+import time
 
 import pytest
 from opentelemetry import trace
 
-from kfc_bus import pulling
+from kfc_bus import progress, pulling
 from kfc_bus.connection import connect
 from kfc_bus.consumer import Delivery
 from kfc_bus.host import hosting
@@ -296,3 +297,28 @@ async def test_one_trace_runs_through_the_services_and_their_logs(bus, submit):
     line = next(line for line in map(json.loads, sink.getvalue().splitlines()) if line["event"] == "inside")
     assert line["job"] == "j1"
     assert int(line["trace_id"], 16) == root.get_span_context().trace_id
+
+
+async def test_a_late_listener_hears_once_what_a_worker_has_said(bus, job, monkeypatch):
+    monkeypatch.setattr(progress, "_INTERVAL_SECONDS", 0.002)
+    early, late = asyncio.Queue(), []
+
+    async def build(request, work):
+        work.progress(progress.Notice("about 5 minutes, \u00e9\udcff"))
+        work.progress(progress.Timed("412 compiled", time.monotonic() - 100, 300))
+        await asyncio.Event().wait()
+
+    async with bus.progress.listening("j1", early.put_nowait), serving(bus, build):
+        said = [await early.get(), await early.get()]
+        async with bus.progress.listening("j1", late.append), bus.progress.overhearing() as doings:
+            while not (doings("j1") and late):
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.1)
+            (doing,) = doings("j1")
+            assert doings("j2") == []
+            monkeypatch.setattr(progress, "_FORGOTTEN_SECONDS", 0)
+            assert doings("j1") == []
+    assert late == said == ["about 5 minutes, \u00e9?", "412 compiled"] and early.empty()
+    assert [type(line) for line in late] == [progress.Notice, str]
+    assert (doing.request, *doing.notices, doing.line) == (job.last_seq, *said)
+    assert 100 <= doing.forecast.spent < doing.forecast.seconds == 300

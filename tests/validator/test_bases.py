@@ -9,8 +9,9 @@ from kfc_runtime.process import Finished
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_validator.kernel.build.bases import Bases, forget_unfinished_steps
 from kfc_validator.kernel.build.configure import Config
-from kfc_validator.kernel.build.make import raise_machine_fault
+from kfc_validator.kernel.build.make import cores, raise_machine_fault
 from kfc_validator.kernel.build.patched import patched
+from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.storage import Storage
 from kfc_workspace.trees import TreeStore
 from tests.validator.jobs import guests_and_builds
@@ -67,6 +68,15 @@ async def test_a_similar_tree_costs_only_its_changed_files_and_another_compiler_
     assert first.image.read_text() == "a\nb\n"
     assert compiled(await cache.base(toolchain="newer")) == ["a.o", "b.o"]
     assert (await cache.base(config="CONFIG_B=y\n")).id != first.id
+
+
+async def test_a_long_build_says_how_long_it_should_take_by_this_machines_pace(cache, monkeypatch):
+    monkeypatch.setattr(Sources, "compiled", lambda *_: [f"file{number}.c" for number in range(1200)])
+    cache.storage.root.mkdir(parents=True, exist_ok=True)
+    (cache.storage.root / "pace").write_text(str(cores() / 2))
+    await cache.base()
+    notice, *lines = cache.progress
+    assert notice.endswith("about 10 minutes") and {line.seconds for line in lines} == {600}
 
 
 async def test_an_interrupted_build_goes_on_where_it_stopped(cache):

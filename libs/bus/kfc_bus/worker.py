@@ -66,7 +66,7 @@ class Responder:
             if deliveries > self._delivery.deliveries:
                 message = f"{deliveries - 1} workers died on a {type(request).__name__}"
                 raise InfrastructureError(message, retryable=False)
-            work = asyncio.create_task(self._timed(request, job))
+            work = asyncio.create_task(self._timed(request, record.seq, job))
             unwanted = asyncio.create_task(self._until_unwanted(record, has_ended))
             try:
                 await asyncio.wait([work, unwanted], return_when=asyncio.FIRST_COMPLETED)
@@ -74,9 +74,9 @@ class Responder:
                 await ended(work, unwanted)
             return None if work.cancelled() else work.result()
 
-    async def _timed(self, request: Request, job: Job) -> Reply:
+    async def _timed(self, request: Request, seq: int, job: Job) -> Reply:
         started = time.monotonic()
-        async with self._bus.progress.reporter(job.id) as progress:
+        async with self._bus.progress.reporter(job.id, seq) as progress:
             reply = await self._handle(request, Work(job, self._bus.blobs, progress, self._bus.log))
         seconds = round(time.monotonic() - started, 4)
         log.info("request served", reply=type(reply).__name__, seconds=seconds)

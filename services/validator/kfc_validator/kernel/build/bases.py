@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from kfc_bus.progress import Notice
+from kfc_bus.progress import Notice, Timed
 from kfc_runtime.locks import locked
 from kfc_runtime.process import run
 from kfc_schemas.errors import InfrastructureError
@@ -142,10 +142,15 @@ class Bases:
         else:
             await self._start(base, progress)
         to_do = await in_thread(partial(self._announce, base, progress))
-        began = time.monotonic()
-        await self._make(base, ARCH.image, lambda at: progress(f"building the base: {at}"))
+        began, minutes, is_long = time.monotonic(), self._minutes(to_do), to_do >= _LONG_BUILD_FILES
+
+        def building(at: str) -> None:
+            line = f"building the base: {at}"
+            progress(Timed(line, began, 60 * minutes) if is_long else line)
+
+        await self._make(base, ARCH.image, building)
         seconds = round(time.monotonic() - began, 1)
-        if to_do >= _LONG_BUILD_FILES:
+        if is_long:
             self._pace.write_text(f"{seconds * cores() / to_do:.3f}")
         return replace(base, seconds=seconds)
 
@@ -160,17 +165,18 @@ class Bases:
                 whole = len(sources.compiled(config.whole.options))
                 what = f"a {config.scope} config, {len(files):,} of the {whole:,} files"
             left = f", {to_do:,} still to compile" if to_do < len(files) else ""
-            progress(Notice(f"building {what}{left}, with {config.tools.compiler}; about {self._forecast(to_do)}"))
+            minutes = self._minutes(to_do)
+            forecast = counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
+            progress(Notice(f"building {what}{left}, with {config.tools.compiler}; about {forecast}"))
         return to_do
 
-    def _forecast(self, files: int) -> str:
+    def _minutes(self, files: int) -> int:
         """By the pace of this machine's last long build."""
         try:
             pace = float(self._pace.read_text())
         except (OSError, ValueError):
             pace = _USUAL_SECONDS_PER_FILE
-        minutes = max(1, round(files * pace / cores() / 60))
-        return counted(minutes, "minute") if minutes < 120 else f"{minutes / 60:.1f} hours"
+        return max(1, round(files * pace / cores() / 60))
 
     async def _make(self, base: Base, target: str, progress: Progress | None) -> None:
         (base.output / ".config").write_text(base.config.text, encoding="utf-8")
