@@ -27,7 +27,7 @@ def jobs(
     verdict: Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs with this verdict.")] = None,
     target: Annotated[Literal["kernel", "project"] | None, typer.Option(help="Only this kind of job.")] = None,
     title: Annotated[
-        str, typer.Option(metavar="TEXT", help="Only titles that hold this, in any case.", show_default=False)
+        str, typer.Option(metavar="TEXT", help="Only titles with all these words, in any case.", show_default=False)
     ] = "",
 ) -> None:
     """List jobs, oldest first."""

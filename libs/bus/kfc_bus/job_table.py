@@ -29,7 +29,8 @@ PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 _MATCHES = """(:status IS NULL OR status = :status) AND (:verdict IS NULL OR verdict = :verdict)
-    AND (:target IS NULL OR target = :target) AND (:text = '' OR instr(title, :text))
+    AND (:target IS NULL OR target = :target)
+    AND (:text = '' OR NOT EXISTS (SELECT 1 FROM json_each(:words) WHERE NOT instr(title, value)))
     AND (:id_prefix = '' OR instr(job, :id_prefix) = 1)"""
 _BEYOND_ALL = (1 << 63) - 1
 
@@ -45,7 +46,7 @@ class JobFilter:
     target: str | None = None
     """`kernel` or `project`."""
     text: str = ""
-    """Somewhere in the title, in any case."""
+    """Each of its words is somewhere in the title, in any case."""
     id_prefix: str = ""
 
 
@@ -141,4 +142,5 @@ def _columns(row: Row) -> tuple[object, ...]:
 def _parameters(wanted: JobFilter) -> dict[str, str | None]:
     """A command line can hold lone surrogates. The log stores them escaped."""
     given = {**vars(wanted), "text": wanted.text.casefold()}
-    return {name: text and text.encode(errors="backslashreplace").decode() for name, text in given.items()}
+    escaped = {name: text and text.encode(errors="backslashreplace").decode() for name, text in given.items()}
+    return {**escaped, "words": msgspec.json.encode(escaped["text"].split()).decode()}
