@@ -1,8 +1,12 @@
+import pytest
+
 from kfc_bus.service import blob_of
+from kfc_dashboard import files
 from kfc_dashboard.job_page import JobPage
 from kfc_dashboard.timeline import timeline
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Address, Record, end_of, start_of
+from tests.dashboard.jobs import CONSOLE
 from tests.support.memory import MemoryBlobs, submission
 
 
@@ -49,3 +53,29 @@ def test_a_timeline_tells_waiting_from_work_and_leaves_out_a_pause():
     }
     assert (line.seconds, list(line.ticks), line.percent(5)) == (20, [0, 5, 10, 15], "25.000%")
     assert timeline(records[:1], now=None).percent(0) == "0.000%"
+
+
+@pytest.mark.parametrize(
+    ("words", "data", "name"),
+    [
+        ("net/foo: don't free foo_bar() twice.diff", b"", "j-net-foo-don-t-free-foo_bar-twice.diff"),
+        ('../"\r\nSet-Cookie: \u202e.log', b"", "j-Set-Cookie.log"),
+        ("修复.diff", b"", "j-object.diff"),
+        ("a" * 300 + ".patch", b"", f"j-{'a' * 80}.patch"),
+        ("request", b"", "j-request.txt"),
+        ("reproducer.c", b"int main;", "j-reproducer.c"),
+        ("reproducer.c", b"#!/bin/sh", "j-reproducer.sh"),
+        ("reproducer.c", b"\x7fELF", "j-reproducer"),
+    ],
+)
+def test_a_file_gets_a_name_that_is_safe_and_tells_its_kind(words, data, name):
+    assert files.saved_as("j", words, data) == name
+
+
+def test_a_long_console_keeps_what_is_around_its_crash(monkeypatch):
+    monkeypatch.setattr(files, "SHOWN_CHARS", 400)
+    text = files.text_of("run-1-console.log", CONSOLE)
+    assert "BUG: KASAN" in text.crash and "Write of size 4" in text.after
+    assert "characters left out" in text.before and text.after.endswith("halted\n")
+    assert files.text_of("build.log", CONSOLE).crash == ""
+    assert files.text_of("reproducer.c", b"\x7fELF") is None

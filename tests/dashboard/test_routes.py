@@ -9,12 +9,15 @@ import pytest
 from kfc_dashboard import guard, records
 from kfc_dashboard.server import listen
 from kfc_schemas.errors import BadInput
+from tests.dashboard.conftest import in_shared_loop
 from tests.dashboard.jobs import CONSOLE, append, diff, kernel_job
 from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs
 
+shared_loop = pytest.mark.asyncio(loop_scope="module")
 
-@pytest.fixture
+
+@in_shared_loop
 async def blobs(bus):
     stored = MemoryBlobs()
     await append(bus, "abc1", kernel_job(stored), stored)
@@ -22,6 +25,7 @@ async def blobs(bus):
     return stored
 
 
+@shared_loop
 async def test_filters_and_short_names_find_their_jobs(http, blobs):
     wanted = {
         "": ["abd2", "abc1"],
@@ -30,6 +34,9 @@ async def test_filters_and_short_names_find_their_jobs(http, blobs):
         "verdict=fixed&target=kernel": ["abc1"],
         "target=project": [],
         "q=+HANG+": ["abd2"],
+        "q=hang+kasan": ["abd2"],
+        "q=hang+words": [],
+        f"q={'a+' * 2000}": ["abd2", "abc1"],
         "q=abc": ["abc1"],
         "q=%25'%00": [],
         f"before={10**30}": ["abd2", "abc1"],
@@ -40,6 +47,7 @@ async def test_filters_and_short_names_find_their_jobs(http, blobs):
         assert (await http.get(f"/jobs/{name}")).headers["location"] == f"/jobs/{job}"
 
 
+@shared_loop
 async def test_a_bad_request_is_told_why_and_nothing_can_be_written(http, bus, blobs):
     unnamed = await bus.blobs.put(b"another job's")
     refusals = {
@@ -47,9 +55,11 @@ async def test_a_bad_request_is_told_why_and_nothing_can_be_written(http, bus, b
         "/?before=soon": (400, "before: Input should be a valid integer"),
         "/jobs/ab": (404, "2 jobs start with ab."),
         "/jobs/*": (404, "There is no job *."),
-        "/jobs/a%20b.%3E/events/1": (404, "has no event 1."),
+        "/jobs/a%20b.%3E/events/1": (404, "There is no job a b.&gt;."),
         "/jobs/abd2/events/1": (404, "Job abd2 has no event 1."),
         f"/jobs/abc1/objects/{unnamed.digest}": (404, "Job abc1 has no object"),
+        f"/jobs/abc1/view/{unnamed.digest}/console.log": (404, "Job abc1 has no object"),
+        "/jobs/abc1/mail": (409, "There is no mail: /src/words is gone."),
         "/docs": (404, "Not Found"),
     }
     for path, (status, said) in refusals.items():
@@ -60,6 +70,7 @@ async def test_a_bad_request_is_told_why_and_nothing_can_be_written(http, bus, b
         assert (await http.request(method, "/jobs/abc1")).status_code == 405
 
 
+@shared_loop
 async def test_objects_come_byte_for_byte_and_events_as_json(http, blobs):
     for data in (CONSOLE, diff("words")):
         response = await http.get(f"/jobs/abc1/objects/{blobs.add(data).digest}")
@@ -68,6 +79,7 @@ async def test_objects_come_byte_for_byte_and_events_as_json(http, blobs):
 
 
 @pytest.mark.parametrize("fate", ["too large", "gone"])
+@shared_loop
 async def test_a_page_does_without_a_diff(http, bus, monkeypatch, fate):
     stored = MemoryBlobs()
     entries = kernel_job(stored)
@@ -91,9 +103,11 @@ def test_the_printed_address_lets_its_reader_in_and_nobody_else(tmp_path):
 
 
 @pytest.mark.parametrize("token", ["sé:same"])
+@shared_loop
 async def test_all_but_the_health_check_needs_the_token(http, token, blobs):
     http.cookies.clear()
-    for path in ("/", "/jobs/abc1", "/jobs/abc1/events/1", f"/jobs/abc1/objects/{blobs.add(CONSOLE).digest}"):
+    console = blobs.add(CONSOLE).digest
+    for path in ("/", "/jobs/abc1/events/1", f"/jobs/abc1/objects/{console}", f"/jobs/abc1/view/{console}/a.log"):
         for wrong in ("", "Bearer", "Bearer other", "Basic !", "Basic QQ", f"Digest {token}"):
             refused = await http.get(path, headers={"Authorization": wrong.encode()})
             assert (refused.status_code, refused.headers["www-authenticate"][:5]) == (401, "Basic")
@@ -102,11 +116,11 @@ async def test_all_but_the_health_check_needs_the_token(http, token, blobs):
     assert (await http.get("/healthz")).text == "ok\n"
 
 
-async def test_an_outage_is_named(http, bus, server):
+@shared_loop
+async def test_an_outage_is_named(http, server):
     server.kill()
-    while bus.client.is_connected:
+    while (await http.get("/healthz")).status_code != 503:
         await asyncio.sleep(0.01)
-    assert (await http.get("/healthz")).status_code == 503
     assert "the NATS server cannot be reached" in (await http.get("/")).text
 
 
@@ -122,6 +136,7 @@ def test_a_port_in_use_is_named():
         listen("127.0.0.1", taken.getsockname()[1], "")
 
 
+@shared_loop
 async def test_serving_leaves_the_logging_to_its_caller_and_keeps_the_token_out_of_it(http, token, caplog):
     with caplog.at_level(logging.DEBUG):
         (await http.get("/", params={"token": token})).raise_for_status()

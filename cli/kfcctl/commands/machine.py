@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import sys
+from collections.abc import AsyncIterator
 from dataclasses import asdict, replace
 from typing import Annotated, Literal
 
@@ -114,22 +115,31 @@ async def dashboard(
     """Serve a live, read-only web page of the jobs, and print its URL."""
     import asyncio
 
+    from kfc.result import Result
     from kfc.session import open_session
     from kfc_dashboard import server
-    from kfc_dashboard.app import Sources, create_app
+    from kfc_dashboard.app import create_app
     from kfc_dashboard.guard import DashboardSettings, new_token
+    from kfc_dashboard.sources import Connection, Sources
+    from kfc_schemas.job import Job
     from kfcctl.render.events import describe
 
-    chosen = DashboardSettings.load().token
-    token = chosen or new_token()
-    with server.listen(host, port, chosen) as listener:
+    @contextlib.asynccontextmanager
+    async def sources() -> AsyncIterator[Sources]:
+        async def mail(job: Job) -> bytes:
+            return await (await Result.of(session, job)).mail()
+
         async with open_session() as session:
             with session.catalog() as catalog:
-                # On a machine that is new to a long log, the first visitor would wait for this.
-                await catalog.page()
-                app = create_app(Sources(session.bus, catalog, session.status, describe), token)
-                # A token that the user chose lasts, and a deployment's output goes to its logs.
-                say(server.url_of(listener) + ("" if chosen else f"?token={token}"))
-                # A signal is how a server is meant to end.
-                with contextlib.suppress(asyncio.CancelledError):
-                    await server.serve(app, listener)
+                yield Sources(session.bus, catalog, session.status, describe, mail)
+
+    chosen = DashboardSettings.load().token
+    token, connection = chosen or new_token(), Connection(sources)
+    with server.listen(host, port, chosen) as listener:
+        async with connection.kept():
+            app = create_app(connection, token)
+            # A token that the user chose lasts, and a deployment's output goes to its logs.
+            say(server.url_of(listener) + ("" if chosen else f"?token={token}"))
+            # A signal is how a server is meant to end.
+            with contextlib.suppress(asyncio.CancelledError):
+                await server.serve(app, listener)

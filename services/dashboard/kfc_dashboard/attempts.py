@@ -29,6 +29,8 @@ class Step:
     actions: list[Action] = field(default_factory=list)
     notes: list[tuple[str, str]] = field(default_factory=list)
     """Each a heading and its text: refusals, corrections, and what Codex reported."""
+    told: str = ""
+    """What the request added to the conversation: a notice, or the whole prompt of a round of Codex."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,8 @@ def _steps(job: Job, records: Sequence[Record]) -> dict[tuple[int, int], Step]:
             steps[attempt.number, turn.reply.step] = Step(turn.reply, actions)
     for record in records:
         match event := record.event:
+            case ev.ModelRequested() if event.codex or event.notice:
+                steps[event.attempt, event.step].told = event.codex.prompt if event.codex else event.notice
             case ev.ModelRefused():
                 steps[event.attempt, event.step].notes.append((event.kind, event.message))
             case ev.ModelCorrected():

@@ -7,12 +7,13 @@ from functools import cached_property
 
 import msgspec
 
+from kfc_bus.progress import Doing
 from kfc_crash.excerpt import excerpt
 from kfc_crash.parser import parse
 from kfc_crash.report import Report, Suspect
 from kfc_dashboard import attempts
+from kfc_dashboard.activity import Activity, activities
 from kfc_dashboard.timeline import Timeline, timeline
-from kfc_runtime.job_traces import trace_id_of
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.errors import BadInput
@@ -56,6 +57,7 @@ class JobPage:
     objects: Mapping[Blob, bytes]
     status: str
     now: float
+    doings: Sequence[Doing] = ()
 
     @property
     def wanted_objects(self) -> list[Blob]:
@@ -68,10 +70,6 @@ class JobPage:
     @property
     def finished(self) -> ev.JobFinished | None:
         return self.job.end if isinstance(self.job.end, ev.JobFinished) else None
-
-    @property
-    def trace_id(self) -> str:
-        return f"{trace_id_of(self.job.id):032x}"
 
     @cached_property
     def patch(self) -> attempts.Patch | None:
@@ -88,6 +86,14 @@ class JobPage:
     @cached_property
     def timeline(self) -> Timeline:
         return timeline(self.records, self.now if self.status == "running" else None)
+
+    @property
+    def told_text_tools(self) -> bool:
+        return any(turn.request.mode != "native" for attempt in self.job.attempts.values() for turn in attempt.turns)
+
+    @property
+    def activities(self) -> list[Activity]:
+        return activities(self.job, self.records, self.doings, self.now) if self.status == "running" else []
 
     @property
     def report_blob(self) -> Blob | None:
@@ -123,9 +129,10 @@ class JobPage:
                 rows[name] = rows.get(name, Usage()) + event.usage
         return rows
 
-    @property
+    @cached_property
     def other_records(self) -> list[Record]:
-        return [record for record in self.records if not isinstance(record.event, _PLACED)]
+        unplaced = {kind for kind in {type(record.event) for record in self.records} if not issubclass(kind, _PLACED)}
+        return [record for record in self.records if type(record.event) in unplaced]
 
     def diff_lines(self, diff: Blob) -> list[Line] | None:
         return list(lines_of(visible(readable(self.objects[diff])))) if diff in self.objects else None

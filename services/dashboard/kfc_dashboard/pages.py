@@ -1,15 +1,22 @@
 """Filling in the templates. Every value is escaped, and control characters in it are shown as their codes."""
 
+import html
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
+from kfc_crash.parser import parse
+from kfc_dashboard.files import file_name
 from kfc_dashboard.job_page import fields_of, type_of
+from kfc_dashboard.timeline import Bar, Timeline
+from kfc_runtime.job_traces import trace_id_of
 from kfc_schemas.values import Verdict
 from kfc_schemas.wording import cost, counted
-from kfc_text.showing import clip, one_line, plain
+from kfc_text.showing import one_line, plain
 
 _UNDECIDED = (Verdict.INCONCLUSIVE, Verdict.NOT_REPRODUCED, Verdict.NO_PATCH, Verdict.CLEANFIX, Verdict.DID_NOT_RUN)
 
@@ -18,8 +25,9 @@ def render(template: str, **values: object) -> str:
     return _environment.get_template(f"{template}.html").render(values)
 
 
-def compile_templates() -> None:
-    """So that the first visitor does not wait for it."""
+def warm_up() -> None:
+    """Compile the templates and the crash parser's patterns, so that the first visitor does not wait for that."""
+    parse("BUG: KASAN: use-after-free in f+0x1/0x2\nCall Trace:\n f+0x1/0x2\n g+0x1/0x2\n")
     for name in _environment.list_templates():
         _environment.get_template(name)
 
@@ -40,8 +48,25 @@ def _duration(seconds: float) -> str:
     return " ".join(f"{number} {unit}" for number, unit in parts if number)
 
 
-def _as_text(value: object) -> object:
-    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+def _drawn(bars: Sequence[Bar], line: Timeline) -> Markup:
+    """A template would take a tenth of a long job's first view for this."""
+    thinnest, percent, parts = line.seconds / 500, line.percent, []
+    for kind, label, link, asked, started, ended, outcome in bars:
+        title = f"{label}, {_duration(ended - started)}{outcome and ', '}{outcome}"
+        parts.append(f'<a href="{html.escape(link)}" tabindex="-1"><title>{html.escape(_as_text(title))}</title>')
+        if started - asked > thinnest / 4:
+            waited = percent(started - asked)
+            parts.append(f'<rect class="waiting" x="{percent(asked)}" width="{waited}" y="5" height="4"/>')
+        x, width = percent(started), percent(max(ended - started, thinnest))
+        parts.append(f'<rect class="bar {kind} {outcome}" x="{x}" width="{width}" height="14" rx="2"/></a>')
+    return Markup("".join(parts))
+
+
+def _as_text(value: Any) -> Any:
+    """Nearly every value is printable, and asking is far quicker than `plain`."""
+    if not isinstance(value, str) or isinstance(value, Markup):
+        return value
+    return value if value.replace("\n", " ").replace("\t", " ").isprintable() else plain(value)
 
 
 _environment = jinja2.Environment(
@@ -54,14 +79,16 @@ _environment = jinja2.Environment(
     lstrip_blocks=True,
 )
 _environment.filters |= {
-    "clip": clip,
     "cost": cost,
     "counted": counted,
+    "drawn": _drawn,
     "duration": _duration,
     "fields": fields_of,
+    "file_name": file_name,
     "moment": lambda at: datetime.fromtimestamp(at, UTC),
     "one_line": one_line,
     "thousands": "{:,}".format,
     "tone": _tone,
+    "trace_id": lambda job: f"{trace_id_of(job):032x}",
     "type": type_of,
 }

@@ -46,7 +46,7 @@ class Histories:
             return History()
         history = self._kept(job)
         async with history.turn:
-            async for record in self._bus.log.read(job, history.job.last_seq if history.job else 0):
+            for record in await self._bus.log.read_all(job, history.job.last_seq if history.job else 0):
                 history.job = evolve(history.job, record)
                 if history.job is None:
                     break

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import Address, Queue, Record
@@ -12,13 +13,12 @@ _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 
 _MOST_TICKS = 8
 
 
-@dataclass(frozen=True)
-class Bar:
+class Bar(NamedTuple):
     """Times are seconds since the submission, less any spent between an end and a resume."""
 
     kind: str
     label: str
-    anchor: str
+    link: str
     asked: float
     started: float
     ended: float
@@ -86,21 +86,29 @@ def _lane(request: Record) -> str:
     return "known fixes" if attempt == KNOWN_FIX_ATTEMPT else f"attempt {attempt}"
 
 
-def _bar(request: Record, asked: float, ended: float, reply: ev.Reply | None) -> Bar:
+def name_of(request: Record) -> str:
+    return _shown(request)[1]
+
+
+def _shown(request: Record) -> tuple[str, str, str]:
+    """The kind, label and link of its bar."""
     match event := request.event:
         case ev.ModelRequested():
-            kind, label, anchor = "model", f"step {event.step}: model", f"a{event.attempt}s{event.step}"
+            return "model", f"step {event.step}: model", f"#a{event.attempt}s{event.step}"
         case ev.ToolCall():
-            kind, label, anchor = "tool", f"step {event.step}: {event.name}", f"a{event.attempt}s{event.step}"
+            return "tool", f"step {event.step}: {event.name}", f"#a{event.attempt}s{event.step}"
         case ev.PatchSubmitted():
             label = f"{'confirming' if event.confirmation else 'validating'} patch {event.round}"
-            kind, anchor = "validation", f"a{event.attempt}r{event.round}"
+            return "validation", label, f"#a{event.attempt}r{event.round}"
         case ev.ReviewRequested():
-            kind, label, anchor = "model", f"reviewing patch {event.round}", f"a{event.attempt}r{event.round}"
+            return "model", f"reviewing patch {event.round}", f"#a{event.attempt}r{event.round}"
         case ev.BaselineRequested():
-            kind, label, anchor = "validation", "reproducing", "evidence"
+            return "validation", "reproducing on the unpatched tree", "#evidence"
         case _:
-            kind, label, anchor = "other", request.address.stage, f"e{request.seq}"
+            return "other", request.address.stage, f"/jobs/{request.job}/events#e{request.seq}"
+
+
+def _bar(request: Record, asked: float, ended: float, reply: ev.Reply | None) -> Bar:
     started = max(ended - reply.seconds, asked) if reply and reply.seconds else asked
     outcome = "unanswered" if reply is None else "failed" if isinstance(reply, ev.WorkFailed) else ""
-    return Bar(kind, label, anchor, asked, started, ended, outcome)
+    return Bar(*_shown(request), asked, started, ended, outcome)

@@ -7,15 +7,6 @@ function move(by) {
   beyond.at(by > 0 ? 0 : -1)?.focus();
 }
 
-function reveal() {
-  const target = document.getElementById(location.hash.slice(1));
-  const details = target?.closest("details");
-  if (!details) return;
-  details.open = true;
-  details.firstElementChild.focus({ preventScroll: true });
-  target.scrollIntoView();
-}
-
 addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("input, select")) {
@@ -36,6 +27,3 @@ addEventListener("click", ({ target }) => {
   const open = steps.some((step) => !step.open);
   for (const step of steps) step.open = open;
 });
-
-addEventListener("hashchange", reveal);
-reveal();

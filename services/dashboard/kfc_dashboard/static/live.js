@@ -63,6 +63,8 @@ async function refresh() {
   const { status, response } = await ask();
   connection.textContent = connection.className = status === 200 || status === 304 ? "live" : "offline";
   if (status !== 200) return;
+  // An outage's page may stand in for a download, which is no document.
+  if (!response) return delete main.dataset.version;
   localize(response);
   document.title = response.title;
   for (const region of document.querySelectorAll("[data-live]")) update(region, response.getElementById(region.id));
