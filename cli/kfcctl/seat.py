@@ -1,5 +1,6 @@
 """What `tool` does."""
 
+import json
 import sys
 
 import msgspec
@@ -10,6 +11,7 @@ from kfc.seat import Answer
 from kfc_runtime.home import Home
 from kfc_schemas.events import BriefReady
 from kfc_schemas.sizes import MAX_FILE_BYTES
+from kfc_schemas.values import ToolSpec
 from kfc_text.showing import one_line
 from kfcctl import exits
 from kfcctl.render import terminal
@@ -34,10 +36,23 @@ async def take(job_text: str, tool: str | None, words: list[str], attempt: int, 
 def _print_brief(job_id: str, brief: BriefReady, as_json: bool) -> int:
     parts = [brief.system.strip(), brief.task.strip(), f"Tools, as in: kfcctl tool {job_id} bash command=ls"]
     for spec in brief.tools:
-        parameters = ", ".join(spec.parameters.get("properties", ()))
-        parts.append(f"{spec.name}({parameters})\n    {one_line(spec.description, 2000)}")
+        parts.append("\n    ".join(_usage(spec)))
     terminal.answer(as_json, {"job": job_id, **msgspec.to_builtins(brief)}, "\n\n".join(parts))
     return exits.DONE
+
+
+def _usage(spec: ToolSpec) -> list[str]:
+    properties = spec.parameters.get("properties", {})
+    lines = [f"{spec.name}({', '.join(properties)})", one_line(spec.description, 2000)]
+    for name, schema in properties.items():
+        forms = [form for form in schema.get("anyOf", [schema]) if form.get("type") != "null"]
+        kind = "|".join(str(value) for form in forms for value in form.get("enum", [form.get("type", "JSON")]))
+        if name in spec.parameters.get("required", ()):
+            need = "required"
+        else:
+            need = "optional" if schema.get("default") in (None, "") else f"default {json.dumps(schema['default'])}"
+        lines.append(f"{name}: {kind}, {need}. {schema.get('description', '')}".rstrip())
+    return lines
 
 
 def _print_answer(answer: Answer, as_json: bool) -> int:

@@ -19,6 +19,8 @@ def test_a_job_is_stopped_cancelled_resumed_finished_and_run_again(kfcctl, tmp_p
     assert stopped.status == 130 and stopped.err.endswith(f"continue with: kfcctl resume {job}\n")
     watched = kfcctl("watch", job, "--json")
     assert (watched.status, watched.json["status"], "is yours" in watched.err) == (1, "interrupted", True)
+    brief = kfcctl.ok("tool", job).out
+    assert "    path: string, required. Relative to /src.\n    start: integer, default 1. First line.\n" in brief
     kfcctl.ok("tool", job, "bash", "-", stdin=b"""{"command": "sed -i /add/s/-/+/ calc.sh"}""")
     assert kfcctl.ok("cancel", job).out == f"Cancelled job {job}\n"
 

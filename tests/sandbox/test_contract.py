@@ -23,7 +23,7 @@ async def seat(backend, seat_at):
 
 
 async def test_output_and_exit_status(seat):
-    assert await seat.tools() == ["bash", "view", "edit"]
+    assert await seat.tools() == ["bash", "view", "edit", "diff"]
     result = await seat("bash", command=r"pwd; echo err >&2; printf 'caf\xe9\n'; exit 3")
     assert (result.output, result.error, result.diff) == ("/src\nerr\ncaf\\xe9\n[exit status 3]", True, None)
     assert (await seat.refusal("bash", command="kill -9 $$")).endswith("[exit status 137]")
@@ -39,6 +39,12 @@ async def test_changes_are_private_and_any_replica_rebuilds_them(seat):
     result = await seat("bash", command=look)
     assert (result.output, result.diff) == ("a\ny\nn\n", None)
     assert (await seat("bash", command="echo a > a.c; echo b > d/b.c; rm d/new.c")).diff.size == 0
+
+
+async def test_the_diff_so_far_needs_no_git(seat):
+    assert await seat.ok("diff") == "The tree is unchanged."
+    await seat.ok("bash", command="echo x >> a.c")
+    assert (await seat.ok("diff")).endswith("+++ b/a.c\n@@ -1 +1,2 @@\n a\n+x\n")
 
 
 async def test_a_redelivered_call_does_its_work_once(seat):

@@ -21,7 +21,7 @@ async def test_log_blame_and_show(seat_at, repository, inside, path):
     folder, old, now, _ = repository
     before = read_tree(folder)
     seat = await seat_at(folder / inside, now)
-    assert (await seat.tools())[3:] == ["git_log", "git_blame", "git_show"]
+    assert (await seat.tools())[4:] == ["git_log", "git_blame", "git_show"]
     assert [line[:12] for line in (await seat.ok("git_log")).splitlines()] == [now[:12], old[:12]]
     assert (await seat.ok("git_log", code="bug", path=path)).startswith(old[:12])
     assert (await seat.ok("git_log", message="THE BUG")).startswith(old[:12])

@@ -82,6 +82,13 @@ VALUES = {
     "((struct eventfd_ctx *)((char *)&ctx[1] - 1 + 1) - 1)->flags": "(unsigned int)1",
     "current->comm": '"reproducer"',
     "(u8)0x101": "1",
+    "ctx->flags & 1 << 0 | 2 * 2": "(long)5",
+    "!ctx->flags == (-1 < 0)": "(int)0",
+    "test_bit(0, &ctx->count) + test_bit(0, (unsigned long *)&ctx->flags) * 2 >> 1": "(long)1",
+    "runqueues.curr == current": "(int)1",
+    "this_cpu_ptr(&runqueues)->curr == current": "(int)1",
+    "per_cpu(runqueues, 1).cpu": "(int)1",
+    "per_cpu_ptr(&runqueues, 0)->cpu": "(int)0",
 }
 
 
@@ -107,6 +114,11 @@ MISTAKES = {
 def test_a_bad_expression_is_the_models_mistake(dump, frame, expression, cause):
     with pytest.raises(BadCall, match=re.escape(cause)):
         answer(dump, Question("print", frame, expression))
+
+
+def test_only_the_frame_of_the_crash_is_marked(dump, frame):
+    (marked,) = (line for line in answer(dump, Question("cpus")).splitlines() if line.endswith("<- the crash"))
+    assert marked.startswith(f"#{frame} eventfd_release ")
 
 
 def test_other_tasks_and_the_log(dump):

@@ -4,13 +4,14 @@ import dataclasses
 
 import pytest
 
-from kfc_schemas.address import Queue
-from kfc_schemas.events import ModelReplied, ModelRequested, ToolCall, ToolResult, ToolsRequested
+from kfc_schemas.address import Address, Entry, Queue
+from kfc_schemas.events import BaselineRequested, ModelReplied, ModelRequested, ToolCall, ToolResult, ToolsRequested
 from kfc_schemas.job import Attempt, Turn
 from kfc_schemas.spec import Limits, Repair
 from kfc_schemas.values import Call, Source
 from kfc_validator.kernel.experiment_tool import spent
 from kfc_validator.service import create
+from tests.agent.world import BASELINE
 from tests.support import lab
 from tests.validator.jobs import Job
 
@@ -21,9 +22,12 @@ def turn(name, *, error=False):
     return Turn(ModelRequested(attempt=1, step=1), reply, (result,))
 
 
-def job_with(tmp_path, experiments):
+def job_with(tmp_path, experiments, baseline=BASELINE):
     task = Repair(limits=Limits(experiments=experiments))
-    return Job(lab.home(tmp_path), Source(tree_id="0" * 64, origin="/src/linux"), task=task)
+    job = Job(lab.home(tmp_path), Source(tree_id="0" * 64, origin="/src/linux"), task=task)
+    job.log.append(Entry(Address(Queue.VALIDATOR, "baseline", "e0"), BaselineRequested()))
+    job.log.append(Entry(Address(Queue.VALIDATOR, "baseline", "e0").reply, baseline))
+    return job
 
 
 def test_only_experiments_that_ran_are_counted():

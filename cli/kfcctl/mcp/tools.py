@@ -9,6 +9,7 @@ from kfc import Client, Kernel, Limits, Project, Repair, Validate
 from kfc_agent import own_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
+from kfc_sandbox.tools.diff import Diff
 from kfc_sandbox.tools.edit import Edit
 from kfc_sandbox.tools.history import GitBlame, GitLog, GitShow
 from kfc_sandbox.tools.view import View
@@ -16,6 +17,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.values import ToolSpec
 from kfc_text.showing import readable
 from kfc_validator.kernel.compile_tool import Compile
+from kfc_validator.kernel.config_tool import ShowConfig
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfcctl.mcp import answers
@@ -237,7 +239,7 @@ def _in_a_job(spec: ToolSpec) -> ToolSpec:
     return ToolSpec(name=spec.name, description=f"In a job's copy of the tree: {spec.description}", parameters=schema)
 
 
-_SERVED = (Bash, View, Edit, GitLog, GitBlame, GitShow, Compile, Experiment, ReadDump)
+_SERVED = (Bash, View, Edit, Diff, GitLog, GitBlame, GitShow, Compile, ShowConfig, Experiment, ReadDump)
 OF_JOBS = {
     spec.name: _in_a_job(spec)
     for spec in (*(describe(kind.name, kind.__doc__, kind.Args) for kind in _SERVED), *own_tools.SPECS)

@@ -30,7 +30,7 @@ def dump_summary(name: str, dump: Overview, *, full: bool) -> Iterator[str]:
 
 def _frames(task: Task, limit: int | None, *, full: bool) -> Iterator[str]:
     for number, frame in enumerate(task.frames[:limit]):
-        yield f"    {frame.describe(number)}"
+        yield f"    {task.describe_frame(number)}"
         yield from (f"         {text}" for text in frame.variables() if full or not text.endswith(OPTIMIZED_OUT))
     if limit and len(task.frames) > limit:
         yield f"    ({len(task.frames) - limit} more)"

@@ -95,6 +95,8 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     scope: Scope = "whole"
     config: Blob | None = None
     """The `.config` of the kernel that gave this evidence."""
+    sources: Blob | None = None
+    """The paths that its build read, one a line. Only for a job with the `trace` tool."""
     files: int = 0
     """How many C files that config builds, by its Makefiles."""
     whole_files: int = 0

@@ -8,7 +8,7 @@ SOFT_BREAK = "\r"
 _COMMENT_OR_LITERAL = re.compile(
     r"""(/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|//[^\n]*|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]|\\.){1,8}')"""
 )
-_CONDITIONAL = re.compile(r"#[ \t]*(if|el|endif)([^\n]*)")
+CONDITIONAL = re.compile(r"#[ \t]*(if|el|endif)([^\n]*)")
 _NEVER = re.compile(r"\s+0\s*")
 
 
@@ -28,7 +28,7 @@ def _without_dead_branches(text: str) -> str:
     dead: list[tuple[int, int]] = []
     # For each open conditional: where its branch began, whether that is `#if 0`, and whether one was kept before.
     branches: list[tuple[int, bool, bool]] = []
-    for match in _CONDITIONAL.finditer(text):
+    for match in CONDITIONAL.finditer(text):
         if match[1] == "if":
             branches.append((match.end(), bool(_NEVER.fullmatch(match[2])), False))
         elif branches:

@@ -41,7 +41,8 @@ def _preparations(job: Job, task: Repair) -> list[Move]:
         return [ask(job, address(job, attempts.seat_of(task), "endpoint"), ev.EndpointCheckRequested())]
     if job.brief or not task.traits.makes_attempts:
         return [_baseline(job)]
-    unasked = [queue for queue in TOOL_QUEUES if queue not in job.tools]
+    # What the validator can offer depends on what the baseline left, such as a dump.
+    unasked = [queue for queue in TOOL_QUEUES if queue not in job.tools and (job.baseline or queue != Queue.COMPILER)]
     offers = [ask(job, address(job, queue, "tools", queue), ev.ToolsRequested()) for queue in unasked]
     return [_baseline(job), *offers, *aids.offer_tools(job, task)]
 

@@ -18,6 +18,7 @@ from kfc_sandbox.git_layer import GitLayer
 from kfc_sandbox.horizon import Horizons
 from kfc_sandbox.pool import Pool
 from kfc_sandbox.tools.bash import Bash
+from kfc_sandbox.tools.diff import Diff
 from kfc_sandbox.tools.edit import Edit
 from kfc_sandbox.tools.history import GitBlame, GitLog, GitShow
 from kfc_sandbox.tools.view import View
@@ -125,7 +126,7 @@ class Sandbox:
 
 
 def _tools(workspace: Workspace, backend: Backend, timeout: float, git: GitLayer | None) -> list[Tool]:
-    tools: list[Tool] = [Bash(workspace, backend, timeout, git), View(workspace), Edit(workspace)]
+    tools: list[Tool] = [Bash(workspace, backend, timeout, git), View(workspace), Edit(workspace), Diff(workspace)]
     if git:
         tools += [kind(workspace, git.history, timeout) for kind in (GitLog, GitBlame, GitShow)]
     return tools

@@ -9,6 +9,7 @@ from kfc_runtime.home import Home
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import Reply, Request, ToolCall, ToolsOffered, ToolsRequested
+from kfc_trace.built import Built
 from kfc_trace.tool import Trace
 
 if TYPE_CHECKING:
@@ -31,7 +32,8 @@ class _Tracer:
             case ToolsRequested():
                 return ToolsOffered(tools=(describe(Trace.name, Trace.__doc__, Trace.Args),))
             case ToolCall():
-                return await run_tool([Trace(partial(self._graphs.of, work, request.diff))], request, work.blobs)
+                tool = Trace(partial(self._graphs.of, work, request.diff), await Built.by(work))
+                return await run_tool([tool], request, work.blobs)
         raise InfrastructureError(f"the trace service cannot serve {type(request).__name__}", retryable=False)
 
     @cached_property

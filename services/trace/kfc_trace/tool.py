@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from kfc_schemas.errors import BadCall
 from kfc_trace import queries, text
+from kfc_trace.built import Built
 from kfc_trace.graph import Graph
 from kfc_trace.paths import GaveUp
 from kfc_workspace.threads import in_thread
@@ -24,11 +25,12 @@ class Trace:
 
     `callers` and `callees` include calls through ops tables and callbacks, marked as possible. `def` shows the source
     of a function, struct, enum, typedef or macro. `path` finds a chain of calls from `symbol` to `to`.
-    The graph covers every config and architecture.
+    The graph covers every config and architecture; what the job's kernel leaves out is marked as not built.
     """
 
     name: ClassVar[str] = "trace"
     graph: Callable[[], AbstractAsyncContextManager[Graph]]
+    built: Built | None
 
     class Args(BaseModel, extra="forbid"):
         query: Literal["callers", "callees", "def", "path"]
@@ -43,20 +45,26 @@ class Trace:
         if args.query == "path" and not args.to:
             raise BadCall("`path` needs `to`, the function that the chain ends in.")
         async with self.graph() as graph:
-            return await in_thread(partial(_answer, graph, args))
+            return await in_thread(partial(_answer, graph, args, self.built))
 
 
-def _answer(graph: Graph, args: Trace.Args) -> str:
+def _answer(graph: Graph, args: Trace.Args, built: Built | None) -> str:
+    def marked(lines: list[str]) -> list[str]:
+        return built.marked(lines, graph.view.read) if built else lines
+
     if args.query == "def":
-        return _definitions(graph, args.symbol)
+        return _definitions(graph, args.symbol, marked)
     if args.query == "path":
-        return _path(graph, args.symbol, args.to or "", args.possible)
+        return "\n".join(marked(_path(graph, args.symbol, args.to or "", args.possible)))
     found = queries.neighbourhood(graph, args.query, args.symbol, args.depth, possible=args.possible)
     if not found.roots:
         raise _unknown("function", args.symbol)
+    if built:
+        for edges in found.edges.values():
+            edges.sort(key=lambda edge: found.far_end(edge).file not in built.files)
     lines = list(text.tree_lines(found))
     end = args.offset + args.limit + 1
-    shown = lines[args.offset : end]
+    shown = marked(lines[args.offset : end])
     if not any(found.edges.values()):
         shown.append(f"No {args.query} were found. The graph misses names that macros put together; grep finds more.")
     elif len(lines) > end or not shown:
@@ -64,24 +72,25 @@ def _answer(graph: Graph, args: Trace.Args) -> str:
     return "\n".join(shown)
 
 
-def _definitions(graph: Graph, symbol: str) -> str:
+def _definitions(graph: Graph, symbol: str, marked: Callable[[list[str]], list[str]]) -> str:
     sources = queries.definitions(graph, symbol)
     if not sources:
         raise _unknown("definition of", symbol)
     if len(sources) > _MAX_SOURCES:
-        places = [text.heading(source.definition) for source in sources]
+        places = marked([text.heading(source.definition) for source in sources])
         return "\n".join([f"{len(sources)} definitions. Ask for FILE:NAME to see one.", *places])
-    return "\n\n".join("\n".join(text.source_lines(source, _SOURCE_LINES // len(sources))) for source in sources)
+    parts = (text.source_lines(source, _SOURCE_LINES // len(sources)) for source in sources)
+    return "\n\n".join("\n".join([*marked([heading]), *lines]) for heading, *lines in parts)
 
 
-def _path(graph: Graph, start: str, end: str, possible: bool) -> str:
+def _path(graph: Graph, start: str, end: str, possible: bool) -> list[str]:
     try:
         found = queries.path(graph, start, end, possible=possible)
     except queries.UnknownFunction as symbol:
         raise _unknown("function", str(symbol)) from None
     except GaveUp:
-        return "The search grew too large before it found a chain. Try two functions that are closer."
-    return "\n".join(text.path_lines(*found)) if found else f"No chain of calls from {start} to {end} was found."
+        return ["The search grew too large before it found a chain. Try two functions that are closer."]
+    return list(text.path_lines(*found)) if found else [f"No chain of calls from {start} to {end} was found."]
 
 
 def _unknown(what: str, symbol: str) -> BadCall:

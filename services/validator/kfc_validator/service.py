@@ -12,12 +12,13 @@ from kfc_schemas.events import BaselineRequested, PatchSubmitted, Reply, Request
 from kfc_validator.admission import AdmissionSettings, validations
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.compile_tool import Compile
+from kfc_validator.kernel.config_tool import ShowConfig
 from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfc_validator.kernel.screening import screened_baseline
 from kfc_validator.kernel.validation import validate
 
-_TOOLS = (Compile, ReadDump, Experiment)
+_TOOLS = (Compile, ShowConfig, ReadDump, Experiment)
 
 
 def create(home: Home) -> Service:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 import drgn
+from drgn.helpers.linux.sched import task_cpu
 
 from kfc_crash.dumps.expressions import evaluate
 from kfc_crash.dumps.reading import Dump, as_text
@@ -54,7 +55,7 @@ def _answer(dump: Dump, question: Question) -> Iterator[str]:
 
 def _stack(task: Task) -> Iterator[str]:
     yield task.heading
-    yield from (frame.describe(number) for number, frame in enumerate(task.frames))
+    yield from map(task.describe_frame, range(len(task.frames)))
 
 
 def _task(dump: Dump, pid: int | None) -> drgn.Object:
@@ -75,7 +76,8 @@ def _frame(dump: Dump, question: Question) -> drgn.StackFrame:
 def _printed(dump: Dump, question: Question) -> str:
     if not question.expression.strip():
         raise BadCall("Give `expression`, such as `*file` or `current->mm`.")
-    value = evaluate(question.expression, dump.program, partial(_variable, dump, question))
+    scope = partial(_variable, dump, question)
+    value = evaluate(question.expression, dump.program, scope, lambda: task_cpu(_task(dump, question.pid)))
     if value.absent_:
         return f"{OPTIMIZED_OUT}; a caller's or callee's frame may have it"
     if value.type_.kind is not drgn.TypeKind.FUNCTION and drgn.sizeof(value) > _MAX_PRINTED_BYTES:

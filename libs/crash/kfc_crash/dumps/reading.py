@@ -20,6 +20,7 @@ from drgn.helpers.linux.sched import cpu_curr, task_cpu, task_state_to_char
 from kfc_crash.dumps.opening import open_program
 from kfc_crash.dumps.values import OPTIMIZED_OUT, LiveFrame, Overview, Task
 from kfc_crash.dwarf import in_tree, tree_root
+from kfc_crash.parser import parse
 from kfc_crash.vmlinux import Vmlinux
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line, readable
@@ -101,9 +102,19 @@ class Dump:
     def describe(self, task: drgn.Object, *, variables: bool = False) -> Task:
         identity = (task.pid.value_(), readable(task.comm.string_()), task_cpu(task))
         try:
-            return Task(*identity, tuple(self.live(frame, variables=variables) for frame in self.frames(task)))
+            frames = tuple(self.live(frame, variables=variables) for frame in self.frames(task))
         except Exception as error:
             return Task(*identity, problem=f"its stack cannot be unwound ({_why(error)})")
+        has_crashed = self.crashed is not None and task == self.crashed
+        return Task(*identity, frames, crash_frame=self._crash_frame(frames) if has_crashed else None)
+
+    def _crash_frame(self, frames: tuple[LiveFrame, ...]) -> int | None:
+        """The log may hold older reports, so the last one that fits the stack counts."""
+        functions = [frame.function for frame in frames]
+        with suppress(BadInput):
+            named = [report.function for report in parse(self.dmesg())]
+            return next((functions.index(name) for name in reversed(named) if name in functions), None)
+        return None
 
     def live(self, frame: drgn.StackFrame, *, variables: bool) -> LiveFrame:
         file = line = None

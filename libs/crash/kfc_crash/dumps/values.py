@@ -35,6 +35,11 @@ class Task:
     frames: tuple[LiveFrame, ...] = ()
     problem: str | None = None
     """Why its stack could not be unwound."""
+    crash_frame: int | None = None
+    """That of the function which the crash's title names. Most frames above it only report the crash."""
+
+    def describe_frame(self, number: int) -> str:
+        return self.frames[number].describe(number) + ("  <- the crash" if number == self.crash_frame else "")
 
     @property
     def heading(self) -> str:

@@ -1,6 +1,7 @@
 """Reproducing the crash on the unpatched kernel."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,11 +13,13 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.evidence import KernelBaseline, Measure
 from kfc_schemas.job import Job
+from kfc_schemas.spec import Repair
 from kfc_validator.kernel import checks, leaks, statistics, verdict
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build import kernels
 from kfc_validator.kernel.build.bases import Base
 from kfc_validator.kernel.build.patched import patched
+from kfc_validator.kernel.build.records import all_sources
 from kfc_validator.kernel.debugger import guest_dumps
 from kfc_validator.kernel.debugger.client import symbolized_on
 from kfc_validator.kernel.debugger.watching import guests_of
@@ -25,6 +28,7 @@ from kfc_validator.kernel.tasks import all_of, scope
 from kfc_validator.kernel.trial import Trial
 from kfc_validator.kernel.vm.guests import Setup
 from kfc_validator.kernel.vm.watch import STUCK_SECONDS, Errand
+from kfc_workspace.threads import in_thread
 
 BOOT_SECONDS = 600
 
@@ -63,7 +67,8 @@ async def measure_on(
 
 async def _of_build(work: Work, base: Base, setup: Setup) -> KernelBaseline:
     config, whole = base.config, base.config.whole or base.config
-    files = await kernels.count_files(base.tree, config)
+    files, task = await kernels.count_files(base.tree, config), work.job.spec.task
+    is_traced = isinstance(task, Repair) and task.aids.trace
     return KernelBaseline(
         runs=(),
         run_seconds=0,
@@ -75,6 +80,7 @@ async def _of_build(work: Work, base: Base, setup: Setup) -> KernelBaseline:
         compiler=config.tools.compiler,
         scope=config.scope,
         config=await work.blobs.put(config.text.encode()),
+        sources=await work.blobs.put(await in_thread(partial(all_sources, base.output))) if is_traced else None,
         files=files,
         whole_files=await kernels.count_files(base.tree, whole) if config.whole else files,
         added_options=config.request.added(whole.options),

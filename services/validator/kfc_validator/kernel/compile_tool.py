@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +16,9 @@ from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall
 from kfc_schemas.job import Job
 from kfc_validator.kernel.bench import Bench
-from kfc_validator.kernel.build.make import PLAIN_PATH, SOURCE, diagnostics
+from kfc_validator.kernel.build.make import PLAIN_PATH, diagnostics
 from kfc_validator.kernel.build.patched import patched
+from kfc_validator.kernel.build.records import sources_by_object
 from kfc_validator.kernel.checks.whole_config import compile_whole
 from kfc_workspace.diffs import changes
 from kfc_workspace.threads import in_thread
@@ -101,18 +101,10 @@ def targets_for(paths: Sequence[str], new: set[str], output: Path) -> tuple[list
 
 
 def _users_of(paths: Sequence[str], output: Path) -> dict[str, list[str]]:
-    """By the dependency lists that kbuild has left beside each object of vmlinux."""
     users: dict[str, list[str]] = {path: [] for path in paths}
-    for record in output.rglob(".*.o.cmd"):
-        user = record.with_name(record.name[1:-4]).relative_to(output)
-        if not (record.parent / "built-in.a").exists() and not user.is_relative_to("lib"):
-            continue
-        text = record.read_text(errors="replace")
-        for path in paths:
-            name = PurePosixPath(path).name
-            named = re.findall(rf"{SOURCE}/(\S*{re.escape(name)}) ", text) if name in text else []
-            if path in map(os.path.normpath, named):
-                users[path].append(str(user))
+    for user, read in sources_by_object(output):
+        for path in read.intersection(paths):
+            users[path].append(user)
     return users
 
 

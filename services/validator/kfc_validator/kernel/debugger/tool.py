@@ -23,9 +23,11 @@ from kfc_validator.kernel.debugger.orders import Ask
 class ReadDump:
     """Read the memory of the unpatched kernel as it was at the crash. Your edits do not change it.
 
-    stack: a task's numbered frames. frame: one frame's arguments and locals. print: a C expression, such as `*ctx`,
-    `current->mm` or `*(struct file *)0xffff888003a1c000`; give `frame` to use its variables. cpus: what each CPU was
-    running. tasks: every task's pid and state. dmesg: the end of the kernel's log, or the lines that hold `expression`.
+    stack: a task's numbered frames, with the crash's marked. frame: one frame's arguments and locals. print: a C
+    expression, such as `*ctx`, `current->flags & 0x4`, `test_bit(3, &sk->sk_flags)`, `per_cpu(runqueues, 1).curr` or
+    `*(struct file *)0xffff888003a1c000`; give `frame` to use its variables. Enum constants are known, and macros are
+    not. cpus: what each CPU was running. tasks: every task's pid and state. dmesg: the end of the kernel's log, or the
+    lines that hold `expression`.
     """
 
     name: ClassVar[str] = "dump"
@@ -43,7 +45,7 @@ class ReadDump:
 
     @staticmethod
     def is_for(job: Job) -> bool:
-        return job.spec.target.repro is not None or job.spec.target.vmcore is not None
+        return job.spec.target.kind == "kernel" and bool(job.kernel.vmcore or job.kernel_baseline.dump)
 
     async def __call__(self, args: Args) -> Output:
         async with self.bench.storage.scratch() as folder:
