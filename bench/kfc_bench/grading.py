@@ -1,6 +1,5 @@
 """Holding a job against the real fix: a model's grade for its patch, and a lesson for the run's later jobs."""
 
-import hashlib
 import json
 import re
 from importlib.resources import files
@@ -12,15 +11,14 @@ from kfc_llm.client import ModelClient
 from kfc_llm.prompts import Prompt, question
 from kfc_llm.protocols import write_request
 from kfc_llm.replies import Refused, objects_in
-from kfc_memory.service import LESSON_CHARS
+from kfc_memory.service import lesson_of
 from kfc_memory.situation import situation_of
 from kfc_runtime import job_traces
 from kfc_schemas.bench import Grade, RealFix
 from kfc_schemas.events import JobFinished, LessonLearned, PatchGraded
 from kfc_schemas.job import Job
-from kfc_schemas.lessons import Lesson
+from kfc_schemas.lessons import FROM_THE_REAL_FIX
 from kfc_schemas.spec import Price
-from kfc_text.diffs import lines_of
 from kfc_text.showing import clip, one_line, readable
 
 _FAILURE_CHARS = 8000
@@ -64,15 +62,10 @@ async def _request(job: Job, fix: RealFix, blobs: Blobs) -> Prompt:
 
 def lesson_from(job: Job, fix: RealFix, diff: bytes, graded: PatchGraded | None) -> LessonLearned:
     """It goes among the job's events, so memory keeps it from other jobs on the same bug."""
-    lines = (line.text for line in lines_of(readable(diff)) if (line.old is None) != (line.new is None))
-    changed = " ".join(line[0] + line[1:].strip() for line in lines)
     parts = [
         f"The real fix was in {', '.join(fix.files[:3])}.",
         fix.subject and f'"{one_line(fix.subject, 120)}"',
-        f"It changed: {one_line(changed, 200)}",
         graded and graded.grade and f"Our patch was graded {graded.grade}: {graded.reason}",
     ]
-    text = one_line(" ".join(part for part in parts if part), LESSON_CHARS)
-    identity = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
-    lesson = Lesson(id=identity, text=text, situation=situation_of(job), outcome="from the real fix")
-    return LessonLearned(lessons=(lesson,), notes=("from the real fix",))
+    lesson = lesson_of(situation_of(job), " ".join(part for part in parts if part), readable(diff), FROM_THE_REAL_FIX)
+    return LessonLearned(lessons=(lesson,), notes=(FROM_THE_REAL_FIX,))

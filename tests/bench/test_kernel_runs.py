@@ -54,7 +54,8 @@ def lab(tmp_path, monkeypatch):
             raise InfrastructureError("out of order", retryable=False)
         match request:
             case ev.BaselineRequested():
-                return replace(BASELINE, title=title, detail=title)
+                # One stack for all, so that memory finds the bugs alike.
+                return replace(BASELINE, title=title, detail=samples.report("common"))
             case ev.ToolsRequested():
                 return ev.ToolsOffered(tools=())
         return ev.ValidationDone(attempt=request.attempt, round=request.round, verdict=Verdict.FIXED, reason="toy")

@@ -1,10 +1,12 @@
 """What a finished job teaches, and whom it may teach."""
 
+import dataclasses
 import json
 
 import pytest
 from msgspec.structs import replace
 
+from kfc_memory.facts import sound_fix
 from kfc_memory.reflection import read_reply
 from kfc_memory.secrecy import may_know_the_answer, too_late
 from kfc_memory.service import handle
@@ -14,7 +16,7 @@ from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Record
 from kfc_schemas.fold import fold
 from kfc_schemas.project import ProjectTarget
-from kfc_schemas.spec import Cutoff, Limits, Price
+from kfc_schemas.spec import Cutoff, Limits, Price, RunPolicy
 from tests.agent.world import BASELINE, World, called, trying
 from tests.support.model_server import call, error, reply
 
@@ -27,42 +29,40 @@ async def learn(world):
     return await handle(Home.from_settings(), ev.LessonRequested(), world.settle().log.work())
 
 
-def texts(learned):
-    return {lesson.kind: lesson.text for lesson in learned.lessons}
+async def test_without_a_model_the_lesson_is_the_whole_patch_and_its_explanation():
+    learned = await learn(World(trying("build-failed", f"fixed{DIFF}"), driver="external"))
+    (lesson,) = learned.lessons
+    assert (
+        lesson.told == f'{BASELINE.title}\nThe fix was "foo: mend it" in fs/foo.c. It was broken.\nfixed{DIFF}'.strip()
+    )
+    assert (learned.notes, lesson.situation.topic, lesson.is_sound) == ((), "KASAN: use-after-free", True)
 
 
-async def test_without_a_model_the_log_gives_the_fix_the_mistake_and_the_calls():
-    plan = [(called("bash", command="cd fs && grep -n put foo.c"),), *trying("build-failed", f"fixed{DIFF}")]
-    learned = await learn(World(plan, driver="external"))
-    assert texts(learned) == {
-        "experience": 'The fix was "foo: mend it" in fs/foo.c. It was broken. Tried: "foo: mend it": build-failed.',
-        "technique": "The fault was in a function that the report does not show, so follow the data beyond the stack. "
-        "A round was lost to a patch that did not build: compile before you submit.",
-        "tools": "These calls led to the fix: bash(grep) > bash(write) > submit",
-    }
-    assert (learned.notes, learned.lessons[0].situation.topic) == ((), "KASAN: use-after-free")
+async def test_a_long_patch_is_named_and_not_cut():
+    (lesson,) = (await learn(World(trying(f"fixed{DIFF}{'+b' * 2000}"), driver="external"))).lessons
+    assert ("fs/foo.c" in lesson.text, lesson.remedy) == (True, "")
 
 
 async def test_a_lesson_names_a_deleted_file_and_no_line_that_looks_like_a_name():
     deletion = "--- a/fs/old.c\n+++ /dev/null\n@@ -1 +0,0 @@\n-a\n"
     look_alike = DIFF.replace("+b\n", "+++ b/fs/text.c\n")
     learned = await learn(World(trying(f"fixed{look_alike}{deletion}"), driver="external"))
-    assert texts(learned)["experience"] == 'The fix was "foo: mend it" in fs/foo.c, fs/old.c. It was broken.'
+    assert learned.lessons[0].text == 'The fix was "foo: mend it" in fs/foo.c, fs/old.c. It was broken.'
 
 
-@pytest.mark.parametrize(
-    ("plan", "outcome", "said"),
-    [
-        (trying("same-crash"), "same-crash", "Tried:"),
-        (trying("flagged"), "fixed, but flagged as hiding the symptom", "Tried:"),
-        ([], "no-patch", "no idea"),
-    ],
-)
-async def test_an_unsuccessful_job_teaches_too_and_claims_no_fix(plan, outcome, said):
-    learned = await learn(World(plan, driver="external"))
-    assert {lesson.outcome for lesson in learned.lessons} == {outcome}
-    assert said in texts(learned)["experience"]
-    assert "the fix" not in str(texts(learned)).lower()
+@pytest.mark.parametrize("plan", [trying("same-crash"), trying("flagged"), []])
+async def test_a_job_without_a_clean_pass_teaches_nothing_and_asks_no_model(serve, plan):
+    server = serve()
+    assert ((await learn(World(plan))).lessons, server.requests) == ((), [])
+
+
+def test_nor_does_a_patch_that_a_reviewer_opposed_or_that_skipped_checks():
+    job = World(trying("fixed")).settle().job
+    assert sound_fix(job, job.end)
+    quick = replace(job.spec, target=replace(job.kernel, policy=RunPolicy(effort="quick")))
+    assert not sound_fix(dataclasses.replace(job, spec=quick), job.end)
+    opposed = World([*trying("fixed doubtful"), trying("fixed doubtful")[-1]], review=True).settle().job
+    assert (opposed.end.verdict, opposed.end.flags, sound_fix(opposed, opposed.end)) == ("fixed", (), None)
 
 
 async def test_the_model_writes_the_lessons_with_no_tools_and_is_paid(serve):
@@ -71,7 +71,9 @@ async def test_the_model_writes_the_lessons_with_no_tools_and_is_paid(serve):
     (request,) = server.requests
     assert "tools" not in request
     assert "foo_release" in request["messages"][1]["content"]
-    assert (texts(learned), {lesson.author for lesson in learned.lessons}) == (WRITTEN, {"model"})
+    (lesson,) = learned.lessons
+    assert lesson.text.endswith("fs/foo.c. The last put came first. Count the references.")
+    assert (lesson.author, DIFF in lesson.remedy) == ("model", True)
     assert (learned.usage.tokens, learned.usage.dollars) == (110, pytest.approx(1e-4))
 
 
@@ -98,11 +100,11 @@ async def test_no_request_is_made_that_would_pass_a_cap(serve, limits, cap):
     [
         (
             '<think>{"tools": "draft"} {</think>```json\n{"technique": "use {braces}"}\n```',
-            {"technique": "use {braces}"},
+            "use {braces}",
         ),
-        ('{"tools": ["grep", "view"], "experience": 7, "technique": "..."}', {"tools": "grep; view"}),
-        ('{"experience": "cut o', {}),
-        ("[1]", {}),
+        ('{"technique": ["grep", "view"], "experience": 7, "tools": "bash"}', "grep; view"),
+        ('{"experience": "cut o', ""),
+        ("[1]", ""),
     ],
 )
 def test_replies(text, expected):

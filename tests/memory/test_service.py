@@ -117,7 +117,12 @@ async def test_memory_is_rebuilt_from_the_log_with_what_was_forgotten(fleet, cap
     await fleet.prompt_of("second")
     lessons = {lesson["kind"]: lesson for lesson in (await fleet.memory("list", "--json")).json_lines}
     taught = lessons["experience"]
-    assert (taught["text"], taught["job"], taught["given"], taught["succeeded"]) == (LESSON, "first", 1, 1)
+    assert (taught["text"], taught["job"], taught["given"], taught["succeeded"]) == (
+        f'The fix was "s". {LESSON}',
+        "first",
+        1,
+        1,
+    )
     assert LESSON in (await fleet.memory("show", taught["id"][:8])).out
 
     with pytest.raises(BadInput, match="no lesson no-such"):
@@ -128,4 +133,4 @@ async def test_memory_is_rebuilt_from_the_log_with_what_was_forgotten(fleet, cap
     kept, asked = await listed(), len(fleet.server.requests)
     checkpoint_file(Home.from_settings()).write_bytes(b"\xff damaged")
     assert await listed() == kept
-    assert ([lesson["kind"] for lesson in kept], len(fleet.server.requests)) == (["tools"], asked)
+    assert ([lesson["kind"] for lesson in kept], len(fleet.server.requests)) == ([], asked)

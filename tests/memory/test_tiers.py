@@ -121,17 +121,29 @@ def test_a_forgotten_lesson_is_not_learned_again(story):
     assert not story.memory.held
 
 
-async def test_recall_takes_what_is_related_closest_first_and_within_the_budget(story):
-    elsewhere = msgspec.structs.replace(UAF, keywords=("baz",))
-    project = msgspec.structs.replace(UAF, target="project")
-    story.learn(lesson("close"), lesson("same kind", elsewhere), lesson("other", DEADLOCK), lesson("test", project))
-    assert await story.recalled() == ["close", "same kind"]
-    assert await story.recalled(budget=tokens(lesson("close").line) + 5) == ["close"]
-    assert await story.recalled(budget=0) == []
+async def test_recall_takes_only_what_is_alike_closest_first_and_whole(story):
+    def varied(name, **changes):
+        return lesson(name, msgspec.structs.replace(UAF, **changes))
+
+    story.learn(
+        lesson("same"),
+        varied("close", keywords=(*UAF.keywords, "baz")),
+        varied("same file", keywords=("baz", "fs/foo.c")),
+        varied("other kind", topic="possible deadlock"),
+        varied("test", target="project"),
+    )
+    assert await story.recalled() == ["same", "close"]
+    assert await story.recalled(budget=tokens(lesson("same").told) + 5) == ["same"]
+    assert await story.recalled(budget=5) == []
 
 
-async def test_only_a_proven_technique_crosses_to_another_kind_of_crash(story):
-    story.learn(lesson("technique", kind="technique"), lesson("experience"))
-    assert await story.recalled(DEADLOCK) == []
-    story.run("technique", "experience", times=3)
-    assert await story.recalled(DEADLOCK) == ["technique"]
+async def test_success_takes_no_lesson_to_another_bug(story):
+    story.learn(lesson("a"))
+    story.run("a", times=3)
+    assert (story["a"].tier, await story.recalled(DEADLOCK)) == ("long", [])
+
+
+async def test_what_names_no_remedy_or_comes_from_a_failure_stays_listed_and_is_not_recalled(story):
+    failed = [msgspec.structs.replace(lesson(end), outcome=end) for end in ("same-crash", "fixed, but flagged")]
+    story.learn(lesson("calls", kind="tools"), lesson("advice", kind="technique"), *failed)
+    assert (len(story.memory.held), await story.recalled()) == (4, [])

@@ -37,7 +37,11 @@ async def list_lessons(
         for held in listed:
             say_json(curating.as_json(held, memory))
     elif not listed:
-        note("No lessons in that tier." if memory.held else "No lessons yet. Each `kfcctl fix` leaves some.")
+        note(
+            "No lessons in that tier."
+            if memory.held
+            else "No lessons yet. Each patch that passes every check leaves one."
+        )
     else:
         row = "{:<12}  {:<7}  {:>5}  {:>6}  {:<10}  {}".format
         say(row("LESSON", "TIER", "HEAT", "WINS", "KIND", "TEXT"))
@@ -64,7 +68,7 @@ async def show(text: Annotated[str, typer.Argument(metavar="LESSON", help=_LESSO
         "Given to": f"{counted(held.score.jobs, 'finished job')}, of which {held.score.succeeded} succeeded",
     }
     rows = (f"{name:<9} {value}" for name, value in fields.items())
-    answer(json, curating.as_json(held, memory), *rows, "", lesson.text)
+    answer(json, curating.as_json(held, memory), *rows, "", lesson.text, *lesson.remedy.splitlines())
 
 
 async def forget(

@@ -166,6 +166,11 @@ class Job:
         return asked is not None and (self.end is None or isinstance(asked.event, LessonRequested))
 
     @property
+    def is_quick(self) -> bool:
+        """Its patches get no further checks."""
+        return self.spec.target.kind == "kernel" and self.kernel.policy.effort == "quick"
+
+    @property
     def learning(self) -> bool:
         """The job has finished, and memory has yet to hear of it."""
         task = self.spec.task

@@ -2,9 +2,13 @@
 
 from typing import Literal
 
-from kfc_schemas.values import Value
+from kfc_schemas.values import Value, Verdict
 
 LessonKind = Literal["experience", "technique", "tools"]
+"""Only an `experience` names a remedy, so no other kind is written or recalled."""
+
+FROM_THE_REAL_FIX = "from the real fix"
+"""The outcome of a lesson that a benchmark teaches."""
 
 
 class Situation(Value, frozen=True, kw_only=True):
@@ -26,8 +30,15 @@ class Lesson(Value, frozen=True, kw_only=True):
     outcome: str = ""
     """How the job that taught it ended."""
     author: Literal["model", "log"] = "log"
+    remedy: str = ""
+    """The whole patch, unless it is too long for a prompt."""
 
     @property
-    def line(self) -> str:
-        """As a model reads it. A failed job's beliefs must not pass for findings, so the outcome comes along."""
-        return f"- {self.kind} ({self.situation.title}; {self.outcome}): {self.text}"
+    def is_sound(self) -> bool:
+        """A log may also hold what failed jobs believed."""
+        return self.kind == "experience" and self.outcome in (Verdict.FIXED, Verdict.PLAUSIBLE, FROM_THE_REAL_FIX)
+
+    @property
+    def told(self) -> str:
+        """As a model reads it."""
+        return f"{self.situation.title}\n{self.text}\n{self.remedy}".rstrip()

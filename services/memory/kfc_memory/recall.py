@@ -1,20 +1,15 @@
 """Choosing the lessons that a job is given."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from math import ceil, log1p, sqrt
 
 from kfc_llm.replies import BYTES_PER_TOKEN
 from kfc_memory.tiers import Held, Memory, Tier
-from kfc_schemas.lessons import Lesson, LessonKind, Situation
+from kfc_schemas.lessons import Lesson, Situation
 
-MOST: dict[LessonKind, int] = {"experience": 3, "technique": 2, "tools": 1}
-
-_SAME_TOPIC = 1.0
-_SAME_PLACES = 2.0
-_PROVEN = 0.5
-# The newest lessons get a hearing on any link to the job. Older ones need the same topic or several places in common.
-_LEAST_RELEVANCE = {Tier.SHORT: 0.01, Tier.MID: 0.5, Tier.LONG: 0.01}
+MOST = 3
+LEAST_LIKENESS = 0.6
+"""`benchmarks.lessons` measures how often bugs that are this much alike were fixed in the same file."""
 
 
 def tokens(text: str) -> int:
@@ -26,33 +21,30 @@ async def recall(
 ) -> tuple[Lesson, ...]:
     """The best first. `allowed` may be slow, so it is asked only about a lesson that would be taken."""
     chosen: list[Lesson] = []
-    taken: Counter[str] = Counter()
     for held in _ranked(memory, situation):
-        lesson = held.lesson
-        cost = tokens(f"{lesson.line}\n")
-        repeats = any(lesson.text == other.text for other in chosen)
-        if cost <= budget and taken[lesson.kind] < MOST[lesson.kind] and not repeats and await allowed(held):
-            chosen.append(lesson)
-            taken[lesson.kind] += 1
+        cost = tokens(f"{held.lesson.told}\n")
+        repeats = any(held.lesson.remedy == other.remedy != "" for other in chosen)
+        if cost <= budget and len(chosen) < MOST and not repeats and await allowed(held):
+            chosen.append(held.lesson)
             budget -= cost
     return tuple(chosen)
+
+
+def likeness(one: Situation, other: Situation) -> float:
+    """The share of their places that two failures of one kind have in common."""
+    if (one.target, one.topic) != (other.target, other.topic):
+        return 0
+    shared = len(set(one.keywords) & set(other.keywords))
+    return shared and shared / sqrt(len(one.keywords) * len(other.keywords))
 
 
 def _ranked(memory: Memory, situation: Situation) -> list[Held]:
     """Of equals, the newest."""
     worth = [
-        (relevance * held.score.rate * (1 + log1p(held.heat(memory.now)) / 4), held)
+        (alike * held.score.rate * (1 + log1p(held.heat(memory.now)) / 4), held)
         for held in reversed(memory.held.values())
-        if held.tier is not Tier.RETIRED and (relevance := _relevance(held, situation)) >= _LEAST_RELEVANCE[held.tier]
+        if held.lesson.is_sound
+        and held.tier is not Tier.RETIRED
+        and (alike := likeness(held.lesson.situation, situation)) >= LEAST_LIKENESS
     ]
     return [held for _, held in sorted(worth, key=lambda pair: -pair[0])]
-
-
-def _relevance(held: Held, situation: Situation) -> float:
-    own = held.lesson.situation
-    if own.target != situation.target:
-        return 0
-    shared = len(set(own.keywords) & set(situation.keywords))
-    places = shared and shared / sqrt(len(own.keywords) * len(situation.keywords))
-    general = held.tier is Tier.LONG and held.lesson.kind != "experience"
-    return _SAME_TOPIC * (own.topic == situation.topic) + _SAME_PLACES * places + _PROVEN * general

@@ -1,33 +1,34 @@
-"""Lessons that a model writes."""
+"""Having a model word a lesson."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import get_args
 
 from kfc_llm.client import ModelClient
 from kfc_llm.prompts import Prompt, question
 from kfc_llm.replies import Refused, objects_in
 from kfc_llm.settings import ModelSettings
-from kfc_memory.facts import Diffs, Texts
 from kfc_memory.recall import tokens
 from kfc_schemas.errors import KfcError
 from kfc_schemas.events import JobFinished
 from kfc_schemas.job import Job
-from kfc_schemas.lessons import LessonKind
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import Usage
+from kfc_schemas.values import Blob, Usage
 from kfc_text.showing import clip, one_line
 
 REPLY_TOKENS = 500
 """Allowed for when the request is held against the job's caps."""
 _CALLS = 40
 _PATCHES = 4
+_PARTS = ("experience", "technique")
+
+Diffs = Mapping[Blob, str]
 
 
 @dataclass(frozen=True)
 class Reflection:
-    texts: Texts = field(default_factory=dict)
+    text: str = ""
     usage: Usage = field(default_factory=Usage)
     problem: str = ""
 
@@ -45,8 +46,8 @@ async def reflect(job: Job, task: Repair, end: JobFinished, diffs: Diffs) -> Ref
         return Reflection(problem=one_line(str(error)))
     if isinstance(reply, Refused):
         return Reflection(problem=one_line(f"the model gave no reply: {reply.message}"))
-    texts = read_reply(reply.text)
-    return Reflection(texts, reply.usage, "" if texts else "the model's reply held no lesson")
+    text = read_reply(reply.text)
+    return Reflection(text, reply.usage, "" if text else "the model's reply held no lesson")
 
 
 def prompt_for(job: Job, end: JobFinished, diffs: Diffs) -> Prompt:
@@ -77,11 +78,9 @@ def prompt_for(job: Job, end: JobFinished, diffs: Diffs) -> Prompt:
     return question(system, json.dumps(record))
 
 
-def read_reply(text: str) -> Texts:
-    for found in objects_in(text):
-        if texts := {kind: text for kind in get_args(LessonKind) if (text := _as_text(found.get(kind)))}:
-            return texts
-    return {}
+def read_reply(text: str) -> str:
+    told = (" ".join(filter(None, (_as_text(found.get(part)) for part in _PARTS))) for found in objects_in(text))
+    return next(filter(None, told), "")
 
 
 def _as_text(value: object) -> str:

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from kfc_bus.service import Service, Work, Worker
 from kfc_memory import secrecy, tiers
-from kfc_memory.facts import from_facts, outcome
+from kfc_memory.facts import sound_fix, summary
 from kfc_memory.recall import recall
 from kfc_memory.reflection import Reflection, reflect
 from kfc_memory.situation import situation_of
@@ -17,17 +17,18 @@ from kfc_runtime.settings import Settings
 from kfc_schemas import events as ev
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import BadInput
-from kfc_schemas.lessons import Lesson, LessonKind, Situation
+from kfc_schemas.lessons import Lesson, Situation
 from kfc_schemas.spec import Cutoff, Repair
 from kfc_text.showing import one_line, readable
 
 CONCURRENCY = 16
 """A recall must not wait behind lessons that a model is writing."""
-LESSON_CHARS = 500
+_TEXT_CHARS = 2000
+_REMEDY_CHARS = 3000
 
 
 class MemorySettings(Settings):
-    memory_tokens: int = Field(default=800, ge=0)
+    memory_tokens: int = Field(default=2000, ge=0)
 
 
 def create(home: Home) -> Service:
@@ -70,26 +71,26 @@ async def _recall(home: Home, task: Repair, work: Work) -> ev.MemoryRecalled:
 
 async def _learn(task: Repair, end: ev.JobFinished, work: Work) -> ev.LessonLearned:
     job = work.job
+    if not (fix := sound_fix(job, end)):
+        return ev.LessonLearned(notes=("only a patch that has passed every check is learned from",))
     diffs = {each.patch.diff: readable(await work.blobs.get(each.patch.diff)) for each in job.submissions}
     situation = await asyncio.to_thread(situation_of, job)
-    facts = from_facts(job, end, diffs)
     reflection = await reflect(job, task, end, diffs) if task.traits.asks_model else Reflection()
-    lessons = tuple(
-        Lesson(
-            id=_identity(situation, kind, text),
-            text=one_line(text, LESSON_CHARS),
-            kind=kind,
-            situation=situation,
-            outcome=outcome(end.verdict, end.flags),
-            author="model" if kind in reflection.texts else "log",
-        )
-        for kind, text in (facts | reflection.texts).items()
+    diff = diffs[fix.patch.diff]
+    text = f"{summary(fix, diff)} {reflection.text or fix.patch.explanation}"
+    lesson = lesson_of(situation, text, diff, end.verdict, by_model=bool(reflection.text))
+    notes = (f"{reflection.problem}, so the lesson is the patch's own explanation",) if reflection.problem else ()
+    return ev.LessonLearned(lessons=(lesson,), notes=notes, usage=reflection.usage)
+
+
+def lesson_of(situation: Situation, text: str, diff: str, outcome: str, *, by_model: bool = False) -> Lesson:
+    """The same patch for the same kind of failure is one lesson, however many jobs teach it."""
+    words = "\0".join((situation.target, situation.topic, diff))
+    return Lesson(
+        id=hashlib.sha256(words.encode(errors="backslashreplace")).hexdigest()[:12],
+        text=one_line(text, _TEXT_CHARS),
+        situation=situation,
+        outcome=str(outcome),
+        author="model" if by_model else "log",
+        remedy=diff if len(diff) <= _REMEDY_CHARS else "",
     )
-    notes = (f"{reflection.problem}, so the lessons are the log's facts",) if reflection.problem else ()
-    return ev.LessonLearned(lessons=lessons, notes=notes, usage=reflection.usage)
-
-
-def _identity(situation: Situation, kind: LessonKind, text: str) -> str:
-    """The same words about the same kind of failure are one lesson, however many jobs teach it."""
-    words = "\0".join((situation.target, situation.topic, kind, one_line(text, LESSON_CHARS).casefold()))
-    return hashlib.sha256(words.encode(errors="backslashreplace")).hexdigest()[:12]

@@ -19,9 +19,7 @@ def situation_of(job: Job) -> Situation:
     title = one_line(job.title or "", 160)
     detail = job.baseline.detail if job.baseline else ""
     if job.spec.target.kind == "kernel":
-        # Since Linux 6.3, KASAN says `slab-use-after-free` for what it called `use-after-free`.
-        topic = _PLACE.sub("", title).replace("slab-use-after-free", "use-after-free") or "crash"
-        return Situation(target="kernel", topic=topic, title=title or topic, keywords=_kept(_places(title, detail)))
+        return situation_of_crash(title, detail)
     tests = job.project.test_ids
     errors = _ERROR.findall(detail)
     return Situation(
@@ -30,6 +28,12 @@ def situation_of(job: Job) -> Situation:
         title=title or one_line(", ".join(tests), 160) or "failing tests",
         keywords=_kept([job.spec.source.origin, *(part for test in tests for part in (test.split("::")[0], test))]),
     )
+
+
+def situation_of_crash(title: str, report: str) -> Situation:
+    # Since Linux 6.3, KASAN says `slab-use-after-free` for what it called `use-after-free`.
+    topic = _PLACE.sub("", title).replace("slab-use-after-free", "use-after-free") or "crash"
+    return Situation(target="kernel", topic=topic, title=title or topic, keywords=_kept(_places(title, report)))
 
 
 def blamed_function(title: str) -> str | None:
