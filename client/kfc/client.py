@@ -17,7 +17,7 @@ from kfc.result import Result
 from kfc.session import JOB_ID, Session, open_session
 from kfc_bus.catalog import JobFilter
 from kfc_runtime.disk import as_disk_full
-from kfc_runtime.settings import assignments, in_force
+from kfc_runtime.settings_file import assignments, in_force
 from kfc_schemas.address import SUBMISSION, Entry, start_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import CrashSubmitted, JobResumed

@@ -10,7 +10,7 @@ from kfc.session import is_embedded, open_session
 from kfc_llm.settings import ModelSettings
 from kfc_runtime.home import Home
 from kfc_runtime.requirements import Requirement
-from kfc_runtime.settings import unread_settings
+from kfc_runtime.settings_file import unread_settings
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.project import EnvironmentChoice, ProjectTarget
 from kfc_text.showing import one_line

@@ -15,7 +15,7 @@ from kfc.upkeep.policy import Caps
 from kfc_bus.service import blob_of
 from kfc_runtime.cache import in_use
 from kfc_runtime.home import Home
-from kfc_runtime.settings import unread_settings
+from kfc_runtime.settings_file import unread_settings
 from kfc_schemas.defaults import out_of_range
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted

@@ -12,9 +12,9 @@ from kfc.session import Session, is_embedded, open_session
 from kfc.upkeep import gc
 from kfc.wiring import ON_REQUEST, SERVICES, create_services
 from kfc_bus import provisioning
-from kfc_bus.connection import BusSettings
 from kfc_bus.consumer import Delivery
 from kfc_bus.host import hosting
+from kfc_bus.settings import BusSettings
 from kfc_runtime.settings import Settings
 from kfc_runtime.tasks import alongside
 from kfc_runtime.telemetry import log

@@ -10,10 +10,11 @@ import msgspec
 
 from kfc.progress import note
 from kfc_bus.catalog import Catalog, JobFilter, open_catalog
-from kfc_bus.connection import Bus, BusSettings, connect, public_address
+from kfc_bus.connection import Bus, connect, public_address
 from kfc_bus.private_server import private_server
 from kfc_runtime.home import Home
 from kfc_runtime.locks import try_lock
+from kfc_runtime.settings_file import setting
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import JobFailed, JobFinished
 from kfc_schemas.job import Job
@@ -105,14 +106,16 @@ def why_unfinished(job: Job, status: str) -> str:
 
 
 def is_embedded() -> bool:
-    return BusSettings.load().nats_url is None
+    return setting("KFC_NATS_URL") is None
 
 
 @contextlib.asynccontextmanager
 async def open_session() -> AsyncIterator[Session]:
-    home, settings = Home.from_settings(), BusSettings.load()
-    if settings.nats_url:
-        url = settings.nats_url.get_secret_value()
+    home = Home.from_settings()
+    if url := setting("KFC_NATS_URL"):
+        from kfc_bus.settings import BusSettings
+
+        settings = BusSettings.load()
         async with connect(url, settings.nats_replicas, settings.access) as bus:
             yield Session(home, bus, public_address(url))
     else:

@@ -2,7 +2,7 @@
 
 from kfc.progress import note
 from kfc.session import Session, is_embedded
-from kfc_runtime.home import SharedDisk
+from kfc_runtime.settings import SharedDisk
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Target
 from kfc_schemas.values import Source

@@ -62,6 +62,7 @@ def test_every_variable_is_a_setting_with_a_valid_value(ours, monkeypatch):
     classes = settings_classes()
     fields = [(name, field) for each in classes for name, field in each.model_fields.items()]
     known = {field.validation_alias or f"KFC_{name.upper()}" for name, field in fields}
+    known |= {"KFC_HOME", "KFC_CACHE", "KFC_NATS_URL"}  # These are read as text.
     for _, env in ours.values():
         assert set(env) - known == {"OTEL_EXPORTER_OTLP_ENDPOINT"}
         with monkeypatch.context() as patch:

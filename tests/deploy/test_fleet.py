@@ -15,12 +15,13 @@ from kfc_bench.demo import project
 from kfc_bench.ledger import GRADE
 from kfc_bus.access import Access
 from kfc_bus.catalog import open_catalog
-from kfc_bus.connection import BusSettings, connect
+from kfc_bus.connection import connect
 from kfc_bus.host import hosting
 from kfc_bus.intake import Intake
 from kfc_bus.log import STREAM
 from kfc_bus.patience import patiently, stop
 from kfc_bus.provisioning import replicate
+from kfc_bus.settings import BusSettings
 from kfc_runtime.home import Home
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Address, Entry, Queue, cancellation_of, end_of, start_of

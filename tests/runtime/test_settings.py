@@ -3,7 +3,8 @@ from pathlib import Path
 import pytest
 
 from kfc_runtime.home import Home
-from kfc_runtime.settings import Settings, assignments, in_force, unread_settings
+from kfc_runtime.settings import Settings
+from kfc_runtime.settings_file import assignments, in_force, unread_settings
 from kfc_schemas.errors import BadInput
 from tests.support.trees import write_tree
 

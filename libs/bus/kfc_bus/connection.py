@@ -4,43 +4,22 @@ import contextlib
 import ssl
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import urlsplit
 
 import nats.errors
 from nats.aio.client import Client
 from nats.js import JetStreamContext
 from nats.js.errors import APIError, ServiceUnavailableError
-from pydantic import Field, SecretStr
 
 from kfc_bus.access import Access, WatchfulClient
 from kfc_bus.log import EventLog
 from kfc_bus.patience import patiently
 from kfc_bus.progress import Progress
 from kfc_bus.shelf import Shelf
-from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput, InfrastructureError
 
 _CONNECT_SECONDS = 5
 _TOO_FEW_SERVERS = (10005, 10074)
-
-
-class BusSettings(Settings):
-    nats_url: SecretStr | None = None
-    """One URL, or a cluster's separated by commas. It may hold a token or a password."""
-    nats_replicas: int = Field(default=1, ge=1, le=5)
-    """For streams that do not exist yet."""
-    nats_user: str | None = None
-    nats_password: SecretStr | None = None
-    nats_ca: Path | None = None
-    nats_cert: Path | None = None
-    nats_key: Path | None = None
-
-    @property
-    def access(self) -> Access:
-        # A secret that was made from a file often keeps the file's last newline.
-        password = self.nats_password.get_secret_value().rstrip("\r\n") if self.nats_password else None
-        return Access(self.nats_user, password, self.nats_ca, self.nats_cert, self.nats_key)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace import TracerProvider, sampling
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
 
 from kfc_runtime.job_traces import root_id_of, rooting, trace_id_of
-from kfc_runtime.settings import assignments
+from kfc_runtime.settings_file import assignments
 
 Signal = Literal["TRACES", "METRICS"]
 

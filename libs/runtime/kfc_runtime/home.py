@@ -8,7 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from kfc_runtime.settings import Settings
+from kfc_runtime.settings_file import setting
 
 # What is closed one by one in a folder that we must leave open.
 _FOLDERS_OF_STATE = ("log", "server", "owners", "projections", "service-logs", "snapshots", "pins")
@@ -16,16 +16,6 @@ _FOLDERS_OF_CACHE = (
     *("backports", "defects4c", "git-layers", "mails", "pins", "projects", "rooms", "scratch", "trace", "trees"),
     *("validator", "workspaces"),
 )
-
-
-class HomeSettings(Settings):
-    home: Path | None = None
-    cache: Path | None = None
-
-
-class SharedDisk(Settings):
-    shared_disk: bool = False
-    """Every worker sees this machine's files at the same paths, so a job's inputs need not be sent."""
 
 
 @dataclass(frozen=True)
@@ -38,17 +28,19 @@ class Home:
     @classmethod
     def from_settings(cls) -> "Home":
         """Makes both folders, closed to other users."""
-        settings = HomeSettings.load()
-        if settings.home:
-            state = settings.home.expanduser().resolve()
+        if state := _folder("KFC_HOME"):
             cache = state / "cache"
         else:
             state = platformdirs.user_state_path().resolve() / "kfc"
             cache = platformdirs.user_cache_path().resolve() / "kfc"
-        home = cls(state, settings.cache.expanduser().resolve() if settings.cache else cache)
+        home = cls(state, _folder("KFC_CACHE") or cache)
         _close(home.state, _FOLDERS_OF_STATE)
         _close(home.cache, _FOLDERS_OF_CACHE)
         return home
+
+
+def _folder(name: str) -> Path | None:
+    return Path(given).expanduser().resolve() if (given := setting(name)) else None
 
 
 def _close(folder: Path, inner: tuple[str, ...] = ()) -> None:

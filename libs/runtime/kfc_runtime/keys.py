@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 from kfc_runtime.masking import Mask
-from kfc_runtime.settings import assignments
+from kfc_runtime.settings_file import assignments
 
 _SECRET = re.compile(r"OPENAI_API_KEY|KFC_\w+_(KEY|PASSWORD|TOKEN)|OTEL_\w+_HEADERS")
 _ADDRESS = re.compile(r"OPENAI_BASE_URL|KFC_\w+_URL")

@@ -9,7 +9,8 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from kfc_bus.service import Outlet, Service
-from kfc_runtime.home import Home, SharedDisk
+from kfc_runtime.home import Home
+from kfc_runtime.settings import SharedDisk
 from kfc_runtime.telemetry import log as _log
 from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.errors import BadInput, KfcError
