@@ -52,6 +52,6 @@ async def test_the_excerpts_come_from_the_home_that_the_service_was_given(tmp_pa
     source = await TreeStore(home.cache).snapshot(str(tree), None)
     (tree / "fs/foo.c").write_text("changed since")
     world = World([], baseline=replace(BASELINE, detail=report()), single_shot=True).settle()
-    job = dataclasses.replace(world.job, spec=replace(world.job.spec, source=source))
+    job = replace(world.job, spec=replace(world.job.spec, source=source))
     work = dataclasses.replace(world.log.work(), job=job)
     assert "as submitted" in (await create(home).workers[0].handle(BriefRequested(), work)).task

@@ -1,6 +1,5 @@
 """What a finished job teaches, and whom it may teach."""
 
-import dataclasses
 import json
 
 import pytest
@@ -60,7 +59,7 @@ def test_nor_does_a_patch_that_a_reviewer_opposed_or_that_skipped_checks():
     job = World(trying("fixed")).settle().job
     assert sound_fix(job, job.end)
     quick = replace(job.spec, target=replace(job.kernel, policy=RunPolicy(effort="quick")))
-    assert not sound_fix(dataclasses.replace(job, spec=quick), job.end)
+    assert not sound_fix(replace(job, spec=quick), job.end)
     opposed = World([*trying("fixed doubtful"), trying("fixed doubtful")[-1]], review=True).settle().job
     assert (opposed.end.verdict, opposed.end.flags, sound_fix(opposed, opposed.end)) == ("fixed", (), None)
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 import pytest
+from msgspec.structs import replace
 
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import BaselineRequested, ModelReplied, ModelRequested, ToolCall, ToolResult, ToolsRequested
@@ -36,7 +37,7 @@ def test_only_experiments_that_ran_are_counted():
 
 async def test_an_attempt_that_has_spent_its_experiments_gets_no_more(tmp_path):
     job = job_with(tmp_path, 2)
-    state = dataclasses.replace(job.log.job, attempts={1: Attempt(1, (turn("experiment"),) * 2)})
+    state = replace(job.log.job, attempts={1: Attempt(1, (turn("experiment"),) * 2)})
     (worker,) = (worker for worker in create(job.home).workers if worker.queue == Queue.COMPILER)
     call = ToolCall(attempt=1, step=3, index=0, name="experiment", arguments="{}")
     result = await worker.handle(call, dataclasses.replace(job.work(), job=state))

@@ -1,6 +1,5 @@
 """An attempt as a conversation with its reward."""
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +47,7 @@ class Episode:
         """Up to the model's last reply, with calls as text and nothing compacted away."""
         turns = tuple(map(_answered, self.attempt.turns[:steps]))
         number = self.attempt.number
-        job = dataclasses.replace(self.job, attempts={number: dataclasses.replace(self.attempt, turns=turns)})
+        job = replace(self.job, attempts={number: replace(self.attempt, turns=turns)})
         prompt = prompt_for(job, ModelRequested(attempt=number, step=len(turns) + 1, mode="text"))
         messages = write_request(prompt, Wire(reasoning="withheld"))["messages"]
         return [message | {"content": message["content"].strip("\n")} for message in messages[:-1]]
@@ -88,4 +87,4 @@ def _answered(turn: Turn) -> Turn:
     """A job may end before the last calls have run. Their results come after the last reply, and are not written."""
     blank = ToolResult(attempt=turn.reply.attempt, step=turn.reply.step, index=0, output="")
     missing = (replace(blank, index=index) for index in range(len(turn.results), len(turn.reply.calls)))
-    return dataclasses.replace(turn, results=(*turn.results, *missing))
+    return replace(turn, results=(*turn.results, *missing))

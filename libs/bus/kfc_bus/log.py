@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 from nats.aio.client import Client
 from nats.aio.msg import Msg
@@ -19,7 +19,7 @@ from kfc_runtime.keys import own_mask
 from kfc_schemas import codec
 from kfc_schemas.address import SUBJECT_ROOT, SUBMISSION, Address, Entry, Record, admitted, parse_subject
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.fold import evolve
+from kfc_schemas.fold import evolve, fold
 from kfc_schemas.job import Job
 from kfc_schemas.sizes import MAX_EVENT_BYTES
 
@@ -147,7 +147,7 @@ class EventLog:
         async with cached.lock:
             if in_bulk:
                 records = await self.read_all(job, cached.job.last_seq if cached.job else 0)
-                cached.job = reduce(evolve, records, cached.job)
+                cached.job = fold(records, cached.job)
             else:
                 async for record in self.read(job, cached.job.last_seq if cached.job else 0):
                     cached.job = evolve(cached.job, record)

@@ -1,7 +1,8 @@
 """Job state as a pure fold over the job's events."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Entry, Record

@@ -1,8 +1,9 @@
 """The state of a job. `kfc_schemas.fold` derives it from the job's events."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, TypeVar
+
+from msgspec import Struct, field
 
 from kfc_schemas.address import Address, Entry
 from kfc_schemas.events import (
@@ -42,8 +43,7 @@ KNOWN_FIX_ATTEMPT = 0
 """The attempt of a patch that comes from history."""
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(Struct, frozen=True):
     """One reply of the model, and what it was told in return."""
 
     request: ModelRequested
@@ -52,8 +52,7 @@ class Turn:
     correction: str | None = None
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(Struct, frozen=True):
     request: ModelRequested
     reply: ModelRefused
 
@@ -65,8 +64,7 @@ class PastCall(NamedTuple):
     result: ToolResult
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     number: int
     turns: tuple[Turn, ...] = ()
     refusals: tuple[Refusal, ...] = ()
@@ -92,8 +90,7 @@ class Attempt:
         return past
 
 
-@dataclass(frozen=True)
-class Submission:
+class Submission(Struct, frozen=True):
     """A patch that has been judged."""
 
     patch: PatchSubmitted
@@ -122,8 +119,7 @@ class Submission:
         return self.review.objections if self.review else ()
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     id: str
     spec: CrashSubmitted
     submitted_at: float
