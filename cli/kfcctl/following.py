@@ -13,7 +13,7 @@ from kfc.handle import JobHandle
 from kfc.progress import reporting_to
 from kfc_schemas.errors import BadInput
 from kfc_schemas.sizes import MAX_FILE_BYTES
-from kfcctl import exits
+from kfcctl import ci, exits
 from kfcctl.render.live import LiveView
 from kfcctl.render.terminal import answer, note
 from kfcctl.results import Delivery, deliver
@@ -37,9 +37,10 @@ async def start(
         from kfc_scraper.settings import ScraperSettings
 
         folder = ScraperSettings.load(scraper_clone=target.clone).scraper_clone or tree
-    delivery.check(folder, target)
-    source, target, task = _with_standard_input(tree, target, task)
-    return await see_through(lambda client: client.submit(source, target, task, commit=commit), delivery)
+    with ci.reporting(delivery):
+        delivery.check(folder, target)
+        source, target, task = _with_standard_input(tree, target, task)
+        return await see_through(lambda client: client.submit(source, target, task, commit=commit), delivery)
 
 
 def _with_standard_input(tree: str, *arguments: Any) -> tuple[Any, ...]:

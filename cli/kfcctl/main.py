@@ -5,16 +5,16 @@ import copy
 import gc
 import importlib
 import io
+import itertools
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, Any, cast
 
 import typer
 
-from kfc_runtime.disk import as_disk_full
-from kfc_schemas.errors import BadInput, KfcError
-from kfcctl import exits
-from kfcctl.render.terminal import note, say
+from kfc_schemas.errors import KfcError
+from kfcctl import exits, failures
+from kfcctl.render.terminal import say
 
 _FOR_JOBS = ("submit", "project", "triage", "trace", "history", "records", "export", "memory", "bench", "control")
 _FOR_THE_MACHINE = ("upkeep", "machine")
@@ -58,18 +58,30 @@ def main() -> None:
     # cycles again and again, and once more as it exits.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
+    sys.exit(_run(sys.argv[1:]))
+
+
+def _run(words: list[str]) -> int:
+    # A command line that does not parse has no options, so its words are asked.
+    as_json = "--json" in itertools.takewhile("--".__ne__, words)
     try:
-        (_listing() if sys.argv[1:] in ([], ["-h"], ["--help"]) else _only(sys.argv[1]))(prog_name="kfcctl")
-    except KfcError as error:
-        named = as_disk_full(error) or error
-        note(f"kfcctl: {named}")
-        sys.exit(exits.BAD_INPUT if isinstance(named, BadInput) else exits.INFRASTRUCTURE)
+        chosen = _listing() if words in ([], ["-h"], ["--help"]) else _only(words[0])
+        status = int(chosen(words, prog_name="kfcctl", standalone_mode=False) or exits.DONE)
+    except typer.TyperException as misuse:
+        # Only the parser raises these, and typer does not export its class.
+        cast("Any", misuse).show()
+        if as_json:
+            failures.print_error(exits.BAD_INPUT, misuse.format_message())
+        return exits.BAD_INPUT
+    except (typer.Abort, KeyboardInterrupt):
+        status = exits.INTERRUPTED
     except Exception as error:
-        # Python's own status for an exception is 1, which here would read as a verdict.
-        if os.environ.get("KFC_DEBUG"):
+        if os.environ.get("KFC_DEBUG") and not isinstance(error, KfcError):
             sys.excepthook(type(error), error, error.__traceback__)
-        note(f"kfcctl: {_cause(error)}")
-        sys.exit(exits.INFRASTRUCTURE)
+        return failures.failed(*failures.described(error), as_json)
+    if as_json and status == exits.INTERRUPTED:
+        failures.print_error(status, failures.INTERRUPTED)
+    return status
 
 
 def _only(name: str) -> typer.Typer:
@@ -98,9 +110,3 @@ def _listing() -> typer.Typer:
         bare.typer_instance.registered_commands = []
         listing.registered_groups.append(bare)
     return listing
-
-
-def _cause(error: Exception) -> str:
-    if (full := as_disk_full(error)) or isinstance(error, OSError):
-        return str(full or error)
-    return f"unexpected {type(error).__name__}: {error} (KFC_DEBUG=1 shows where)"

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kfc_runtime.disk import as_disk_full
-from kfc_schemas.errors import BadInput, InfrastructureError, KfcError
+from kfc_schemas.errors import BadInput, KfcError
 from kfcctl import exits
+from kfcctl.failures import described, error_fields
 from kfcctl.groups import option
 from kfcctl.render.terminal import discard, note, say, say_json
 
@@ -35,6 +36,8 @@ class Delivery:
     json: bool = option("--json", "Print only JSON on standard output.", False)
     apply_flagged: bool = _rare("--apply-flagged", "As --apply, even if the patch is flagged.", False)
     results: Path | None = _rare("--results-dir DIR", "Write the job's artifacts to this folder, outside the project.")
+    junit: Path | None = _rare("--junit FILE", "Write JUnit XML for a CI system.")
+    summary: Path | None = _rare("--summary FILE", "Write a summary in Markdown.")
     detach: bool = _rare("--detach", "Print the job's id and return. Needs KFC_NATS_URL.", False)
 
     @property
@@ -48,8 +51,8 @@ class Delivery:
 
         if self.detach and is_embedded():
             raise BadInput("--detach needs KFC_NATS_URL: without a server, this process is what does the work")
-        if self.detach and (self.output or self.results or self.applies):
-            raise BadInput("--detach does not wait for a patch; give --output or --apply to `kfcctl resume` instead")
+        if self.detach and (self.output or self.results or self.applies or self.junit or self.summary):
+            raise BadInput("--detach does not wait for a result; ask `kfcctl resume` to write or apply it instead")
         for place in filter(None, (self.output, self.results)) if target.kind == "project" else ():
             if place.resolve().is_relative_to(Path(tree).expanduser().resolve()):
                 raise BadInput(f"{place} is inside the project, which is left unchanged; choose a path outside it")
@@ -77,7 +80,7 @@ async def deliver(session: "Session", result: "Result", delivery: Delivery) -> i
     from kfc import artifacts
 
     status = exit_status(result.state)
-    notes = [] if result.verdict else [f"kfcctl: {result.reason}"]
+    notes: list[str] = []
     failures: list[KfcError] = []
     if result.patch and delivery.output:
         with _collecting(failures, f"write {delivery.output}"):
@@ -90,15 +93,26 @@ async def deliver(session: "Session", result: "Result", delivery: Delivery) -> i
     if delivery.applies:
         with _collecting(failures, "apply the patch"):
             notes.append(await _apply(result, delivery))
+    for file, report in ((delivery.junit, result.junit), (delivery.summary, result.markdown)):
+        if file:
+            with _collecting(failures, f"write {file}"):
+                file.write_bytes(report().encode())
     # Last, since a pager may hold this up for good.
     with _collecting(failures, "print the result"):
-        _print(result, delivery)
-    for line in (*notes, *(f"kfcctl: {failure}" for failure in failures[1:])):
+        _print(result, delivery, *_ending(result, status, failures))
+    status, cause = _ending(result, status, failures)
+    for line in (*notes, *(f"kfcctl: {each}" for each in (*failures[1:], cause) if each)):
         note(line)
-    if failures:
-        kind = BadInput if isinstance(failures[0], BadInput) else InfrastructureError
-        raise kind(f"{failures[0]}; {_where_it_is(result.job)}" if result.patch else str(failures[0]))
     return status
+
+
+def _ending(result: "Result", status: int, failures: Sequence[KfcError]) -> tuple[int, str]:
+    """The exit status, and the cause if it is that of an error."""
+    causes = [] if result.verdict else [result.reason]
+    if failures:
+        status, cause = described(failures[0])
+        causes += [cause, _where_it_is(result.job)] if result.patch else [cause]
+    return status, "; ".join(causes)
 
 
 def exit_status(job: "Job") -> int:
@@ -129,12 +143,12 @@ def _collecting(failures: list[KfcError], doing: str) -> Iterator[None]:
         failures.append(as_disk_full(error) or BadInput(f"cannot {doing}: {error.strerror}"))
 
 
-def _print(result: "Result", delivery: Delivery) -> None:
+def _print(result: "Result", delivery: Delivery, status: int, cause: str) -> None:
     from kfc.reports import outcome
 
     try:
         if delivery.json:
-            say_json(result.as_json())
+            say_json(result.as_json() | error_fields(status, cause))
         elif result.verdict:
             say(outcome.as_text(result.state, result.status, result.patch))
     except OSError as error:
@@ -149,7 +163,7 @@ async def _apply(result: "Result", delivery: Delivery) -> str:
     if not (result.passed and result.patch):
         return f"{folder} is unchanged: --apply takes only a patch that is shown to work"
     if result.flags and not delivery.apply_flagged:
-        advice = f"Review it; `kfcctl resume {result.job} --apply-flagged` applies it"
+        advice = f"Review it; `kfcctl apply {result.job} --flagged` applies it"
         return f"{folder} is unchanged: the patch is flagged. {advice}"
     changed = await result.apply(flagged=True)
     return f"Applied the patch to {folder}" if changed else f"{folder} already has the patch, and is unchanged"

@@ -14,6 +14,7 @@ from kfc_schemas.sizes import MAX_FILE_BYTES
 from kfc_schemas.values import ToolSpec
 from kfc_text.showing import one_line
 from kfcctl import exits
+from kfcctl.failures import failed
 from kfcctl.render import terminal
 from kfcctl.render.terminal import note, say, say_json
 from kfcctl.results import exit_status, status_of
@@ -58,8 +59,7 @@ def _usage(spec: ToolSpec) -> list[str]:
 def _print_answer(answer: Answer, as_json: bool) -> int:
     job, judged = answer.state, answer.judged
     if answer.logged is None:
-        note(f"kfcctl: {answer.output}")
-        return exit_status(job) if job.status == "failed" else exits.OTHER_VERDICT
+        return failed(exit_status(job) if job.status == "failed" else exits.OTHER_VERDICT, answer.output, as_json)
     if as_json:
         verdict = {"verdict": judged.verdict, "flags": judged.flags} if judged else {}
         say_json({"job": job.id, "status": job.status, **msgspec.to_builtins(answer.logged), **verdict})

@@ -36,6 +36,16 @@ def check_folder(folder: Path) -> None:
         raise BadInput(f"cannot write to {folder}: permission denied")
 
 
+def set_apart(folder: Path) -> None:
+    """For a folder within a project: git, and so later jobs, must not take what it holds for the project's files."""
+    if (folder / MANIFEST).exists():
+        return
+    if folder.exists() and any(folder.iterdir()):
+        raise BadInput(f"{folder} is inside the project and holds other files; choose a new folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+
+
 def record_as_json(record: Record) -> dict[str, Any]:
     """`address` is the NATS subject; `subject` is taken by a patch's own."""
     address = record.address.subject(record.job)

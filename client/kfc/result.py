@@ -6,14 +6,15 @@ from typing import Any, Self
 
 import msgspec
 
-from kfc.session import Session, why_unfinished
+from kfc.reports.outcome import model_warnings, reason_of
+from kfc.session import Session
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import JobFinished
 from kfc_schemas.evidence import Evidence
 from kfc_schemas.job import Job
 from kfc_schemas.values import Verdict
 from kfc_schemas.wording import iso_time
-from kfc_text.showing import readable
+from kfc_text.showing import listed, readable
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,7 +53,7 @@ class Result:
 
     @property
     def reason(self) -> str:
-        return self._end.reason if self._end else why_unfinished(self.state, self.status)
+        return reason_of(self.state, self.status)
 
     @property
     def evidence(self) -> Evidence | None:
@@ -71,16 +72,33 @@ class Result:
         with self._session.scope():
             return restored(self.patch, Path(self.state.spec.source.origin))
 
-    async def apply(self, *, flagged: bool = False) -> bool:
-        """Change the job's folder, unless it has the patch already. One that has not passed is refused."""
+    async def apply(self, *, flagged: bool = False, merge: bool = True) -> bool:
+        """Change the job's folder, unless it has the patch already. One that has not passed is refused.
+
+        Without `merge`, so is a tree that has moved on since the job began.
+        """
         from kfc.applying import apply
 
-        if not (self.passed and self.patch):
-            raise BadInput(f"job {self.job} has no patch that is shown to work: {self.reason}")
-        if self.flags and not flagged:
-            raise BadInput(f"the patch of job {self.job} is flagged; review it, and then give flagged=True")
         with self._session.scope():
-            return await apply(self._session, self.state, self.patch)
+            return await apply(self._session, self.state, self._proven(flagged), merge=merge)
+
+    async def commit(self, *, flagged: bool = False, merge: bool = False) -> str | None:
+        """As `apply`, and commit the patch alone with its mail's message. None if HEAD has the patch."""
+        from kfc.applying import commit
+
+        with self._session.scope():
+            return await commit(self._session, self.state, self._proven(flagged), merge=merge)
+
+    def _proven(self, flagged: bool) -> bytes:
+        if not (self.passed and self.patch):
+            why = f"it ended as {self.verdict}, {self.reason}" if self.verdict else self.reason
+            raise BadInput(f"job {self.job} has no patch that is shown to work: {why}")
+        if self.flags and not flagged:
+            raise BadInput(
+                f"the patch of job {self.job} is flagged ({listed(self.flags)}); "
+                "review it, and then give --flagged, or flagged=True"
+            )
+        return self.patch
 
     async def mail(self) -> bytes:
         """The patch as a mail for `git am`. Nothing is sent."""
@@ -88,6 +106,18 @@ class Result:
 
         with self._session.scope():
             return (await draft_of(self._session, self.state)).data
+
+    def junit(self) -> str:
+        """JUnit XML for a CI system."""
+        from kfc.reports import junit
+
+        return junit.of(self.state, self.status)
+
+    def markdown(self) -> str:
+        """A summary for a CI run's page or a pull request."""
+        from kfc.reports import markdown
+
+        return markdown.of(self.state, self.status, self.patch)
 
     def as_json(self) -> dict[str, Any]:
         """What `kfcctl show --json` prints."""
@@ -121,16 +151,3 @@ class Result:
             ],
         }
         return dict(msgspec.to_builtins(fields))
-
-
-def model_warnings(job: Job) -> list[str]:
-    """Signs that the model did not get its full chance. Attempts share a server, so one of each kind will do."""
-    attempts = job.attempts.values()
-    cut = [turn.reply.warning for attempt in attempts for turn in attempt.turns if turn.reply.warning]
-    in_text = [
-        f"the endpoint refused native tools, so calls were written as text ({refusal.reply.message})"
-        for attempt in attempts
-        for refusal in attempt.refusals
-        if refusal.reply.kind == "no-native-tools"
-    ]
-    return cut[:1] + in_text[:1]

@@ -107,7 +107,7 @@ def test_a_dead_nats_server(kfcctl):
 def test_missing_programs_come_with_their_install_command(kfcctl):
     assert_refused(kfcctl, kfcctl(*VALIDATE, PATH="/nowhere"), 3, "apt-get install")
     report = kfcctl("doctor", "--json", PATH="/nowhere")
-    assert report.status == 3
+    assert (report.status, report.json["exit_status"], "not ready" in report.json["error"]) == (3, 3, True)
     assert {"qemu-system-x86", "bubblewrap"} <= set(report.json["install"].split())
 
 

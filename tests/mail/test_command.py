@@ -11,7 +11,7 @@ from tests.support.trees import commit, git
 
 
 @pytest.mark.timeout(600)
-def test_a_reviewed_repair_becomes_a_commit(tmp_path):
+def test_a_reviewed_repair_becomes_a_commit(tmp_path, monkeypatch):
     tree, kfcctl = tmp_path / "project", Kfcctl(tmp_path / "home")
     commit(tree, SHELL)
     script = [
@@ -28,11 +28,11 @@ def test_a_reviewed_repair_becomes_a_commit(tmp_path):
     assert result["choice"].endswith("attempt 1, round 1 met more objections in review")
     assert kfcctl.ok("replay", "last", "--request", "review.1.2").json["messages"] == server.requests[5]["messages"]
 
-    refused = kfcctl("export", "last", "--format", "mail", "--output", tree / "fix.patch")
-    assert (refused.status, "inside the project" in refused.err) == (2, True)
-    written = kfcctl.ok("export", "last", "--format", "mail", "--json").json["output"]
-    assert b"#syz" not in Path(written).read_bytes()
-    git(tree, "am", Path(written).resolve())
+    monkeypatch.chdir(tree)
+    assert kfcctl.ok("export", "last", "--output", "fix.patch", "--json").json["format"] == "mail"
+    assert b"#syz" not in Path("fix.patch").read_bytes()
+    assert "+add() { echo $(($1 + $2)); }" in kfcctl.ok("export", "last", "--format", "markdown", "-o", "-").out
+    git(tree, "am", "fix.patch")
     expected = "calc: add\n\nIt subtracted.\n\nThese tests fail without the change:\n\n  add"
     assert git(tree, "log", "-1", "--format=%B") == expected
     assert "$1 + $2" in (tree / "calc.sh").read_text()

@@ -4,6 +4,7 @@ import email
 import email.policy
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,9 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from kfc.mail import message
+from kfc.mail import message, recipients
 from kfc.mail.composing import compose
 from kfc.mail.prose import formatted
+from kfc_bench import planted
+from kfc_bench.planted.tree import planted_files
 from kfc_schemas import events as ev
 from kfc_schemas.errors import BadInput
 from kfc_schemas.evidence import KernelEvidence, Run
@@ -22,6 +25,7 @@ from kfc_schemas.spec import Repair, Validate
 from kfc_schemas.values import Verdict
 from kfc_workspace.trees import TreeStore
 from tests.agent.world import BASELINE, EVIDENCE
+from tests.support import lab
 from tests.support.memory import MemoryBlobs, submission
 from tests.support.trees import commit, git, read_tree, write_tree
 
@@ -81,6 +85,7 @@ def mailed(tmp_path, monkeypatch):
 
     async def mailed(tree, diff=FIX, subject="foo: widen b", explanation="It overflowed.", own=False, **outcome):
         store, blobs = TreeStore(tmp_path / "cache"), MemoryBlobs()
+        title, seen = outcome.pop("crash", (BASELINE.title, REPORT))
         source, patch = await store.snapshot(str(tree)), blobs.add(diff)
         task = Validate(patch=patch) if own else Repair(model="some-model")
         spec = submission(blobs, source=source, task=task, report=blobs.add(outcome.pop("report", REPORT)))
@@ -95,7 +100,7 @@ def mailed(tmp_path, monkeypatch):
                 **{"verdict": Verdict.FIXED} | outcome,
             ),
         )
-        baseline = replace(BASELINE, evidence=replace(EVIDENCE, report=blobs.add(REPORT)))
+        baseline = replace(BASELINE, title=title, evidence=replace(EVIDENCE, report=blobs.add(seen)))
         job = Job("job1", spec, 0, 1, 1, 1.7e9, baseline=baseline)
         scratch = tmp_path / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)
@@ -219,9 +224,10 @@ async def test_a_kernel_mail_has_all_its_parts(mailed, tree, monkeypatch):
     assert (mail.parsed["To"], mail.parsed["Cc"]) == ("Jörg Doe <doe@example.org>", f"foo@example.org, {syzbot}")
     assert mail.parsed["Subject"] == "[PATCH] foo: widen b"
     assert mail.applied(tree)[1].split("\n") == [
-        *("It overflowed.", "", "The crash, trimmed:", "", "  KASAN: use-after-free Read in foo_read", ""),
+        *("It overflowed.", "", "The crash, trimmed:", "", "  BUG: KASAN: use-after-free in foo_read"),
+        *("  Read of size 4 at addr 0xffff888003a1c000", ""),
         *("  Call Trace:", "   foo_read fs/foo.c:2", "   vfs_read fs/read_write.c:468", ""),
-        *("  Freed by task 7:", "   kfree mm/slab_common.c:1007", "   foo_release fs/foo.c:1", ""),
+        *("  Freed by task 7:", "   foo_release fs/foo.c:1", ""),
         f'Fixes: {first[:12]} ("foo: add the driver")',
         f"Reported-by: {syzbot}",
         "Closes: https://syzkaller.appspot.com/bug?extid=0123456789abcdef0123",
@@ -246,7 +252,8 @@ async def test_a_tree_without_git_gets_no_base_and_no_fixes_tag(mailed, tmp_path
     tree = write_tree(tmp_path / "tree", FILES | {"scripts/get_maintainer.pl": "die 'broken'"})
     mail = await mailed(tree, subject="word " * 30, explanation='Fixes: 0123456789ab ("x")')
     assert not re.search("base-commit|Fixes:|Assisted-by", mail.text)
-    assert all(text in mail.notes for text in ("no git history", "No recipients", "broken", "#syz test"))
+    assert all(text in mail.notes for text in ("no git history", "No recipients", "broken"))
+    assert "syz" not in mail.text
     commit(tree, {})
     subject, body = mail.applied(tree)
     assert (subject[:9], len(subject) <= 75, body.count("word")) == ("foo: word", True, 30)
@@ -303,10 +310,106 @@ async def test_a_users_own_mail_keeps_its_author_and_tags(mailed, tree, encoding
 
 async def test_a_bare_diff_is_named_after_the_crash(mailed, tree):
     mail = await mailed(tree, FIX.replace(b"a/fs", b"fs").replace(b"b/fs", b"fs"), own=True)
-    assert mail.applied(tree)[0] == "foo: fix KASAN: use-after-free Read in foo_read"
+    assert mail.applied(tree)[0] == "foo: fix use-after-free Read in foo_read"
     assert "No root cause" in mail.notes
 
 
 async def test_a_patch_that_does_not_apply_gets_no_mail(mailed, tree):
     with pytest.raises(BadInput, match="does not apply"):
         await mailed(tree, FIX.replace(b"int a", b"int c"), own=True)
+
+
+SUBJECTS = {
+    "kernel/futex/waitwake.c": "futex: ",
+    "net/core/sock.c": "sock: ",
+    "drivers/net/tun.c": "tun: ",
+    "fs/pipe.c": "pipe: ",
+}
+
+
+def test_a_subject_names_the_subsystem_and_ends_with_a_whole_clause():
+    assert {path: message.prefixed("", [], path) for path in SUBJECTS} == SUBJECTS
+    whole = "locks: fix sleeping function called from invalid context"
+    assert message.shortened(f"{whole} in locks_alloc_lock") == whole
+
+
+async def test_a_users_own_tree_and_version_stay_in_the_subject(mailed, tree):
+    mail = await mailed(tree, OWN.replace("[PATCH]", "[RFC PATCH net-next v2 1/1]").encode() + FIX, own=True)
+    assert mail.parsed["Subject"] == "[PATCH net-next v2] foo: widen b"
+
+
+@pytest.fixture(scope="module")
+def linux(tmp_path_factory):
+    """What a mail needs of the suite's kernel. Its scripts take a folder for a kernel by the names at its top."""
+    whole, folder = lab.lab().tree, tmp_path_factory.mktemp("linux")
+    scripts = ("checkpatch.pl", "get_maintainer.pl", "spelling.txt", "const_structs.checkpatch")
+    fixed = {edit.path for bug in planted.bugs() for edit in bug.edits("fix")}
+    top = ("COPYING", "CREDITS", "Kbuild", "MAINTAINERS", "Makefile", "README")
+    files = {path: (whole / path).read_bytes() for path in (*top, *fixed, *(f"scripts/{name}" for name in scripts))}
+    marks = {f"{each.name}/.keep": "" for each in whole.iterdir() if each.is_dir()}
+    commit(folder, files | marks | planted_files(whole))
+    return folder
+
+
+TREES = {
+    "net/ipv4/tcp.c": "net",
+    "drivers/net/tun.c": "net",
+    "drivers/net/usb/pegasus.c": "net",
+    "kernel/bpf/verifier.c": "bpf",
+    "net/netfilter/core.c": "nf",
+    "net/xfrm/xfrm_state.c": "ipsec",
+    "drivers/net/wireless/intel/iwlwifi/iwl-io.c": "wireless",
+    "net/sunrpc/clnt.c": "",
+    "fs/pipe.c": "",
+}
+
+
+@pytest.mark.timeout(lab.KERNEL_TIMEOUT)
+async def test_maintainers_says_which_tree_takes_a_fix(linux, tmp_path):
+    async def tree_of(path):
+        (tmp_path / "diff").write_text(f"--- a/{path}\n+++ b/{path}\n@@ -1 +1 @@\n-a\n+b\n")
+        return (await recipients.find(linux, tmp_path / "diff")).tree
+
+    assert {path: await tree_of(path) for path in TREES} == TREES
+
+
+OF_EACH_KIND = {
+    "ip-options-invalid": ("[PATCH net]", "The leak", "unreferenced object 0xffff888003c70080 (size 64):"),
+    "unix-autobind-count": ("[PATCH net]", "The warning", "refcount_t: underflow; use-after-free."),
+    "pipe-resize-busy": ("[PATCH]", "The crash", "Freed by task 35:\n   pipe_resize_ring"),
+    "inotify-name-end": ("[PATCH]", "The crash", "Call Trace:\n   strcmp"),
+    "keys-read-revoked": ("[PATCH]", "The crash", "BUG: KASAN: null-ptr-deref in user_read\n"),
+    "epoll-fdinfo-order": ("[PATCH]", "The warning", "(epmutex){+.+.}-{3:3}, at: ep_show_fdinfo"),
+    "flock-late-allocation": (
+        "[PATCH]",
+        "The crash",
+        "kmem_cache_zalloc include/linux/slab.h:689\n   locks_alloc_lock",
+    ),
+    "cgroup-thaw-twice": ("[PATCH]", "The warning", "WARNING: at kernel/cgroup/freezer.c:307 cgroup_freeze"),
+    "futex-wake-op-shift": ("[PATCH]", "The warning", "shift-out-of-bounds in kernel/futex/waitwake.c:207"),
+    "tmpfs-fallocate-locked": ("[PATCH]", "The hang", "shmem_get_folio_gfp"),
+}
+MACHINERY = re.compile(r"kmemleak_|slab_|kmalloc\w* |kfree|lockdep\.c|__schedule|might_|__se_sys|\+0x|syz")
+
+
+@pytest.mark.timeout(lab.KERNEL_TIMEOUT)
+@pytest.mark.parametrize("name", OF_EACH_KIND)
+async def test_a_mail_of_each_kind_of_bug_satisfies_checkpatch_and_git(mailed, linux, tmp_path, name):
+    bug = next(bug for bug in planted.bugs() if bug.name == name)
+    tree = shutil.copytree(linux, tmp_path / "linux")
+    crash = (bug.title, (bug.folder / "report.txt").read_bytes())
+    mail = await mailed(tree, bug.patch(tree, "fix"), message.subject_for(bug.title), bug.cause, crash=crash)
+    tag, opening, quoted = OF_EACH_KIND[name]
+    assert mail.parsed["Subject"].startswith(f"{tag} ")
+    assert f"{opening}, trimmed:" in mail.message and quoted in mail.message
+    assert not MACHINERY.search(f"{mail.message} {mail.notes}")
+    argv = ["perl", "scripts/checkpatch.pl", "--no-signoff", "-"]
+    checked = subprocess.run(argv, cwd=tree, input=mail.data, capture_output=True, check=False)
+    assert checked.returncode == 0, checked.stdout.decode()
+    assert quoted in mail.applied(tree)[1]
+
+
+async def test_a_leak_keeps_its_object_behind_a_fuzzers_heading(mailed, tree):
+    report = b"BUG: memory leak\n" + (planted.bugs()[0].folder.parent / "msg-last-segment/report.txt").read_bytes()
+    mail = await mailed(tree, crash=("memory leak in load_msg", report))
+    assert "(size 192):\n\n  backtrace:\n   alloc_msg ipc/msgutil.c" in mail.message

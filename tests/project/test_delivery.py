@@ -24,7 +24,7 @@ def test_a_flagged_patch_is_held_back_until_it_is_asked_for(tmp_path):
     before, patch = read_tree(tree), diff_of(tree, SHELL_FIX | {"CMakeLists.txt": "add_compile_options(-O1)\n"})
     held = kfcctl("validate", tree, "-", "--apply", "--json", stdin=patch)
     assert (held.status, held.json["verdict"], read_tree(tree)) == (4, "plausible", before)
-    assert held.json["flags"] and "--apply-flagged" in held.err
+    assert held.json["flags"] and "--flagged" in held.err
     assert kfcctl("resume", "last", "--apply-flagged").status == 4
     assert (tree / "calc.sh").read_text() == FIXED
     shutil.rmtree(tree)

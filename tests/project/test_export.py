@@ -7,7 +7,7 @@ from kfc_schemas.errors import BadInput
 from kfcctl.main import app
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import ModelServer, call
-from tests.support.trees import read_tree, write_tree
+from tests.support.trees import commit, git, read_tree, write_tree
 
 PROJECT = {
     "calc.py": "def half(n):\n    return n // 0\n",
@@ -47,9 +47,14 @@ def test_artifacts_hold_every_round_and_replace_an_earlier_export(tmp_path, monk
     kfcctl.ok("export", "last", "--format", "artifacts", "--output", tmp_path / "again")
     assert read_tree(tmp_path / "again")["result.json"] == files["result.json"]
     monkeypatch.setenv("KFC_HOME", str(kfcctl.home))
-    for place, cause in ((project / "out", "inside the project"), (out / "result.json/x", "is not a folder")):
+    for place, cause in ((project, "holds other files"), (out / "result.json/x", "is not a folder")):
         with pytest.raises(BadInput, match=cause):
             app(["export", "last", "--output", str(place)], standalone_mode=False)
+
+    commit(project, {})
+    for _ in range(2):
+        app(["export", "last", "--output", str(project / "out")], standalone_mode=False)
+    assert ((project / "out/patch.diff").exists(), git(project, "status", "--short")) == (True, "")
 
     (out / "notes.txt").write_text("mine")
     assert (

@@ -68,7 +68,9 @@ def test_bad_records_are_named_by_line_the_rest_go_in_and_a_second_import_change
     kfcctl = Kfcctl(home.state)
     first = kfcctl("history", "import", "-", "--json", stdin=data)
     assert (first.status, first.json["new"], first.json["bad"]) == (2, 2, 5)
-    assert [line.split(":")[1] for line in first.err.splitlines()] == [f" -, line {n}" for n in (1, 2, 5, 6, 7)]
+    *named, last = first.err.splitlines()
+    assert [line.split(":")[1] for line in named] == [f" -, line {n}" for n in (1, 2, 5, 6, 7)]
+    assert last == f"kfcctl: {first.json['error']}" == "kfcctl: 5 records could not be read"
     assert "line 2: report" in first.err
     assert "01/02/2024" in first.err
     again = kfcctl.ok("history", "import", "-", "--json", stdin=LINES.encode()).json

@@ -162,7 +162,7 @@ async def test_a_baseline_from_before_measures_were_stored_still_judges(new_job,
 CASES = {
     "fix": (fix(), "fixed", "3 of 3 runs clean, against 6 crashes in 6 unpatched"),
     "regression": (fix("regresses"), "regression", "the crash is gone, but the regression program exits with status 1"),
-    "a leak outranks it": (fix("regresses leaks"), "different-crash", "a different crash in two guests' scans"),
+    "a leak outranks it": (fix("regresses leaks"), "different-crash", "a different leak in two guests' scans"),
     "only a comment": (patch(BUG.strip()), "inconclusive", "no crash in 3 runs, but the patch changes nothing"),
 }
 

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from kfc_schemas.errors import BadInput
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
 from kfcctl.commands.task import RepairOptions
+from kfcctl.failures import concluded
 from kfcctl.render.terminal import answer, note
 from kfcctl.results import check_writable
 
@@ -124,13 +124,12 @@ async def run(
             )
     if isinstance(made, Ledger):
         return _say_fetched(made, json)
-    _publish(made, file, json)
     if made.retryable:
-        note("kfcctl: some of the work failed for infrastructure; the same command tries it again")
-        return exits.INFRASTRUCTURE
+        cause = "some of the work failed for infrastructure; the same command tries it again"
+        return _publish(made, file, json, exits.INFRASTRUCTURE, cause)
     if not any(job.state == "scored" for job in made.jobs):
-        raise BadInput(f"no job could be scored: {made.jobs[0].reason}")
-    return exits.DONE
+        return _publish(made, file, json, exits.BAD_INPUT, f"no job could be scored: {made.jobs[0].reason}")
+    return _publish(made, file, json)
 
 
 async def check(
@@ -177,21 +176,21 @@ def _page(name: str, output: Path | None) -> Path:
     return file
 
 
-def _publish(made: "Report", file: Path, as_json: bool) -> None:
+def _publish(made: "Report", file: Path, as_json: bool, status: int = exits.DONE, cause: str = "") -> int:
     import msgspec
 
     from kfc_bench.report import page
 
     file.write_text(page.html(made), encoding="utf-8", errors="backslashreplace")
-    answer(as_json, msgspec.to_builtins(made) | {"page": str(file)}, page.text(made))
     note(f"Wrote the report to {file}")
+    return concluded(as_json, msgspec.to_builtins(made) | {"page": str(file)}, [page.text(made)], status, cause)
 
 
 def _say_fetched(ledger: "Ledger", as_json: bool) -> int:
     missing = {bug: ledger.refusals[bug][-1] for bug in ledger.opened.bugs if bug not in ledger.fetched}
     unavailable = {bug: refusal.message for bug, refusal in missing.items()}
     text = f"Fetched {len(ledger.fetched)} of {len(ledger.opened.bugs)} bugs for the run {ledger.name}"
-    answer(as_json, {"run": ledger.name, "fetched": list(ledger.fetched), "unavailable": unavailable}, text)
+    facts = {"run": ledger.name, "fetched": list(ledger.fetched), "unavailable": unavailable}
     if any(refusal.kind == "infrastructure" for refusal in missing.values()):
-        return exits.INFRASTRUCTURE
-    return exits.DONE if ledger.fetched else exits.BAD_INPUT
+        return concluded(as_json, facts, [text], exits.INFRASTRUCTURE, "some bugs could not be fetched this time")
+    return concluded(as_json, facts, [text], exits.BAD_INPUT, "" if ledger.fetched else "no bug could be fetched")

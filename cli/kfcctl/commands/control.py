@@ -32,9 +32,10 @@ async def cancel(job: opt.JobId, json: opt.Json = False) -> None:
 
 async def resume(job: opt.JobId, delivery: Delivery) -> int:
     """Continue an interrupted, failed or cancelled job. No logged work is done again."""
-    from kfcctl import following
+    from kfcctl import ci, following
 
-    return await following.resume(job, delivery)
+    with ci.reporting(delivery):
+        return await following.resume(job, delivery)
 
 
 async def tool(

@@ -1,4 +1,4 @@
-"""`export`."""
+"""Commands that hand over what a job has found."""
 
 import sys
 from pathlib import Path
@@ -10,15 +10,39 @@ from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
 from kfcctl.render.terminal import answer, note
-from kfcctl.results import Delivery, check_writable
+from kfcctl.results import check_writable
 
 if TYPE_CHECKING:
     from kfc.session import Session
     from kfc_schemas.job import Job
 
+_SUFFIXES = {"mail": ".patch", "junit": ".xml", "markdown": ".md"}
+
 
 def register(app: typer.Typer) -> None:
+    groups.add(app, apply)
     groups.add(app, export)
+
+
+async def apply(
+    job: opt.JobId,
+    commit: Annotated[bool, typer.Option("--commit", help="Also commit it, and nothing else.")] = False,
+    flagged: Annotated[bool, typer.Option("--flagged", help="Even if it is flagged: you have reviewed it.")] = False,
+    merge: Annotated[bool, typer.Option("--merge", help="Even if the tree has moved on since it was judged.")] = False,
+    json: opt.Json = False,
+) -> None:
+    """Apply a job's patch to its tree, if it passed. All files change or none."""
+    from kfc.result import Result
+    from kfc.session import open_session
+
+    async with open_session() as session:
+        result = await Result.of(session, await session.find(job))
+        made = await result.commit(flagged=flagged, merge=merge) if commit else None
+        changed = bool(made) if commit else await result.apply(flagged=flagged, merge=merge)
+    tree = result.state.spec.source.origin
+    done = f"Committed the patch in {tree} as {made:.12}" if made else f"Applied the patch to {tree}"
+    facts = {"job": result.job, "tree": tree, "changed": changed, "commit": made}
+    answer(json, facts, done if changed else f"{tree} already has the patch, and is unchanged")
 
 
 async def export(
@@ -28,12 +52,13 @@ async def export(
         typer.Argument(metavar="[JOB]...", help="For sft and rl, which also take `all` and `bench:NAME` as a JOB."),
     ] = None,
     format: Annotated[
-        Literal["artifacts", "sft", "rl", "mail"],
+        Literal["artifacts", "mail", "junit", "markdown", "sft", "rl"] | None,
         typer.Option(
             help="artifacts: a folder of results, diffs, prompts and logs. mail: a patch for `git am`. "
-            "sft, rl: Parquet for training."
+            "junit, markdown: reports for CI. sft, rl: Parquet for training. "
+            "[default: by the output's .patch, .xml or .md, else artifacts]"
         ),
-    ] = "artifacts",
+    ] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="PATH", help="Where to write. [default: kfc-JOB]")
     ] = None,
@@ -42,22 +67,29 @@ async def export(
     """Write a job out as files."""
     from kfc.session import open_session
 
-    is_for_training = format in ("sft", "rl")
+    implied = next((name for name, end in _SUFFIXES.items() if output and output.suffix == end), "artifacts")
+    kind = str(format or implied)
+    is_for_training = kind in ("sft", "rl")
     if more and not is_for_training:
-        raise BadInput(f"--format {format} takes one job")
-    is_printed = format == "mail" and str(output) == "-"
+        raise BadInput(f"--format {kind} takes one job")
+    is_printed = kind in _SUFFIXES and str(output) == "-"
     if is_printed and json:
         raise BadInput("--json and --output - both need standard output")
     async with open_session() as session:
         if is_for_training:
-            output = output or Path(f"kfc-{format}.parquet")
-            details = await _write_table(session, format, [job, *(more or ())], output)
+            output = output or Path(f"kfc-{kind}.parquet")
+            details = await _write_table(session, kind, [job, *(more or ())], output)
         else:
             found = await session.find(job)
-            output = output or Path(f"kfc-{found.id}.patch" if format == "mail" else f"kfc-{found.id}")
-            details = await (_write_mail if format == "mail" else _write_artifacts)(session, found, output)
+            output = output or Path(f"kfc-{found.id}{_SUFFIXES.get(kind, '')}")
+            if kind == "artifacts":
+                details = await _write_artifacts(session, found, output)
+            elif kind == "mail":
+                details = await _write_mail(session, found, output)
+            else:
+                details = await _write_report(session, found, kind, output)
     if not is_printed:
-        answer(json, {"format": format, "output": str(output), **details}, str(output))
+        answer(json, {"format": kind, "output": str(output), **details}, str(output))
 
 
 async def _write_table(session: "Session", format: str, names: list[str], file: Path) -> dict[str, object]:
@@ -73,18 +105,34 @@ async def _write_table(session: "Session", format: str, names: list[str], file: 
 async def _write_artifacts(session: "Session", job: "Job", folder: Path) -> dict[str, object]:
     from kfc import artifacts
 
-    Delivery(results=folder).check(job.spec.source.origin, job.spec.target)
+    artifacts.check_folder(folder)
+    if folder.resolve().is_relative_to(job.spec.source.origin) and job.spec.target.kind == "project":
+        artifacts.set_apart(folder)
     await artifacts.write(session, job, await session.patch_of(job), folder)
     return {"job": job.id}
+
+
+async def _write_report(session: "Session", job: "Job", kind: str, file: Path) -> dict[str, object]:
+    from kfc.result import Result
+
+    result = await Result.of(session, job)
+    _put((result.junit() if kind == "junit" else result.markdown()).encode(), file)
+    return {"job": job.id, "verdict": result.verdict, "flags": result.flags}
+
+
+def _put(data: bytes, file: Path) -> None:
+    if str(file) == "-":
+        sys.stdout.buffer.write(data)
+    else:
+        check_writable(file)
+        file.write_bytes(data)
 
 
 async def _write_mail(session: "Session", job: "Job", file: Path) -> dict[str, object]:
     from kfc.mail.exporting import draft_of
 
-    if str(file) != "-":
-        Delivery(output=file).check(job.spec.source.origin, job.spec.target)
     draft = await draft_of(session, job)
-    (sys.stdout.buffer.write if str(file) == "-" else file.write_bytes)(draft.data)
+    _put(draft.data, file)
     reminder = "Nothing was sent. Read the patch, and sign it off yourself if you stand behind it."
     note("\n".join([*draft.cautions, reminder]))
     assert job.chosen

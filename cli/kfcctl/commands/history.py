@@ -12,6 +12,7 @@ from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
+from kfcctl.failures import concluded
 from kfcctl.render import matches
 from kfcctl.render.terminal import answer, note
 
@@ -72,12 +73,14 @@ def import_files(
     """Add past bugs from files. A bad record is named by its line, and the rest go in."""
     from kfc_history.store import open_store
     from kfc_runtime.home import Home
+    from kfc_schemas.wording import counted
     from kfc_scraper import importing
 
     with open_store(Home.from_settings()) as store:
         counts = importing.import_files(store, files, note)
-        _report(store, counts, json)
-    raise typer.Exit(exits.BAD_INPUT if counts["bad"] else exits.DONE)
+        cause = f"{counted(counts['bad'], 'record')} could not be read" if counts["bad"] else ""
+        status = _report(store, counts, json, exits.BAD_INPUT, cause)
+    raise typer.Exit(status)
 
 
 async def sync(
@@ -116,21 +119,19 @@ async def sync(
         with open_store(Home.from_settings()) as store:
             run = Sync(web, store, _tell)
             await run.run(f"{source} {query or ''}", listings[source], since=since, limit=limit)
-            _report(store, run.counts, json)
-    if run.problems:
-        note(f"kfcctl: {counted(len(run.problems), 'problem')} left this run incomplete; the next one tries again")
-    return exits.INFRASTRUCTURE if run.problems else exits.DONE
+            cause = f"{counted(len(run.problems), 'problem')} left this run incomplete; the next one tries again"
+            return _report(store, run.counts, json, exits.INFRASTRUCTURE, cause if run.problems else "")
 
 
 def _tell(line: str) -> None:
     note(one_line(line, 600))
 
 
-def _report(store: "Store", counts: Counter[str], as_json: bool) -> None:
+def _report(store: "Store", counts: Counter[str], as_json: bool, status: int, cause: str) -> int:
     from kfc_schemas.wording import counted
 
     for remark in store.notes:
         note(remark)
     fates = (f"{counts[name]:,} {words}" for name, words in _WORDS.items() if counts[name] or name == "new")
     text = f"{', '.join(fates)}. The history holds {counted(cases := store.count(), 'case')}."
-    answer(as_json, {**{name: int(counts[name]) for name in _WORDS}, "cases": cases}, text)
+    return concluded(as_json, {**{name: int(counts[name]) for name in _WORDS}, "cases": cases}, [text], status, cause)

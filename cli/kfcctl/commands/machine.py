@@ -12,6 +12,7 @@ import typer
 from kfc_schemas.errors import BadInput
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
+from kfcctl.failures import concluded
 from kfcctl.render.terminal import answer, say
 from kfcctl.results import Delivery
 from kfcctl.targets import EnvironmentOptions
@@ -90,8 +91,8 @@ async def doctor(
     found = await diagnose(tree, choice, [replace(lab.REQUIREMENT, optional=True)], install)
     rows = [f"{'ok' if c.ok else 'PROBLEM' if c.required else 'note':<8} {c.name:<20} {c.detail}" for c in found.checks]
     advice = [f"\nInstall what is missing with:\n  {found.install}"] if found.install else []
-    answer(json, asdict(found), *rows, *advice)
-    return exits.DONE if found.ok else exits.INFRASTRUCTURE
+    problems = ", ".join(check.name for check in found.checks if check.required and not check.ok)
+    return concluded(json, asdict(found), [*rows, *advice], exits.INFRASTRUCTURE, problems and f"not ready: {problems}")
 
 
 async def demo(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from email.utils import parseaddr
 from pathlib import Path
 
-from kfc.mail import message, notes, recipients, wire
+from kfc.mail import backtrace, message, notes, recipients, wire
 from kfc.mail.past import Past, Unverified
 from kfc.mail.prose import formatted, single_line
 from kfc.mail.recipients import Person, Recipients
@@ -31,6 +31,7 @@ from kfc_workspace.workspace import PatchDoesNotApply, Workspace
 _NOBODY = ("KFC", "kfc@example.invalid")
 _ADDRESS = re.compile(r"[!-~]+@[!-~]+")
 _PUBLIC_URL = re.compile(r"(?:https?|git)://[!-~]+")
+_SYZBOT = re.compile(r"\bsyzbot\+\w+@")
 _TESTS_NAMED = 10
 
 
@@ -44,6 +45,9 @@ class Draft:
     data: bytes
     cautions: tuple[str, ...]
     """For the sender: doubts about the patch, and what was left out."""
+    message: str
+    """The commit's, as `git am` would write it."""
+    author: str | None
 
 
 async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs: Blobs, scratch: Path) -> Draft:
@@ -58,7 +62,7 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
         if is_own
         else message.of_model(chosen.patch.subject, chosen.patch.explanation)
     )
-    subject = written.subject or f"fix {single_line(job.title or 'a failure')}"
+    subject = written.subject or message.subject_for(job.title or "a failure")
     if is_kernel and not (is_own and written.subject):
         path = changes[0].path
         subject = message.prefixed(subject, await past.recent_subjects(path) if past else [], path)
@@ -80,10 +84,10 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     paragraphs = [
         f"{subject}." if short != subject else "",
         written.body,
-        "" if is_own and written.body.strip() else await _failure(job, written.body, blobs),
+        "" if is_own and written.body.strip() else await _failure(job, written.body, changes, blobs),
     ]
     below = [*notes.warnings(chosen), notes.disclosure(job, chosen), notes.testing(job, chosen), "\n".join(omissions)]
-    if is_kernel:
+    if is_kernel and (reporter.address or reporter.url or _SYZBOT.search(" ".join(written.tags))):
         below.append(notes.syzbot_draft(reporter.repository or await _public_url(job.spec.source), base))
     commit_message = "\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(tags)]))
     remarks = formatted("\n\n".join(below))
@@ -94,9 +98,14 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     if author == _NOBODY:
         omissions.append("No author: set git's user.name and user.email, or KFC_MAIL_FROM.")
     cc = (*people.cc, *([("", reporter.address)] if reporter.address else []))
-    heading = f"{notes.subject_tag(chosen)} {wire.header_text(short)}"
+    labels = written.labels
+    if people.tree and all(re.fullmatch(r"v\d+", label) for label in labels):
+        labels = (people.tree, *labels)
+        omissions.append(f"The subject names the tree {people.tree}: see that the patch applies there.")
+    heading = f"{notes.subject_tag(chosen, labels)} {wire.header_text(short)}"
     data = wire.as_bytes(author, job.updated_at, people.to, cc, heading, body)
-    return Draft(data, (*notes.warnings(chosen), *omissions))
+    known = None if author == _NOBODY else f"{author[0] or author[1]} <{author[1]}>"
+    return Draft(data, (*notes.warnings(chosen), *omissions), f"{short}\n\n{commit_message}", known)
 
 
 async def _changes(tree: Tree, patch: bytes, past: Past | None, scratch: Path) -> tuple[list[Change], bool]:
@@ -132,16 +141,18 @@ async def _recipients(tree: Tree, changes: list[Change], scratch: Path) -> Recip
     return await recipients.find(tree.path, scratch / "patch.diff")
 
 
-async def _failure(job: Job, explanation: str, blobs: Blobs) -> str:
+async def _failure(job: Job, explanation: str, changes: list[Change], blobs: Blobs) -> str:
     if job.spec.target.kind == "project":
         failed = [name for name, standing in job.project_baseline.targets.items() if standing == "failed"]
         names = "\n".join(f"  {single_line(name)}" for name in failed[:_TESTS_NAMED])
         return f"These tests fail without the change:\n\n{names}" if names else ""
     blob = job.kernel_baseline.report or job.spec.target.report
     report = next(iter(parse(await blobs.get(blob))), None) if blob else None
-    if "call trace:" in explanation.lower() or not (report or job.title):
+    if re.search("call trace:|unreferenced object", explanation, re.IGNORECASE) or not (report or job.title):
         return ""
-    return f"The crash, trimmed:\n\n{message.backtrace(report) if report else '  ' + single_line(job.title or '')}"
+    if report is None:
+        return f"The failure:\n\n  {single_line(job.title or '')}"
+    return backtrace.quoted(report, {change.path for change in changes})
 
 
 def _reporter_tags(reporter: Reporter, own: tuple[str, ...]) -> list[str]:

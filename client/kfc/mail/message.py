@@ -10,9 +10,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from kfc.mail.prose import WIDTH, lines_of, single_line
-from kfc_crash import functions
 from kfc_crash.decoding import decode
-from kfc_crash.report import Frame, Report
 from kfc_text.showing import one_line
 
 _PERSON_TAG = re.compile(
@@ -27,13 +25,13 @@ _OWN_TAG = re.compile(r"(?:[a-z-]+-by|cc|closes|link|change-id): .*", re.IGNOREC
 _FIXES = re.compile(r"\W*fixes\W*:\W*(?:commit\s+)?(.*)", re.IGNORECASE)
 _CITATION = re.compile(r"([0-9a-f]{7,64})\b\W*(.*?)\W*", re.IGNORECASE)
 _SUBJECT_NOISE = re.compile(r"^(?:\s*(?:subject:|re:|\[[^\]]*\]|#+\s))+", re.IGNORECASE)
+_BRACKET = re.compile(r"\[(?:RFC )?PATCH\b([^\]]*)\]")
+_LABEL = re.compile(r"[a-z][a-z0-9-]*|\d+\.\d+(?:\.y)?")
+_DETECTOR = re.compile(r"^(?:K[ACM]SAN|KFENCE|UBSAN|BUG|INFO|WARNING): ")
+_LAST_CLAUSE = re.compile(rf"(.{{40,{WIDTH}}})(?:[,;]| (?:in|when|after|before|while|if|during|caused|due)) ")
 _PREFIX = re.compile(r"(?:[\w./,()+-]+: ?)+(?<=: )")
 _HEADER = re.compile(r"From \S+ |[\w-]+: ")
 _END_OF_MESSAGE = re.compile(r"^(?:---\s*$|--- \S|diff -|Index: )", re.MULTILINE)
-
-_FRAMES = {"access": 8, "alloc": 4, "free": 4, "origin": 4, "race": 4, "lock": 4}
-_STACKS = 3
-_BEYOND_INTEREST = re.compile(r"do_syscall_|entry_SYSCALL|x64_sys_call|ret_from_fork|kthread$|(syscall_)?exit_to_user")
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,8 @@ class Message:
     tags: tuple[str, ...] = ()
     """Only a person's own."""
     author: str = ""
+    labels: tuple[str, ...] = ()
+    """A person's own tree and version, as in `[PATCH net-next v2]`."""
 
 
 def of_model(subject: str, explanation: str) -> Message:
@@ -74,52 +74,44 @@ def of_patch_file(data: bytes) -> Message:
     if sent_for := re.match(r"\s*From: (.*@.*)\n", body):
         author, body = sent_for[1], body[sent_for.end() :]
     lines, citations = _without_citations(body)
+    subject = single_line(str(mail["Subject"] or ""))
+    bracket = _BRACKET.search(subject)
     return Message(
-        _bare(single_line(str(mail["Subject"] or ""))),
+        _bare(subject),
         "\n".join(line for line in lines if not _OWN_TAG.fullmatch(line)),
         citations,
         tuple(line for line in lines if _OWN_TAG.fullmatch(line)),
         author,
+        tuple(word for word in re.split(r"[\s,]+", bracket[1] if bracket else "") if _LABEL.fullmatch(word)),
     )
 
 
+def subject_for(title: str) -> str:
+    """For a patch that has none. It names the fault, and not the tool that saw it."""
+    return f"fix {_DETECTOR.sub('', single_line(title))}"
+
+
 def prefixed(subject: str, recent_subjects: Sequence[str], path: str) -> str:
-    """`subsystem: summary`, with the subsystem that the file's commits name most, or else the file's name."""
+    """`subsystem: summary`, with the subsystem that the file's commits name most, or else one from its path."""
     if _PREFIX.match(subject):
         return subject
     used = Counter(found[0] for recent in recent_subjects if (found := _PREFIX.match(recent)))
-    return (used.most_common(1)[0][0] if used else f"{single_line(PurePosixPath(path).stem)}: ") + subject
+    return (used.most_common(1)[0][0] if used else f"{single_line(_subsystem(path))}: ") + subject
+
+
+def _subsystem(path: str) -> str:
+    """kernel/futex/waitwake.c is futex, but fs/pipe.c is pipe, and a driver goes by its own name."""
+    file = PurePosixPath(path)
+    has_folder = len(file.parts) > 2 and file.parts[0] not in ("drivers", "include", "arch", "sound")
+    return file.parent.name if has_folder and file.parent.name != "core" else file.stem
 
 
 def shortened(subject: str) -> str:
     if len(subject) <= WIDTH:
         return subject
+    if clause := _LAST_CLAUSE.match(subject):
+        return clause[1]
     return f"{textwrap.wrap(subject, WIDTH - len('...'), break_on_hyphens=False)[0]}..."
-
-
-def backtrace(report: Report) -> str:
-    """Without addresses, registers, doubted frames, the reporting code and the way into the kernel."""
-    lines = textwrap.wrap(single_line(report.title), WIDTH - 2, subsequent_indent="  ")
-    for stack in [stack for stack in report.stacks if stack.role in _FRAMES][:_STACKS]:
-        if frames := _telling(stack.frames)[: _FRAMES[stack.role]]:
-            heading = "Call Trace" if stack.role == "access" else single_line(stack.heading).rstrip(":") or stack.role
-            lines += ["", f"{heading[: WIDTH - 3]}:", *(f" {_frame_line(frame)}" for frame in frames)]
-    return textwrap.indent("\n".join(lines), "  ")
-
-
-def _telling(frames: Sequence[Frame]) -> list[Frame]:
-    kept: list[Frame] = []
-    for frame in frames:
-        if frame.reliable and kept and _BEYOND_INTEREST.match(frame.function):
-            break
-        if frame.reliable and frame.function not in functions.REPORTING:
-            kept.append(frame)
-    return kept
-
-
-def _frame_line(frame: Frame) -> str:
-    located = f"{frame.function} {frame.file}:{frame.line}"
-    return located if frame.file and frame.line and len(located) <= WIDTH - 3 else frame.function
 
 
 def _bare(subject: str) -> str:

@@ -1,6 +1,6 @@
 """What stands below the `---` line, for the reader and not for the commit: who wrote the patch, and what was shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from kfc.mail.prose import single_line
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
@@ -12,10 +12,11 @@ from kfc_schemas.wording import counted
 _LISTED = 10
 
 
-def subject_tag(chosen: Submission) -> str:
+def subject_tag(chosen: Submission, labels: Sequence[str]) -> str:
+    patch = " ".join(["PATCH", *labels])
     if not chosen.outcome.verdict.passed:
-        return "[RFC PATCH NOT PROVEN]"
-    return "[RFC PATCH]" if chosen.flags or chosen.objections else "[PATCH]"
+        return f"[RFC {patch} NOT PROVEN]"
+    return f"[RFC {patch}]" if chosen.flags or chosen.objections else f"[{patch}]"
 
 
 def warnings(chosen: Submission) -> Iterator[str]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from kfc.result import model_warnings
 from kfc.session import why_unfinished
 from kfc_schemas.events import JobFinished, ReviewDone, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
@@ -27,6 +26,23 @@ def as_text(job: Job, status: str, patch: bytes | None) -> str:
     # A value's later lines are indented, so that none can pass for a row, such as the verdict.
     parts.append("\n".join(f"{label:<11} {value}".replace("\n", "\n" + " " * 12) for label, value in rows(job, status)))
     return "\n\n".join(filter(None, parts))
+
+
+def reason_of(job: Job, status: str) -> str:
+    return job.end.reason if isinstance(job.end, JobFinished) else why_unfinished(job, status)
+
+
+def model_warnings(job: Job) -> list[str]:
+    """Signs that the model did not get its full chance. Attempts share a server, so one of each kind will do."""
+    attempts = job.attempts.values()
+    cut = [turn.reply.warning for attempt in attempts for turn in attempt.turns if turn.reply.warning]
+    in_text = [
+        f"the endpoint refused native tools, so calls were written as text ({refusal.reply.message})"
+        for attempt in attempts
+        for refusal in attempt.refusals
+        if refusal.reply.kind == "no-native-tools"
+    ]
+    return cut[:1] + in_text[:1]
 
 
 def opinion(review: ReviewDone) -> str:

@@ -84,7 +84,8 @@ def judge_baseline(runs: Sequence[Observation], watch_seconds: float, reported: 
     chosen = max(
         crashes, key=lambda run: (shows([run], reported), is_intact(run), frequency[run.title], bool(run.dump))
     )
-    reason = f"{len(crashes)} of {len(runs)} runs crashed, within {max(run.seconds for run in crashes):.1f} s"
+    failed = "leaked" if is_leak(chosen.report) else "crashed"
+    reason = f"{len(crashes)} of {len(runs)} runs {failed}, within {max(run.seconds for run in crashes):.1f} s"
     if len(frequency) > 1:
         reason += f", with {len(frequency)} different titles"
     others = dict.fromkeys(title for run in crashes for title in titles_of(run) if title != chosen.title)
@@ -166,7 +167,8 @@ def decide(
         shown = "builds and passes the regression program" if baseline.regression else "builds"
         reason = f"the patch {shown}, but there is no reproducer to show that it fixes the crash"
         return Judgement(Verdict.INCONCLUSIVE, reason, best_possible=True)
-    counts = f"{len(runs)} of {len(runs)} runs clean, against {crashed} crashes in {len(baseline.runs)} unpatched"
+    faults = "leaks" if any((run.title or "").startswith("memory leak") for run in baseline.runs) else "crashes"
+    counts = f"{len(runs)} of {len(runs)} runs clean, against {crashed} {faults} in {len(baseline.runs)} unpatched"
     counts += f" (p = {p:.3g})"
     needed = statistics.runs_needed(crashed, len(baseline.runs))
     if needed is None:
@@ -200,5 +202,11 @@ def _is_known(seen: Observation, known: Collection[str]) -> bool:
 
 def _crash(seen: Observation, known: Collection[str], when: str) -> Refuted:
     same = _is_known(seen, known)
-    verdict, what = (Verdict.SAME_CRASH, "the same crash") if same else (Verdict.DIFFERENT_CRASH, "a different crash")
-    return Refuted(verdict, f"{what} {when}: {seen.title}", detail_of(seen), seen.report, seen.title)
+    verdict, which = (Verdict.SAME_CRASH, "the same") if same else (Verdict.DIFFERENT_CRASH, "a different")
+    return Refuted(
+        verdict,
+        f"{which} {'leak' if is_leak(seen.report) else 'crash'} {when}: {seen.title}",
+        detail_of(seen),
+        seen.report,
+        seen.title,
+    )
