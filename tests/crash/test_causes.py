@@ -4,7 +4,7 @@ import pytest
 
 from kfc_crash.frames import parse_frame, source_path
 from kfc_crash.parser import parse, starts_crash
-from kfc_crash.rules import NOTICES, match_header
+from kfc_crash.rules import NOTICES, notices
 from kfc_crash.sources import only_source
 from tests.crash.logs import BOOT, CPU, KASAN, KASAN_TITLE, TRACE, injection, stamped
 
@@ -46,8 +46,8 @@ def test_triage_shows_what_is_no_crash_unless_there_is_one(log, title):
 
 
 def test_every_notice_has_an_example():
-    lines = [line for log in (*NOTICED, injection("foo_tx")) for line in log.split("\n")]
-    assert {header[0] for line in lines if (header := match_header(line, NOTICES))} == set(NOTICES)
+    lines = [line for log in (*NOTICED, injection("foo_tx"), "Fatal trap 12\npanic(cpu 0") for line in log.split("\n")]
+    assert {header[0] for line in lines if (header := notices().match(line))} == set(NOTICES)
 
 
 def test_a_bare_stack_keeps_the_message_before_it():

@@ -3,7 +3,6 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 from typing import Any
 
 from kfc.triage import Finding, Precedents
@@ -76,16 +75,21 @@ def print_json(findings: Iterable[Finding], precedents: Precedents) -> None:
         if not started:
             sys.stdout.write(f'{{"file": {json.dumps(str(path))}, "reports": [')
         if isinstance(finding, Report):
-            sys.stdout.write((", " if started else "") + json.dumps(_as_json(finding, precedents)))
+            sys.stdout.write((", " if started else "") + json.dumps(_as_json(finding, precedents), default=_fields))
         elif isinstance(finding, Overview):
-            print(f'], "dump": {json.dumps(asdict(finding))}}}', flush=True)
+            print(f'], "dump": {json.dumps(finding, default=_fields)}}}', flush=True)
         else:
             print(f'], "error": {json.dumps(str(finding))}}}' if finding else "]}", flush=True)
         started = isinstance(finding, Report)
 
 
+def _fields(value: Any) -> dict[str, Any]:
+    """`asdict` copies every value, which takes longer than parsing the report."""
+    return {name: getattr(value, name) for name in value.__dataclass_fields__}
+
+
 def _as_json(report: Report, precedents: Precedents) -> dict[str, Any]:
-    fields = {"title": report.title, "key": report.key, "corrupted": report.corrupted} | asdict(report)
+    fields = {"title": report.title, "key": report.key, "corrupted": report.corrupted} | _fields(report)
     del fields["text"]
     leads = precedents.leads(report)
     return fields if leads is None else fields | {"matches": list(map(matches.as_json, leads))}

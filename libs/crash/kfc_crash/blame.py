@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from kfc_crash import functions
+from kfc_crash.patterns import compiled
 from kfc_crash.report import Frame
-from kfc_crash.rules import Blame, Rule, compiled
+from kfc_crash.rules import Blame, Rule
 
 
 def is_helper(function: str) -> bool:

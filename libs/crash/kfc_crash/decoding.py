@@ -46,9 +46,8 @@ def program_text(data: bytes) -> str:
 
 
 def read_lines(file: IO[bytes]) -> Iterator[str]:
-    """`decode` for a file of any size: yield its lines, without their ends."""
-    for block in read_blocks(file):
-        yield from block.removesuffix("\n").split("\n")
+    """`decode` for a file of any size: yield its lines, many at a time and without the last one's end."""
+    return (block.removesuffix("\n") for block in read_blocks(file))
 
 
 def read_blocks(file: IO[bytes]) -> Iterator[str]:
@@ -81,7 +80,8 @@ def tidy(text: str) -> str:
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
     if "\r" in text:
-        text = _LINE_END.sub("\n", text)
+        plain = text.replace("\r\n", "\n")
+        text = _LINE_END.sub("\n", text) if "\r" in plain else plain
     return text
 
 

@@ -36,12 +36,13 @@ _OLDEST_FIRST = re.compile(r"Call Trace:.*\n.*<TASK>")
 
 
 def unpack(lines: Iterable[str]) -> Iterator[str]:
+    """Several lines may come, and go, as one string."""
     rest = iter(lines)
     head: list[str] = []
     size = 0
     for line in rest:
         head.append(line)
-        size += len(line) + 64  # What a string costs besides its text.
+        size += len(line) + 64 * (1 + line.count("\n"))  # What a string costs besides its text.
         if size > MAX_DOCUMENT:
             break
     text = "\n".join(head)
@@ -51,18 +52,18 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
         text = _unquoted(text)
     if " Part" in text:
         text = _in_order(text)
-    head = text.split("\n")
+    every_line = (line for piece in chain([text], rest) for line in piece.split("\n"))
     if "_TRANSPORT=kernel\n" in text and "MESSAGE=" in text:
-        return _journal_messages(chain(head, rest))
+        return _journal_messages(every_line)
     if _WALL in text:
-        head = [line for line in head if line.strip() and not line.startswith(_WALL)]
+        text = "\n".join(line for line in text.split("\n") if line.strip() and not line.startswith(_WALL))
     if '":' in text or '" :' in text:
         fields = set(_JSON_FIELD_WITH_A_FRAME.findall(text)) if "+0x" in text else set()
         if fields or text.lstrip("[ \n").startswith("{"):
-            return _json_messages(chain(head, rest), fields or set(_USUAL_FIELDS))
+            return _json_messages(every_line, fields or set(_USUAL_FIELDS))
     if size <= MAX_DOCUMENT and _NEWEST_FIRST.search(text) and not _OLDEST_FIRST.search(text):
-        head.reverse()
-    return chain(head, rest)
+        return reversed(text.split("\n"))
+    return chain([text], rest)
 
 
 def _journal_messages(lines: Iterable[str]) -> Iterator[str]:

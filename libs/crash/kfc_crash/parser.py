@@ -13,8 +13,9 @@ from kfc_crash.documents import unpack
 from kfc_crash.frames import parse_frame, symbol_at
 from kfc_crash.guilt import guilty_file
 from kfc_crash.lines import Line, kernel_lines, strip
+from kfc_crash.patterns import compiled
 from kfc_crash.report import Frame, Report, Stack
-from kfc_crash.rules import NOTICES, STACK_TRACE, Blame, compiled, match_header
+from kfc_crash.rules import STACK_TRACE, Blame, match_header, notices
 from kfc_crash.segments import Segment, segments
 from kfc_crash.stacks import split_stacks
 from kfc_crash.suspects import rank
@@ -42,6 +43,7 @@ def parse(text: str | bytes) -> list[Report]:
 
 
 def parse_lines(lines: Iterable[str]) -> Iterator[Report]:
+    """Several lines may come as one string."""
     return map(_report, segments(kernel_lines(unpack(lines))))
 
 
@@ -59,7 +61,7 @@ def crashes_or_notices(lines: Iterable[str]) -> Iterator[Report]:
     for segment in segments(keeping()):
         has_crash = True
         yield _report(segment)
-    for segment in () if has_crash else segments(kept, NOTICES):
+    for segment in () if has_crash else segments(kept, notices()):
         # A lone address is something that a driver has printed.
         if segment.rule.title and (segment.calls > 1 or segment.rule.title != STACK_TRACE):
             yield _report(segment)

@@ -1,9 +1,12 @@
 """The kinds of crash, written from the kernel's print statements. The first rule whose header fits a line wins."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache, lru_cache
+
+from kfc_crash.patterns import compiled, required_words
 
 
 class Blame(Enum):
@@ -282,6 +285,7 @@ RULES = (
 
 # The kernel goes on after these, so they are no crashes. They matter to a person whose log holds nothing worse.
 STACK_TRACE = "stack trace in {fn}"
+OTHER_SYSTEM = "other-system"
 NOTICES = (
     Rule("injection", r"FAULT_INJECTION: forcing", ""),
     # mm/oom_kill.c, mm/page_alloc.c
@@ -295,9 +299,11 @@ NOTICES = (
          detail=r"handlers:\n\s*(?:\[<\w+>\] )?(?P<handler>\w+)", needs_stack=True, has_stack=False,
          not_a_bug="No handler claimed an interrupt that kept coming. Look at the devices that share its line."),
     # drivers/tty/sysrq.c
-    Rule("trace", r"(?i:sysrq) ?: Show ", "stacks shown by SysRq", needs_stack=True, not_a_bug=_ON_PURPOSE),
+    Rule("trace", r"(?:sysrq|SysRq) ?: Show ", "stacks shown by SysRq", needs_stack=True, not_a_bug=_ON_PURPOSE),
     Rule("fuzzer", r"(?P<level>SYZFAIL|SYZFATAL): (?P<what>.+)", "{level}: {what}", has_stack=False,
          not_a_bug="The fuzzer failed."),
+    Rule(OTHER_SYSTEM, r"Fatal trap \d|KDB: stack backtrace", "FreeBSD", place=Place.LATE, has_stack=False),
+    Rule(OTHER_SYSTEM, r"panic\(cpu ", "macOS", place=Place.LATE, has_stack=False),
     # Any other stack: from dump_stack(), from the scheduler or the crash utility, or its frames alone
     Rule("trace", r"^\s*(?:CPU: \d+ .*Comm: |task:.* state:|PID: \d+ +TASK: |Call [Tt]race:)", STACK_TRACE,
          place=Place.DIE, needs_stack=True),
@@ -305,35 +311,37 @@ NOTICES = (
 )
 # fmt: on
 
-HINTS = (
-    "BUG", "WARNING: ", "INFO: ", "ERR: ", "UBSAN: ", "PANIC", " panic", "to handle", "Unhandled ", "LOCKUP", "[#",
-    "[ end ", "[exception RIP", "list_add", "list_del", "_t overflow", "_netdevice: ", "unreferenced",
-    " at addr ", "The buggy", "DEADLOCK", "VFS: ", "ENDBR", "CFI fail", "bad: sched", "pagealloc: ", "by zero",
-    "Internal error", "SError", "e Error]", "oom-killer", "SYZFA",
-)  # fmt: skip
-"""Every line that counts without a stack holds one of these words. Looking for them first keeps a quiet log cheap."""
-_HINT = re.compile("|".join(map(re.escape, HINTS)))
+
+class Headers:
+    """Some rules, of which only those are tried, and compiled, whose words a line holds."""
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._rules = rules
+        self._words: dict[str, list[int]] = {}
+        for index, rule in enumerate(rules):
+            for word in required_words(rule.header):
+                self._words.setdefault(word, []).append(index)
+        # Large logs get large by repeating themselves.
+        self.match = lru_cache(maxsize=1 << 12)(self._match)
+
+    @property
+    def words_without_a_stack(self) -> list[str]:
+        """Every line that counts even if no stack follows holds one of these."""
+        return [word for word, owners in self._words.items() if not all(self._rules[at].needs_stack for at in owners)]
+
+    def _match(self, text: str) -> tuple[Rule, re.Match[str]] | None:
+        for index in sorted({index for word in filter(text.__contains__, self._words) for index in self._words[word]}):
+            rule = self._rules[index]
+            # DEBUG: is not BUG:.
+            if (found := compiled(rule.header).search(text)) and not text[: found.start()].endswith("DE"):
+                return rule, found
+        return None
+
+
+CRASHES = Headers(RULES)
+match_header = CRASHES.match
 
 
 @cache
-def compiled(pattern: str) -> re.Pattern[str]:
-    """Compile on first use: `triage` has to answer at once, and one report needs few of the patterns."""
-    return re.compile(pattern)
-
-
-def match_header(text: str, rules: tuple[Rule, ...] = RULES) -> tuple[Rule, re.Match[str]] | None:
-    return _first_crash_rule(text) if rules is RULES else _first_rule(text, rules)
-
-
-# Large logs get large by repeating themselves.
-@lru_cache(maxsize=1 << 12)
-def _first_crash_rule(text: str) -> tuple[Rule, re.Match[str]] | None:
-    return _first_rule(text, RULES) if _HINT.search(text) else None
-
-
-def _first_rule(text: str, rules: tuple[Rule, ...]) -> tuple[Rule, re.Match[str]] | None:
-    for rule in rules:
-        # DEBUG: is not BUG:.
-        if (found := compiled(rule.header).search(text)) and not text[: found.start()].endswith("DE"):
-            return rule, found
-    return None
+def notices() -> Headers:
+    return Headers(NOTICES)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from kfc_crash.frames import Printed, parse_frame, parse_shortened_frame
 from kfc_crash.lines import Line
-from kfc_crash.rules import RULES, STACK_TRACE, Blame, Place, Rule, match_header
+from kfc_crash.rules import CRASHES, STACK_TRACE, Blame, Headers, Place, Rule
 
 MAX_LINES = 2500
 """The longest reports, lockdep's with many dependency chains, stay under this."""
@@ -15,6 +15,8 @@ _LOOKBACK = 200
 _MAX_OPEN = 32
 _MAX_QUIET = 120
 """Lines without a frame after which a report is over: not every kind has a closing line."""
+_MAX_WAIT = 1000
+"""The same for one that has yet to show its stack, which a list of modules or a driver's state may precede."""
 _NEARBY = 12
 """How many lines may part a cause from its header, or a piece of advice from its stack."""
 
@@ -72,16 +74,29 @@ class Segment:
         self.calls += bool(printed and not printed.is_pc)
         if not printed:
             ruled_off = self.calls and self.rule.kind in _RULED_KINDS and _RULER.match(text)
-            self.ended = bool(ruled_off or _END.match(text)) or self.quiet > (_MAX_QUIET if self.is_crash else _NEARBY)
+            self.ended = bool(ruled_off or _END.match(text)) or self.quiet > self._patience
             # Advice does not own the stack of what comes after it.
-            self.ended |= not self.is_crash and len(self.lines) > 1 and bool(_HAS_ITS_OWN_STACK.search(text))
+            if (not self.is_crash and len(self.lines) > 1) or self.quiet > _MAX_QUIET:
+                self.ended |= bool(_HAS_ITS_OWN_STACK.search(text))
         self.ended |= len(self.lines) >= MAX_LINES
+
+    def pass_over(self, skipped: int) -> None:
+        self.quiet += skipped
+        self.ended |= self.quiet > self._patience
+
+    @property
+    def _patience(self) -> int:
+        if not self.is_crash:
+            return _NEARBY
+        return _MAX_WAIT if self.rule.has_stack and self.rule.title_is_sure and not self.calls else _MAX_QUIET
 
     def continues_with(self, rule: Rule) -> bool:
         """Whether a header of this rule is a part of this report, and not the start of the next."""
         if not self.is_crash:
             is_its_stack = rule.title == STACK_TRACE or (self.rule.kind == "page-fault" and rule.place is Place.DIE)
             return is_its_stack and not self.ended
+        if self.quiet > _MAX_QUIET and not self.ended:
+            return False
         if rule.place is Place.LATE:
             return True
         if self.ended or self.calls > 2:
@@ -115,7 +130,7 @@ class Segment:
         return not self.calls and bool(_QUOTED_TITLE.search(self.start.text)) and self.rule.kind != "KCSAN"
 
 
-def segments(lines: Iterable[Line], rules: tuple[Rule, ...] = RULES) -> Iterator[Segment]:
+def segments(lines: Iterable[Line], rules: Headers = CRASHES) -> Iterator[Segment]:
     """Yield the reports in the order in which they start."""
     held = last = None
     for segment in filter(lambda each: each.is_crash, map(_completed, _cut(lines, rules))):
@@ -130,7 +145,7 @@ def segments(lines: Iterable[Line], rules: tuple[Rule, ...] = RULES) -> Iterator
         yield held
 
 
-def _cut(lines: Iterable[Line], rules: tuple[Rule, ...]) -> Iterator[Segment]:
+def _cut(lines: Iterable[Line], rules: Headers) -> Iterator[Segment]:
     cutter = _Cutter(rules)
     pending = cutter.pending
     for line in lines:
@@ -151,21 +166,28 @@ def _completed(segment: Segment) -> Segment:
         shortened = [parse_shortened_frame(text) for text in segment.lines[start:]]
         if (calls := sum(map(bool, shortened))) > 1:
             segment.frames[start:], segment.calls = shortened, calls
+        else:
+            del segment.lines[_MAX_QUIET:], segment.frames[_MAX_QUIET:]
     return segment
 
 
 class _Cutter:
-    def __init__(self, rules: tuple[Rule, ...]) -> None:
+    def __init__(self, rules: Headers) -> None:
         self._rules = rules
         self.pending: deque[Segment] = deque()
         self._latest: dict[str | None, Segment] = {}
         self._last: Segment | None = None
         self._unclaimed: deque[Line] = deque(maxlen=_LOOKBACK)
-        self._claimed_at = 0
+        self._claimed_at = self._number = 0
 
     def feed(self, line: Line) -> None:
+        if (skipped := line.number - self._number) > _MAX_QUIET:
+            self._unclaimed.clear()
+            for segment in self._latest.values():
+                segment.pass_over(skipped)
+        self._number = line.number
         owner = self._owner(line)
-        if header := match_header(line.text, self._rules):
+        if header := self._rules.match(line.text):
             rule, found = header
             # An oops may go on under another caller id, as when it kills its task.
             earlier = owner or (self._last if rule.place is Place.LATE else None)
@@ -212,7 +234,7 @@ class _Cutter:
         segment = Segment(rule, header, line, _lead_in(earlier, rule))
         if cut_off:
             cut_off.cut_off_by = segment
-        if rule.place is Place.LATE and self._rules is RULES and (stack := _stack_just_before(earlier)):
+        if rule.place is Place.LATE and self._rules is CRASHES and (stack := _stack_just_before(earlier)):
             segment.headless, segment.before = True, []
             for text in stack:
                 segment.add(text)

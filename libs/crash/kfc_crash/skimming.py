@@ -1,57 +1,124 @@
-"""Passing over the stretches of a log that hold no report, at the cost of a few searches for fixed words."""
+"""Passing over the stretches of a log that hold no report, at the cost of one search for fixed words."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from itertools import islice
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, lru_cache
+from itertools import chain, islice
+from typing import NamedTuple
 
-from kfc_crash.decoding import MAX_LINE
-from kfc_crash.prefixes import strip
-from kfc_crash.rules import HINTS, NOTICES, match_header
+from kfc_crash.prefixes import MAX_WIDTH, strip
+from kfc_crash.rules import CRASHES, Place, notices
 
-_BLOCK = 64
-_MARGIN = 3
-"""Blocks that are read on either side of one that shows a report."""
-_MAX_PASSAGE = 16 * _BLOCK
-_NEED_NO_STACK = tuple(rule for rule in NOTICES if not rule.needs_stack)
+_BLOCK = 1 << 15
+_HUGE = 4 * _BLOCK
+"""Such a block ends a passage, so that long lines cannot fill the memory."""
+_MARGIN = 160
+"""Lines that are read on either side of those that show a report."""
+_BEFORE_ITS_START = 16
+_AFTER_ITS_END = 32
+_GAP = 2 * _MARGIN
+"""Two that are no further apart are read with all that lies between."""
+_MAX_PASSAGE = 1024
 _STACK_WORDS = ("+0x", "Call Trace", "Call trace", "COMMAND: ")
+_NO_NUMBERS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def passages(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
-    """Runs of lines, each with the number of its first."""
-    rest = iter(lines)
-    skipped: deque[list[str]] = deque(maxlen=_MARGIN)
-    passage: list[str] = []
-    count = wanted = 0
-    while block := list(islice(rest, _BLOCK)):
-        count += len(block)
-        text = "\n".join(block)
-        is_huge = len(text) > MAX_LINE
-        if is_huge or _shows_a_report(block, text):
-            wanted = 1 + _MARGIN
-        if not wanted:
-            skipped.append(block)
-            continue
-        while skipped:
-            passage += skipped.popleft()
-        passage += block
-        wanted -= 1
-        if is_huge or not wanted or len(passage) >= _MAX_PASSAGE:
-            yield count - len(passage) + 1, passage
-            passage = []
-    if passage:
-        yield count - len(passage) + 1, passage
+class _Margins(NamedTuple):
+    before: int = _MARGIN
+    after: int = _MARGIN
 
 
-def _shows_a_report(block: list[str], text: str) -> bool:
-    if any(word in text for word in _STACK_WORDS):
-        return True
-    words = [word for word in HINTS if word in text]
-    lines = {line for word in words for line in block if word in line}
-    return any(_counts_without_a_stack(strip(0, line).text) for line in lines)
+def passages(pieces: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    """Runs of lines, each with the number of its first. A piece is one or more lines, without the last one's end."""
+    blocks = _blocks(pieces)
+    head = list(islice(blocks, 2))
+    if len(head) == 1:
+        return iter([(1, head[0].split("\n"))])
+    return _skimmed(chain(head, blocks))
 
 
-@lru_cache(maxsize=1 << 10)
-def _counts_without_a_stack(text: str) -> bool:
-    header = match_header(text) or match_header(text, _NEED_NO_STACK)
-    return header is not None and not header[0].needs_stack
+def _skimmed(blocks: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    window: list[str] = []
+    previous = None
+    # Line numbers: of the window's start and the block's, and the open passage's start, last telling line and end.
+    top = number = 1
+    first = last = end = 0
+    for block in blocks:
+        telling = _telling(block)
+        if telling and not last:
+            window = [] if previous is None else previous.rsplit("\n", _MARGIN)[-_MARGIN:]
+            top = number - len(window)
+        if telling or last:
+            window += block.split("\n")
+        for index, margins in telling:
+            if last and number + index - last > _GAP:
+                yield first, window[first - top : end - top]
+                last = 0
+            first = first if last else max(number + index - margins.before, top, end)
+            last = number + index
+            end = last + 1 + margins.after
+        number += block.count("\n") + 1
+        previous = block
+        if last and (number - last > _GAP or len(block) > _HUGE):
+            yield first, window[first - top : end - top]
+            last, end = 0, min(end, number)
+        elif last - first > _MAX_PASSAGE:
+            yield first, window[first - top : last - top]
+            first = last
+        if last:
+            window, top = window[first - top :], first
+    if last:
+        yield first, window[first - top : end - top]
+
+
+def _blocks(pieces: Iterable[str]) -> Iterator[str]:
+    held: list[str] = []
+    room = _BLOCK
+    for piece in pieces:
+        start = 0
+        while (end := piece.find("\n", start + room)) >= 0:
+            yield "\n".join([*held, piece[start:end]])
+            held, room, start = [], _BLOCK, end + 1
+        held.append(piece[start:])
+        room -= len(piece) - start + 1
+        if room <= 0:
+            yield "\n".join(held)
+            held, room = [], _BLOCK
+    if held:
+        yield "\n".join(held)
+
+
+@cache
+def _word_search() -> Callable[[bytes], bool]:
+    """`re` tries each word at each place. pydantic's engine, Rust's, finds any of them in one pass."""
+    from pydantic_core import SchemaValidator, core_schema
+
+    words = (*_STACK_WORDS, *CRASHES.words_without_a_stack, *notices().words_without_a_stack)
+    return SchemaValidator(core_schema.str_schema(pattern="|".join(map(re.escape, words)))).isinstance_python
+
+
+def _telling(block: str) -> list[tuple[int, _Margins]]:
+    """The lines that show a report, by index."""
+    data = block.replace("\xa0", " ").encode(errors="replace")
+    if not _word_search()(data):
+        return []
+    # A log gets large by repeating itself, with other numbers.
+    lines = data.translate(_NO_NUMBERS).split(b"\n")
+    telling = {line: margins for line in set(lines) if (margins := _margins(line))}
+    return [(index, telling[line]) for index, line in enumerate(lines) if line in telling] if telling else []
+
+
+def _margins(line: bytes) -> _Margins | None:
+    if not _word_search()(line):
+        return None
+    # A long line may be many, whose ends were lost.
+    return _Margins() if len(line) > MAX_WIDTH // 4 else _margins_of_one(line)
+
+
+@lru_cache(maxsize=1 << 12)
+def _margins_of_one(line: bytes) -> _Margins | None:
+    text = strip(0, line.decode()).text
+    header = CRASHES.match(text) or notices().match(text)
+    if header and not header[0].needs_stack:
+        return _Margins(after=_AFTER_ITS_END) if header[0].place is Place.LATE else _Margins(_BEFORE_ITS_START)
+    return _Margins() if any(word.encode() in line for word in _STACK_WORDS) else None

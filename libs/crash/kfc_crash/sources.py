@@ -7,7 +7,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
@@ -16,10 +15,10 @@ from kfc_crash.documents import MAX_DOCUMENT
 from kfc_crash.dumps.formats import format_of
 from kfc_crash.parser import crashes_or_notices
 from kfc_crash.report import Report
+from kfc_crash.rules import OTHER_SYSTEM
 from kfc_schemas.errors import BadInput
 
 STANDARD_INPUT = Path("-")
-_OTHER_KERNELS = {"Fatal trap ": "FreeBSD", "KDB: stack backtrace": "FreeBSD", "panic(cpu ": "macOS"}
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,11 @@ class Source:
 
     def reports(self) -> Iterator[Report]:
         """Raises `BadInput`, perhaps after yielding some reports. Its message does not repeat the path."""
-        others: set[str] = set()
-        found = False
         with naming_read_errors():
-            for report in crashes_or_notices(chain.from_iterable(_watched(self._lines(), others))):
-                found = True
+            for report in crashes_or_notices(self._lines()):
+                if report.kind == OTHER_SYSTEM:
+                    raise BadInput(f"it holds a {report.title} panic, and only Linux is supported")
                 yield report
-        if others and not found:
-            raise BadInput(f"it holds a {min(others)} panic, and only Linux is supported")
 
     def _lines(self) -> Iterator[str]:
         if self.stream:
@@ -119,10 +115,3 @@ def _inflated(path: Path) -> list[str]:
             return decode(zlib.decompressobj(wbits=-15).decompress(file.read(MAX_DOCUMENT), MAX_DOCUMENT)).split("\n")
         except zlib.error as error:
             raise BadInput(f"its record {path.name} cannot be unpacked ({error})") from None
-
-
-def _watched(lines: Iterator[str], others: set[str]) -> Iterator[list[str]]:
-    while block := list(islice(lines, 64)):
-        text = "\n".join(block)
-        others.update(system for mark, system in _OTHER_KERNELS.items() if mark in text)
-        yield block
