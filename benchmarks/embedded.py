@@ -26,7 +26,7 @@ def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as home, ModelServer(script) as server:
         kfcctl = Kfcctl(home, KFC_CACHE=lab.CACHE, **server.env)
         yield Figure("kfcctl --help, median of 11", _help_seconds(kfcctl), "s", at_most=0.3)
-        with kfcctl.started("fix", *jobs.target(), "--max-steps", CALLS + 2, "--json") as running:
+        with kfcctl.started("fix", *jobs.target(), "--max-steps", CALLS + 2, "--no-challenge", "--json") as running:
             peak = 0
             while running.process.poll() is None:
                 peak = max(peak, _own_memory(running))

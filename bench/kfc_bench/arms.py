@@ -24,7 +24,8 @@ def chosen(compared: Sequence[str], task: Repair) -> tuple[Arm, ...]:
 def task_for(slot: Slot, full: Repair) -> Repair:
     if slot.arm == "single-shot":
         limits = replace(full.limits, steps=1, rounds=1)
-        return replace(full, single_shot=True, tool_mode="text", review=False, aids=Aids(), limits=limits)
+        unjudged = replace(full, review=False, challenge=False)
+        return replace(unjudged, single_shot=True, tool_mode="text", aids=Aids(), limits=limits)
     # Each arm and sample starts with an empty memory, or a later one would gain from the earlier.
     aids = replace(full.aids, memory_scope=f"{slot.run}/{slot.arm}/{slot.sample}")
     return replace(full, aids=replace(aids, **{AID_OF[slot.arm]: False}) if slot.arm in AID_OF else aids)

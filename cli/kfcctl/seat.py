@@ -34,8 +34,8 @@ async def take(job_text: str, tool: str | None, words: list[str], attempt: int, 
     return _print_answer(said, as_json) if isinstance(said, Answer) else _print_brief(job.id, said, as_json)
 
 
-def _print_brief(job_id: str, brief: BriefReady, as_json: bool) -> int:
-    parts = [brief.system.strip(), brief.task.strip(), f"Tools, as in: kfcctl tool {job_id} bash command=ls"]
+def _print_brief(job_id: str, brief: BriefReady, as_json: bool, *heading: str) -> int:
+    parts = [*heading, brief.system.strip(), brief.task.strip(), f"Tools, as in: kfcctl tool {job_id} bash command=ls"]
     for spec in brief.tools:
         parts.append("\n    ".join(_usage(spec)))
     terminal.answer(as_json, {"job": job_id, **msgspec.to_builtins(brief)}, "\n\n".join(parts))
@@ -58,6 +58,8 @@ def _usage(spec: ToolSpec) -> list[str]:
 
 def _print_answer(answer: Answer, as_json: bool) -> int:
     job, judged = answer.state, answer.judged
+    if answer.challenge:
+        return _print_brief(job.id, answer.challenge, as_json, "The patch has passed so far. You now challenge it.")
     if answer.logged is None:
         return failed(exit_status(job) if job.status == "failed" else exits.OTHER_VERDICT, answer.output, as_json)
     if as_json:

@@ -128,6 +128,7 @@ class Repair:
     planner: bool | None = None
     memory: bool | None = None
     review: bool | None = None
+    challenge: bool | None = None
     before: str | None = None
     excluded_fixes: Sequence[str] = ()
 
@@ -142,7 +143,7 @@ class Repair:
             "trajectory": files.add_trajectory(self.trajectory, wanted=traits.is_recorded),
             "aids": _given(self, "trace", "planner", "memory"),
         }
-        task = with_defaults(msgspec.to_builtins(given), kind, has_recorded_reviews=files.has_recorded_reviews)
+        task = with_defaults(msgspec.to_builtins(given), kind, files.trajectory)
         try:
             return msgspec.convert(task, spec.Repair)
         except msgspec.ValidationError as error:

@@ -91,7 +91,7 @@ def _artifacts(result: Result, records: Sequence[Record]) -> Iterator[Artifact]:
         yield "patch.diff", patch
     yield from _blobs("input", job.spec.target)
     yield from _blobs("baseline", job.baseline and job.baseline.evidence)
-    for attempt in job.attempts.values():
+    for attempt in job.conversations:
         yield from _attempt(job, attempt, records)
     for record in records:
         match event := record.event:
@@ -102,19 +102,25 @@ def _artifacts(result: Result, records: Sequence[Record]) -> Iterator[Artifact]:
         yield from _validation(folder, submission.validation)
         if submission.review:
             yield f"{folder}/review.json", _json(submission.review)
+        for number, comparison in enumerate(submission.comparisons, 1):
+            yield (
+                f"{folder}/program-{number}.{'c' if job.spec.target.kind == 'kernel' else 'sh'}",
+                comparison.done.program,
+            )
+            yield f"{folder}/program-{number}.json", _json(comparison.done)
         if submission.confirmation:
             yield from _validation(f"{folder}/confirmation", submission.confirmation)
 
 
 def _attempt(job: Job, attempt: Attempt, records: Sequence[Record]) -> Iterator[Artifact]:
-    folder = f"attempts/{attempt.number}"
+    folder = f"challenges/{-attempt.number}" if attempt.challenge else f"attempts/{attempt.number}"
     orders = [(turn.request.step, turn.request.codex) for turn in attempt.turns if turn.request.codex]
     for step, order in orders:
         yield f"{folder}/round-{step}/prompt.txt", _text(order.prompt)
-    if job.brief and attempt.turns:
+    if (brief := job.brief_of(attempt.number)) and attempt.turns:
         yield (
             f"{folder}/prompt.txt",
-            _text(orders[0][1].prompt if orders else f"{job.brief.system}\n\n{job.brief.task}"),
+            _text(orders[0][1].prompt if orders else f"{brief.system}\n\n{brief.task}"),
         )
         yield f"{folder}/turns.jsonl", _lines(attempt.turns)
     said = [r for r in records if isinstance(r.event, CodexEvent) and r.event.attempt == attempt.number]
@@ -123,7 +129,7 @@ def _attempt(job: Job, attempt: Attempt, records: Sequence[Record]) -> Iterator[
     for result in (result for turn in attempt.turns for result in turn.results):
         if result.full_output:
             yield f"{folder}/step-{result.step}-call-{result.index + 1}.log", result.full_output
-    if attempt.diff:
+    if attempt.diff and not attempt.challenge:
         yield f"{folder}/workspace.diff", attempt.diff
 
 

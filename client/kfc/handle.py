@@ -104,12 +104,12 @@ class JobHandle:
         return sent and status == "cancelled"
 
     async def brief(self, attempt: int = 1) -> BriefReady:
-        """The task and the tools of a job whose driver is `external`, once its failure is reproduced."""
+        """The task and the tools of a job whose driver is `external`, or its challenger's while that has the seat."""
         await self._take_seat(attempt)
         job = await self._attended(seat.until(self._session, self.id, lambda job: job.brief))
-        if job.brief is None:
+        if (brief := job.brief_of(seat.seat_in(job, attempt))) is None:
             raise seat.no_seat(job, attempt)
-        return job.brief
+        return brief
 
     async def ready(self, attempt: int = 1) -> Job:
         """Wait until the attempt wants a call, or the job has ended. Its work is taken over if nobody does it."""
@@ -129,8 +129,8 @@ class JobHandle:
         """Act in the model's seat. The tool's arguments are keywords, a mapping, or the words of `kfcctl tool`."""
         words = arguments if isinstance(arguments, Sequence) else [json.dumps({**(arguments or {}), **more})]
         await self._take_seat(attempt)
-        step = await self._attended(seat.take_turn(self._session, self.id, attempt, tool, words, thought))
-        return seat.Answer.of(await self.state(), attempt, step)
+        reply = await self._attended(seat.take_turn(self._session, self.id, attempt, tool, words, thought))
+        return seat.Answer.of(await self.state(), reply.attempt, reply.step)
 
     @contextlib.asynccontextmanager
     async def taken_up(self) -> AsyncIterator[None]:

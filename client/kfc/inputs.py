@@ -85,7 +85,7 @@ class Inputs:
         self.title: str | None = None
         self.cutoff = Cutoff()
         self.reporter: Reporter | None = None
-        self.has_recorded_reviews = False
+        self.trajectory: Trajectory | None = None
 
     def add_patch(self, file: File) -> Blob:
         path = as_file(file)
@@ -106,7 +106,7 @@ class Inputs:
             trajectory = msgspec.json.decode(decode(read_file(path, "trajectory")), type=Trajectory)
         except msgspec.DecodeError as error:
             raise BadInput(f"{as_file(path)} is not a trajectory from `kfcctl replay --save`: {error}") from None
-        self.has_recorded_reviews = bool(trajectory.reviews)
+        self.trajectory = trajectory
         return self.keep(msgspec.json.encode(trajectory))
 
     def _add(self, path: File, what: str) -> Blob:

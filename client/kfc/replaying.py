@@ -10,9 +10,9 @@ from kfc.handle import JobHandle
 from kfc.session import Session
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ModelRequested, ReviewRequested
-from kfc_schemas.job import Job
+from kfc_schemas.job import Attempt, Job
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import RecordedReply, RecordedReview, Trajectory
+from kfc_schemas.values import RecordedChallenge, RecordedReply, RecordedReview, Trajectory
 
 
 def trajectory_of(job: Job) -> Trajectory:
@@ -22,19 +22,23 @@ def trajectory_of(job: Job) -> Trajectory:
         raise BadInput(f"job {job.id} was driven by Codex, whose replies our tools cannot run again")
     attempts = (job.attempt(number) for number in range(1, job.spec.task.attempts + 1))
     return Trajectory(
-        attempts=tuple(
-            tuple(
-                RecordedReply(text=turn.reply.text, calls=turn.reply.calls, finish_reason=turn.reply.finish_reason)
-                for turn in attempt.turns
-            )
-            for attempt in attempts
-        ),
+        attempts=tuple(map(_replies, attempts)),
         reviews=tuple(
-            RecordedReview(diff=each.patch.diff.digest, root_cause=each.review.root_cause, objections=each.objections)
+            RecordedReview(diff=each.patch.diff.digest, root_cause=review.root_cause, objections=review.objections)
             for each in job.submissions
-            if each.review and not each.review.problem
+            if (review := each.review) and not review.problem
+        ),
+        challenges=tuple(
+            RecordedChallenge(diff=each.challenge.diff.digest, replies=_replies(each))
+            for each in job.conversations
+            if each.challenge
         ),
     )
+
+
+def _replies(attempt: Attempt) -> tuple[RecordedReply, ...]:
+    replies = (turn.reply for turn in attempt.turns)
+    return tuple(RecordedReply(text=each.text, calls=each.calls, finish_reason=each.finish_reason) for each in replies)
 
 
 async def rerun(client: Client, job_text: str) -> JobHandle:
@@ -55,8 +59,9 @@ async def request_of(session: Session, job: Job, which: str) -> dict[str, Any]:
 
     events = [record.event async for record in session.bus.log.read(job.id) if record.seq <= job.last_seq]
     for event in reversed(events):
-        if isinstance(event, ModelRequested) and which == f"{event.attempt}.{event.step}":
+        if isinstance(event, ModelRequested) and which.replace("challenge.", "-") == f"{event.attempt}.{event.step}":
             return request_body(job, event)
         if isinstance(event, ReviewRequested) and which == f"review.{event.attempt}.{event.round}":
             return await review_body(job, event, session.bus.blobs)
-    raise BadInput(f"job {job.id} made no request {which}; give ATTEMPT.STEP, such as 1.3, or review.ATTEMPT.ROUND")
+    forms = "ATTEMPT.STEP, such as 1.3, review.ATTEMPT.ROUND or challenge.NUMBER.STEP"
+    raise BadInput(f"job {job.id} made no request {which}; give {forms}")

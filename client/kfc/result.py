@@ -122,7 +122,7 @@ class Result:
     def as_json(self) -> dict[str, Any]:
         """What `kfcctl show --json` prints."""
         job, chosen = self.state, self.state.chosen
-        tried = [(each.patch, each.outcome) for each in job.submissions]
+        tried = [(each.patch, each.outcome.verdict, each.flags) for each in job.submissions]
         fields = {
             "job": job.id,
             "status": self.status,
@@ -140,14 +140,16 @@ class Result:
             "baseline": job.baseline and job.baseline.evidence,
             "evidence": self.evidence,
             "remarks": chosen.remarks if chosen else [],
+            "claims": chosen.claims if chosen else [],
+            "objections": chosen.objections if chosen else [],
             "review": chosen and chosen.review,
             "choice": self._end.choice if self._end else "",
             "steps": job.steps,
             "usage": job.usage,
             "warnings": model_warnings(job),
             "submissions": [
-                {"attempt": patch.attempt, "round": patch.round, "verdict": outcome.verdict, "flags": outcome.flags}
-                for patch, outcome in tried
+                {"attempt": patch.attempt, "round": patch.round, "verdict": verdict, "flags": flags}
+                for patch, verdict, flags in tried
             ],
         }
         return dict(msgspec.to_builtins(fields))

@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
+from msgspec.structs import replace
+
 from kfc.progress import note
 from kfc.session import Session, why_unfinished
 from kfc_schemas.address import Entry, Queue
 from kfc_schemas.errors import BadInput
-from kfc_schemas.events import ModelReplied, ModelRequested, ToolResult, ValidationDone
-from kfc_schemas.job import Job
+from kfc_schemas.events import BriefReady, ModelReplied, ModelRequested, ToolResult, ValidationDone
+from kfc_schemas.job import Job, Submission
 from kfc_schemas.sizes import MAX_ARGUMENT_BYTES
 from kfc_schemas.values import Call, ToolSpec
 
@@ -25,17 +27,35 @@ class Answer:
     state: Job
     """The job, once it was ready for the next call or had ended."""
     logged: ToolResult | None = None
-    """None if the job or the attempt ended before the call was answered."""
+    """None if the job or the attempt ended before the call was answered, or if it waits for a challenge."""
     judged: ValidationDone | None = None
-    """The verdict and flags of the patch that the call submitted."""
+    """The verdict and flags of the patch that the call submitted, or whose challenge it ended."""
+    challenge: BriefReady | None = None
+    """Set if the patch that it submitted has passed so far, and the seat is now its challenger's."""
 
     @classmethod
     def of(cls, job: Job, attempt: int, step: int) -> Self:
-        result = next((each for turn in job.attempt(attempt).turns[step - 1 : step] for each in turn.results), None)
+        result, challenged = _result(job, attempt, step), job.challenged(attempt)
+        if challenged and (verdict := _result(job, challenged.patch.attempt, challenged.patch.step)):
+            said = result.output if result else f"The challenge is over: {challenged.challenge_end}"
+            output = f"{said}\n\nThe patch's author is told:\n{verdict.output}"
+            return cls(output, False, job, result or verdict, _judgement(challenged))
+        if result is None and (seat := seat_in(job, attempt)) < 0 and (brief := job.brief_of(seat)):
+            tools = ", ".join(tool.name for tool in brief.tools)
+            heading = f"The patch has passed so far. This seat is now its challenger's, with the tools {tools}."
+            return cls("\n\n".join([heading, brief.system, brief.task]), False, job, challenge=brief)
         if result is None:
             return cls(str(no_seat(job, attempt)), True, job)
-        judged = next((s.outcome for s in job.submissions if (s.patch.attempt, s.patch.step) == (attempt, step)), None)
-        return cls(result.output, result.error, job, result, judged)
+        own = next((s for s in job.submissions if (s.patch.attempt, s.patch.step) == (attempt, step)), None)
+        return cls(result.output, result.error, job, result, _judgement(own) if own else None)
+
+
+def _result(job: Job, attempt: int, step: int) -> ToolResult | None:
+    return next((each for turn in job.attempt(attempt).turns[step - 1 : step] for each in turn.results), None)
+
+
+def _judgement(submission: Submission) -> ValidationDone:
+    return replace(submission.outcome, flags=submission.flags)
 
 
 def arguments_from(words: Sequence[str], spec: ToolSpec | None) -> str:
@@ -65,8 +85,10 @@ def require_seat(job: Job, attempt: int) -> None:
         note("Waiting for the crash to be reproduced...")
 
 
-async def take_turn(session: Session, job_id: str, attempt: int, name: str, words: Sequence[str], thought: str) -> int:
-    """Answer the attempt's open request, wait until the job is ready for the next call, and return the step."""
+async def take_turn(
+    session: Session, job_id: str, attempt: int, name: str, words: Sequence[str], thought: str
+) -> ModelReplied:
+    """Answer the attempt's open request, wait until the job is ready for the next call, and return the reply."""
     if sum(len(text.encode(errors="backslashreplace")) for text in (*words, thought)) > MAX_ARGUMENT_BYTES:
         raise BadInput(f"a call's arguments may take up to {MAX_ARGUMENT_BYTES >> 10} KiB")
 
@@ -76,25 +98,34 @@ async def take_turn(session: Session, job_id: str, attempt: int, name: str, word
     while True:
         job = await until(session, job_id, settled)
         request = open_request(job, attempt)
-        if request is None or job.brief is None:
+        if request is None or (brief := job.brief_of(seat := seat_in(job, attempt))) is None:
             raise no_seat(job, attempt)
         assert isinstance(request.event, ModelRequested)
-        spec = next((spec for spec in job.brief.tools if spec.name == name), None)
+        spec = next((spec for spec in brief.tools if spec.name == name), None)
         # The id tells our reply from that of another caller who raced us to the seat.
         own = Call(name=name, arguments=arguments_from(words, spec), id=f"call_{secrets.token_hex(8)}")
-        reply = ModelReplied(attempt=attempt, step=request.event.step, model="external", text=thought, calls=(own,))
+        reply = ModelReplied(attempt=seat, step=request.event.step, model="external", text=thought, calls=(own,))
         await session.bus.log.append(job_id, Entry(request.address.reply, reply))
         logged = await session.bus.log.at(job_id, request.address.reply)
         if logged and isinstance(logged.event, ModelReplied) and [c.id for c in logged.event.calls] == [own.id]:
             await until(session, job_id, settled)
-            return reply.step
+            return reply
 
 
 def open_request(job: Job, attempt: int) -> Entry | None:
+    seat = seat_in(job, attempt)
     for entry in () if job.end else job.pending.values():
-        if entry.address.queue == Queue.EXTERNAL and getattr(entry.event, "attempt", None) == attempt:
+        if entry.address.queue == Queue.EXTERNAL and getattr(entry.event, "attempt", None) == seat:
             return entry
     return None
+
+
+def seat_in(job: Job, attempt: int) -> int:
+    """While the attempt's patch is challenged, its caller has the challenger's seat."""
+    for number, challenge in job.challenges.items():
+        if challenge.end_reason is None and (patch := job.challenged(number)) and patch.patch.attempt == attempt:
+            return number
+    return attempt
 
 
 def _only_waits_for_others(job: Job, attempt: int) -> bool:

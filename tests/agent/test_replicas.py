@@ -10,7 +10,7 @@ from kfc_schemas import events as ev
 from kfc_schemas.address import Entry
 from kfc_schemas.fold import fold
 from kfc_schemas.spec import Limits
-from tests.agent.world import BASELINE, FLAKY, OUTAGE, SUBMIT, World, called, trying
+from tests.agent.world import BASELINE, FLAKY, OUTAGE, SUBMIT, World, called, comparing, trying
 
 PASSING = ("fixed", "fixed too", "fixed untidy", "fixed doubtful", "flagged", "lucky")
 DIFFS = (*PASSING, "same-crash", "build-failed", "")
@@ -82,6 +82,31 @@ def test_parallel_attempts_come_to_a_sound_end(plans, options, random):
         if options["baseline"].flaky and world.chosen == "lucky":
             assert job.submissions[0].patch.diff == job.end.patch, "an unconfirmed pass among several patches"
     assert bool(job.end.flags) == (world.chosen == "flagged")
+
+
+FAULTY = ("fixed", "fixed incomplete", "fixed incomplete too", "flagged incomplete", "fixed strict", "lucky strict")
+
+
+@EXAMPLES
+@given(
+    st.lists(st.lists(st.sampled_from(trying(*FAULTY)), max_size=3), min_size=1, max_size=3),
+    st.lists(st.sampled_from([*comparing("incomplete", "strict", "garbled"), ()]), max_size=3),
+    OPTIONS,
+    st.randoms(use_true_random=True),
+)
+def test_no_job_ends_on_a_patch_that_skipped_its_challenger_or_a_held_program(plans, challenger, options, random):
+    world = World(*plans, challenger=challenger, challenge=True, **options)
+    run_in_disorder(world, random)
+    end = next(record for record in world.log.records if record.event == world.job.end)
+    chosen = world.job.chosen
+    if not (chosen and end.event.verdict.passed):
+        return
+    assert chosen.flags or chosen.challenge_end is not None
+    # What the replica that ended the job had seen.
+    seen = next(state for state in world.states if Entry(end.address, end.event) in decide(state))
+    held = {each.program for other in seen.submissions for each in other.comparisons if each.is_held}
+    assert "incomplete" not in held.intersection(world.chosen.split())
+    assert end.event.flags or "strict" not in held.intersection(world.chosen.split())
 
 
 @EXAMPLES

@@ -2,13 +2,14 @@
 
 The toy shell knows `write TEXT`, which makes TEXT the workspace's diff, and `print N`. The first word of a diff says
 how it is judged: a verdict, `flagged`, or `lucky`, which passes only once. After it, `untidy` draws a remark and
-`doubtful` an objection.
+`doubtful` an objection. A challenger's program is a word, which finds its fault in each diff that has the word too.
 """
 
 import json
 
 from msgspec.structs import replace
 
+from kfc_agent import challenger_tools
 from kfc_agent.decide import decide
 from kfc_agent.service import ModelWorker
 from kfc_bus.tools import MAX_OUTPUT_CHARS
@@ -18,9 +19,9 @@ from kfc_schemas import codec
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of, start_of
 from kfc_schemas.errors import KfcError
-from kfc_schemas.evidence import KernelBaseline
+from kfc_schemas.evidence import Claim, KernelBaseline, KernelEvidence
 from kfc_schemas.fold import fold
-from kfc_schemas.spec import Repair
+from kfc_schemas.spec import Repair, RunPolicy
 from kfc_schemas.values import Call, ToolSpec, Usage, Verdict
 from kfc_text.showing import clip
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
@@ -30,6 +31,7 @@ EVIDENCE = KernelBaseline(runs=(), run_seconds=2, runs_needed=3, accelerator="tc
 BASELINE = ev.BaselineDone(reason="crashed", title=TITLE, detail="foo_read+0x10/0x80", evidence=EVIDENCE)
 FLAKY = replace(BASELINE, flaky=True)
 BASH = ToolSpec(name="bash", description="Run a command.", parameters={"type": "object"})
+CLAIMS = {"covered": Claim("coverage", True, "every line ran"), "untested": Claim("selftests", False, "no test ran")}
 OUTAGE = ev.WorkFailed(kind="infrastructure", message="out of order")
 
 
@@ -46,6 +48,19 @@ def trying(*diffs):
     return [(called("bash", command=f"write {diff}"), SUBMIT) for diff in diffs]
 
 
+FAULTS = {
+    "incomplete": {"verdict": Verdict.SAME_CRASH},
+    "strict": {"sign": "changed-behaviour"},
+    "narrow": {"sign": "fails-on-both"},
+}
+OBJECT = called("object", reason="The manual allows it.")
+
+
+def comparing(*programs):
+    """One reply for each program, which runs it and objects if that is allowed."""
+    return [(called("compare", program=program), OBJECT) for program in programs]
+
+
 def toy_reply(request, queue, blobs, baseline=BASELINE):
     match request:
         case ev.BaselineRequested():
@@ -58,6 +73,13 @@ def toy_reply(request, queue, blobs, baseline=BASELINE):
             diff = blobs.add(rest.encode()) if verb == "write" else None
             where = {"attempt": request.attempt, "step": request.step, "index": request.index}
             return ev.ToolResult(**where, output=clip(output, MAX_OUTPUT_CHARS), diff=diff)
+        case ev.ComparisonRequested(program=word):
+            fault = FAULTS.get(word) if word in blobs.stored[request.diff.digest].decode().split() else None
+            found = {"ran": False} if word.startswith("garbled") else fault or {"passes": True}
+            program = blobs.add(word.encode())
+            return ev.ComparisonDone(
+                attempt=request.attempt, program=program, reason=f"ran {word}", detail="its output", seconds=10, **found
+            )
         case ev.PatchSubmitted():
             word, *rest = blobs.stored[request.diff.digest].decode().split()
             verdict = {"flagged": "fixed", "lucky": "same-crash" if request.confirmation else "fixed"}.get(word, word)
@@ -69,17 +91,18 @@ def toy_reply(request, queue, blobs, baseline=BASELINE):
                 flags=("deleted-warning: foo.c",) if word == "flagged" else (),
                 detail=f"console of {word}",
                 remarks=("compiler: unused variable",) if "untidy" in rest else (),
+                evidence=KernelEvidence(claims=tuple(CLAIMS[word] for word in rest if word in CLAIMS)),
             )
 
 
 class World:
-    """`plans` hold each attempt's replies, for `settle`. `run` asks the configured endpoint instead."""
+    """`plans` hold each attempt's replies and `challenger` every challenge's, for `settle`. `run` asks the endpoint."""
 
-    def __init__(self, *plans, baseline=BASELINE, task=None, blobs=None, **repair):
-        self.plans, self.baseline = plans, baseline
+    def __init__(self, *plans, baseline=BASELINE, task=None, blobs=None, challenger=(), effort="usual", **repair):
+        self.plans, self.baseline, self.challenger = plans, baseline, challenger
         self.blobs = blobs or MemoryBlobs()
         task = task or Repair(**{"attempts": len(plans) or 1, "endpoint_checked": True} | repair)
-        self.log = MemoryLog(submission(self.blobs, task=task), self.blobs)
+        self.log = MemoryLog(submission(self.blobs, task=task, policy=RunPolicy(effort=effort)), self.blobs)
         self.states = [self.log.job]
 
     @property
@@ -117,8 +140,10 @@ class World:
                 return ev.EndpointChecked(model="planned")
             case ev.BriefRequested():
                 return ev.BriefReady(system="system", task="task", tools=(BASH,))
+            case ev.ChallengeRequested():
+                return ev.BriefReady(system="challenge", task="patch", tools=(BASH, *challenger_tools.SPECS))
             case ev.ModelRequested(attempt=attempt, step=step):
-                plan = self.plans[attempt - 1]
+                plan = self.plans[attempt - 1] if attempt > 0 else self.challenger
                 calls = plan[step - 1] if step <= len(plan) else (GIVE_UP,)
                 usage = Usage(input_tokens=90, output_tokens=10, dollars=0.1)
                 return ev.ModelReplied(attempt=attempt, step=step, model="planned", calls=calls, usage=usage, seconds=1)

@@ -92,7 +92,7 @@ def client(home):
 def finished(recipes, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     command = ("bench", "run", "defects4c", recipes[0], "--compare", "single-shot", "--price", "1000,1000", "--json")
-    command += ("--no-review", "--parallel", 2, "--output", home / "page.html")
+    command += ("--no-review", "--no-challenge", "--parallel", 2, "--output", home / "page.html")
     with ModelServer(model) as server, pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
         patch.delenv("KFC_NATS_URL", raising=False)
@@ -176,7 +176,17 @@ async def test_the_run_exports_as_training_data(finished):
 
 def test_a_run_goes_on_after_a_kill_and_an_outage(recipes, tmp_path):
     kfcctl = client(tmp_path)
-    command = ("bench", "run", "defects4c", recipes[0], "--only", recipes[1]["add"], "--no-memory", "--no-review")
+    command = (
+        "bench",
+        "run",
+        "defects4c",
+        recipes[0],
+        "--only",
+        recipes[1]["add"],
+        "--no-memory",
+        "--no-review",
+        "--no-challenge",
+    )
     with ModelServer([model, HANG]) as server, kfcctl.started(*command, **server.env) as running:
         running.wait_for(lambda: len(server.requests) == 2, "the second request")
         running.process.kill()

@@ -30,7 +30,7 @@ from tests.support.trees import commit, git, write_tree
 pytestmark = pytest.mark.timeout(600)
 
 CONFIG = "CONFIG_X86_64=y\nCONFIG_CC_IS_GCC=y\nCONFIG_GCC_VERSION=100100\n"
-TASK = RepairOptions(trace=False, review=False)
+TASK = RepairOptions(trace=False, review=False, challenge=False)
 
 
 def model(request):

@@ -42,7 +42,7 @@ def test_a_model_repairs_the_crash_in_its_second_round(tmp_path):
     assert (result["verdict"], result["flags"], result["title"]) == ("fixed", [], lab.TITLE)
     assert [submission["verdict"] for submission in result["submissions"]] == ["build-failed", "fixed"]
     assert result["p_value"] < 0.05
-    assert result["usage"]["dollars"] == pytest.approx(0.6)
+    assert result["usage"]["dollars"] == pytest.approx(0.7)
     assert lab.TITLE in server.requests[0]["messages"][1]["content"]
     assert "undeclared" in server.requests[2]["messages"][-1]["content"]
 
@@ -56,7 +56,7 @@ def test_a_model_repairs_the_crash_in_its_second_round(tmp_path):
 
     types = [event["type"] for event in kfcctl.events(job)]
     assert (types[0], types[-1]) == ("CrashSubmitted", "JobFinished")
-    assert (types.count("ToolCall"), types.count("ToolResult"), types.count("ValidationDone")) == (5, 5, 2)
+    assert (types.count("ToolCall"), types.count("ToolResult"), types.count("ValidationDone")) == (6, 6, 2)
     rebuilt = kfcctl.ok("replay", job, "--request", "1.5").json
     assert (rebuilt["messages"], rebuilt["tools"]) == (server.requests[4]["messages"], server.requests[4]["tools"])
     stored = b"".join(file.read_bytes() for file in kfcctl.home.rglob("*") if file.is_file())
@@ -70,7 +70,7 @@ def test_a_job_survives_ctrl_c_kill_and_cancel_without_repeating_a_reply(on_lab)
     quick = ["--baseline-runs", 4, "--run-seconds", 2, "--no-trace"]
     with ModelServer(script) as server:
         on_lab.env |= server.env
-        with on_lab.started("fix", *target(), "--no-memory", "--no-review", *quick) as running:
+        with on_lab.started("fix", *target(), "--no-memory", "--no-review", "--no-challenge", *quick) as running:
             running.wait_for(lambda: guests_of(running), "a guest started")
             started = running.descendants()
             running.process.send_signal(signal.SIGINT)

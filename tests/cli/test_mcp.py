@@ -103,6 +103,27 @@ async def test_an_agent_repairs_a_project_across_a_restart_of_the_server(kfcctl,
     assert (replies[0]["text"], read_tree(tree)) == ("Look first.", before)
 
 
+async def test_an_agent_takes_the_challengers_seat(kfcctl, tmp_path):
+    tree = write_tree(tmp_path / "project", SHELL)
+    async with connected(kfcctl.home) as agent:
+        job = (await agent.ok("repair", tree=str(tree), test_ids=["add"], challenge=True))["job"]
+        await agent.ok("edit", job=job, path="calc.sh", old="$1 - $2", new="$1 + 2")
+        opened = await agent.ok("submit", job=job, subject="calc: add", explanation="It subtracted.")
+        assert (opened["status"], opened["verdict"]) == ("running", None)
+        assert "You are the challenger" in opened["output"]
+        assert "You are the challenger" in (await agent.ok("status", job=job))["output"]
+        assert "Only what a run shows" in await agent.error("object", job=job, reason="I dislike it.")
+        await agent.ok("compare", job=job, program='. ./calc.sh; [ "$(add 5 0)" = 5 ]')
+        await agent.ok("object", job=job, reason="Zero adds nothing.")
+        judged = await agent.ok("give_up", job=job)
+        assert (judged["status"], judged["verdict"], len(judged["flags"])) == ("running", "plausible", 1)
+        assert "add 5 0" in judged["output"]
+        stood = await agent.ok("submit", job=job, subject="calc: add", explanation="It subtracted.")
+        assert (stood["status"], stood["flags"]) == ("finished", judged["flags"])
+        mail = " ".join((await agent.ok("patch", job=job, format="mail")).partition("\n---\n")[2].split())
+        assert "Not shown: - a challenger's program exits with 1 with the patch, and passes without it" in mail
+
+
 async def test_the_server_answers_while_a_job_builds_and_the_job_can_be_cancelled(kfcctl, tmp_path):
     tree = write_tree(tmp_path / "project", {"Makefile": "all:\n\tsleep 600\ntest:\n\tfalse\n"})
     async with connected(kfcctl.home) as agent:

@@ -37,7 +37,7 @@ def process():
 async def main():
     before = process()
     async with kfc.Client() as client:
-        result = await client.repair("project", test_ids=["add"], task=kfc.Repair(review=False))
+        result = await client.repair("project", test_ids=["add"], task=kfc.Repair(review=False, challenge=False))
         await result.mail()
         assert process() == before
     import kfc_scraper.web, structlog

@@ -7,6 +7,7 @@ from kfc_schemas.address import SUBMISSION, Address, Entry, end_of
 from kfc_schemas.evidence import Claim, KernelBaseline, KernelEvidence, Run
 from kfc_schemas.lessons import Lesson
 from kfc_schemas.plans import Lead, SimilarCase
+from kfc_schemas.spec import ChallengeBudget
 from kfc_schemas.values import Call, Source, ToolSpec, Usage, Verdict
 from tests.crash.logs import SYMBOLIZED
 from tests.support.memory import submission
@@ -37,6 +38,23 @@ def step(blobs, number, text):
     return [
         *exchange("model", "model", slot, ev.ModelRequested(**where), replied),
         *exchange("sandbox", "tool", f"{slot}-c0", asked, result),
+    ]
+
+
+def challenge(blobs, patch, text):
+    """It refutes the patch."""
+    budget = ChallengeBudget(steps=1, programs=1, seconds=1, dollars=1)
+    brief = ev.BriefReady(system=f"You challenge {text}", task=text, tools=())
+    program, where = f"/* {text} */", {"attempt": -1, "step": 1}
+    call = Call(name="compare", arguments=json.dumps({"program": program}))
+    replied = ev.ModelReplied(**where, model=text, calls=(call,), usage=USAGE)
+    asked = ev.ComparisonRequested(attempt=-1, diff=patch, program=program)
+    found = {"reason": f"fires {text}", "detail": text, "verdict": Verdict.SAME_CRASH}
+    done = ev.ComparisonDone(attempt=-1, program=blobs.add(program.encode()), **found)
+    return [
+        *exchange("model", "challenge", "e0-p", ev.ChallengeRequested(attempt=-1, diff=patch, budget=budget), brief),
+        *exchange("model", "model", "e0-a-1-s1", ev.ModelRequested(**where), replied),
+        *exchange("validator", "confirm", "e0-p-c", asked, done),
     ]
 
 

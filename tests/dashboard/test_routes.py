@@ -10,7 +10,7 @@ from kfc_dashboard import guard, records
 from kfc_dashboard.server import listen
 from kfc_schemas.errors import BadInput
 from tests.dashboard.conftest import in_shared_loop
-from tests.dashboard.jobs import CONSOLE, append, diff, kernel_job
+from tests.dashboard.jobs import CONSOLE, append, challenge, diff, kernel_job
 from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs
 
@@ -76,6 +76,22 @@ async def test_objects_come_byte_for_byte_and_events_as_json(http, blobs):
         response = await http.get(f"/jobs/abc1/objects/{blobs.add(data).digest}")
         assert (response.content, response.headers["content-type"]) == (data, "text/plain; charset=utf-8")
     assert (await http.get("/jobs/abc1/events/3")).json()["title"] == "KASAN: words"
+
+
+@shared_loop
+async def test_a_challenge_has_its_lane_and_steps_and_its_refutation_comes_before_the_pass(http, bus):
+    stored, text = MemoryBlobs(), "<script>bad</script>"
+    await append(bus, "j1", [*kernel_job(stored)[:-1], *challenge(stored, stored.add(diff("words")), text)], stored)
+    page = (await http.get("/jobs/j1")).raise_for_status().text
+    said = " ".join(re.sub("<[^>]*>", " ", page).split())
+    assert said.index("Evidence, from a challenger same-crash") < said.index("Before the challenge fixed")
+    assert all(words in said for words in ("challenge 1", "Challenge 1, of attempt 1, patch 1", "You challenge"))
+    assert ('id="a-1s1"' in page, 'href="#a-1s1"' in page, text in page, "attempt -1" in said) == (
+        True,
+        True,
+        False,
+        False,
+    )
 
 
 @pytest.mark.parametrize("fate", ["too large", "gone"])

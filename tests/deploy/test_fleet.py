@@ -28,7 +28,7 @@ from kfc_schemas.address import SUBMISSION, Address, Entry, Queue, cancellation_
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import Aids
 from kfc_schemas.values import Verdict
-from tests.agent.world import FLAKY, World, trying
+from tests.agent.world import FLAKY, World, comparing, trying
 from tests.deploy.fleet import Fleet, logged, replaced
 from tests.deploy.shipped import container_of
 from tests.support.model_server import ModelServer, call, review
@@ -116,7 +116,8 @@ def writes_of(services):
     """Who appends at which addresses: those of a kernel job with every aid, and the rest by name."""
     server = {worker.queue: service.name for service in services for worker in service.workers}
     aids = Aids(trace=True, planner=True, memory=True)
-    world = World(trying("fixed"), baseline=FLAKY, aids=aids, endpoint_checked=False, review=True)
+    judges = {"review": True, "challenge": True, "challenger": comparing("strict")}
+    world = World(trying("fixed"), baseline=FLAKY, aids=aids, endpoint_checked=False, **judges)
     world.settle(lambda asked: isinstance(asked, ev.KnownFixesRequested | ev.PlanRequested | ev.MemoryRequested))
     asked = [record.address for record in world.log.records if isinstance(record.event, ev.Request)]
     asked += [Address(address.queue, "tool", "e0") for address in asked if address.stage == "tools"]

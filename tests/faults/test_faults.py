@@ -33,7 +33,9 @@ def test_an_embedded_job_that_is_killed_in_a_validation_is_finished_by_resume(tm
     tree, model = write_tree(tmp_path / "tree", files), Model()
     with ModelServer(model) as server:
         kfcctl = Kfcctl(tmp_path / "home", **server.env)
-        with kfcctl.started("repair", tree, "--test-id", "add", "--no-memory", "--no-review") as running:
+        with kfcctl.started(
+            "repair", tree, "--test-id", "add", "--no-memory", "--no-review", "--no-challenge"
+        ) as running:
             held = running.wait_for(lambda: holds_of(running), "the patched tests")
             running.process.kill()
         with kfcctl.started("resume", "last", "--json") as running:

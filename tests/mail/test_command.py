@@ -24,7 +24,7 @@ def test_a_reviewed_repair_becomes_a_commit(tmp_path, monkeypatch):
     ]
     with ModelServer(script) as server:
         result = kfcctl.ok("repair", tree, "--test-id", "add", "--no-memory", "--json", **server.env).json
-    assert (result["verdict"], result["flags"], result["usage"]["input_tokens"]) == ("plausible", [], 600)
+    assert (result["verdict"], result["flags"], result["usage"]["input_tokens"]) == ("plausible", [], 800)
     assert result["choice"].endswith("attempt 1, round 1 met more objections in review")
     assert kfcctl.ok("replay", "last", "--request", "review.1.2").json["messages"] == server.requests[5]["messages"]
 

@@ -46,7 +46,7 @@ def test_calls_that_would_fill_the_logs_disk_are_undone_and_the_job_goes_on(tmp_
     (home := tmp_path / "home").mkdir()
     small = confined(tmp_path / "kfcctl", f"--size {24 * MIB} --tmpfs {home}")
     with ModelServer(script) as model:
-        options = (*TARGET, "--no-memory", "--no-review", "--json")
+        options = (*TARGET, "--no-memory", "--no-review", "--no-challenge", "--json")
         result = Kfcctl(home, small, PATH=PATH, **model.env).ok("repair", project.write(tmp_path / "tree"), *options)
     assert result.json["verdict"] == "plausible"
     assert json.dumps(model.requests[2]).count("undone: it was filling the disk") == 2

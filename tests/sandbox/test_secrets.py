@@ -135,7 +135,7 @@ def test_a_job_keeps_the_key_from_the_model_and_the_log_and_leaves_it_in_the_use
     ]
     with ModelServer(script, key=KEY) as model:
         kfcctl = Kfcctl(tmp_path / "home", PATH=PATH, **model.env)
-        options = ("--failure-output", "-", "--no-memory", "--no-review", "--apply")
+        options = ("--failure-output", "-", "--no-memory", "--no-review", "--no-challenge", "--apply")
         result = kfcctl.ok("repair", tree, *TARGET, *options, stdin=f"+ export K={KEY}".encode())
     after = (tree / "cache.py").read_text()
     assert after != before and after.count(KEY) == before.count(KEY) > 0

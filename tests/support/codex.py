@@ -5,7 +5,7 @@ import json
 import os
 from pathlib import Path
 
-from tests.support.model_server import ModelServer, Response, error
+from tests.support.model_server import ModelServer, Response, error, is_challengers
 
 PROGRAMS = Path(__file__).parents[2] / ".tools/codex/node_modules/.bin"
 USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110, "input_tokens_details": {"cached_tokens": 40}}
@@ -40,6 +40,8 @@ class CodexServer(ModelServer):
         return super().env | {"PATH": f"{PROGRAMS}:{os.environ['PATH']}"}
 
     def _answer(self, path, headers, request):
+        if is_challengers(request):
+            return super()._answer(path, headers, request)
         self.paths.append(path)
         if self.key and headers["Authorization"] != f"Bearer {self.key}":
             return error(401, f"Incorrect API key provided: {headers['Authorization']}")

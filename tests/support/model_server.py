@@ -8,7 +8,7 @@ A script is a list, or a function of the request's JSON. An item is a completion
 (`error`), `DROP`, `HANG`, or a function of the request that returns one of these.
 
 It serves chat completions unless `routes` says otherwise. At `RESPONSES` a completion is sent as a response, and
-`response` makes one of any items.
+`response` makes one of any items. A challenger has a script of its own, and gives up when that has ended.
 """
 
 import itertools
@@ -93,13 +93,22 @@ def step_of(request):
     return sum(message["role"] == "assistant" for message in request["messages"]) + 1
 
 
-class ModelServer:
-    """`requests` and `headers` leave out endpoint checks, which are in `probes`. `key`, if given, is required.
+def is_challengers(request):
+    system = request.get("instructions") or request.get("messages", request.get("input"))[0]
+    return "You are the challenger" in json.dumps(system)
 
-    `rule` plays a provider's demands: it returns an error for a request that breaks them, which goes to `turned_away`.
+
+class ModelServer:
+    """`requests` and `headers` leave out endpoint checks and challengers', which are in `probes` and `challenges`.
+
+    `key`, if given, is required. `rule` plays a provider's demands: it returns an error for a request that breaks them,
+    which goes to `turned_away`.
     """
 
-    def __init__(self, script=(), *, key=None, probe=None, models=None, routes=(CHAT,), rule=lambda request: None):
+    def __init__(
+        self, script=(), *, key=None, probe=None, models=None, routes=(CHAT,), rule=lambda request: None, challenger=()
+    ):
+        self.challenger, self.challenges = list(challenger), []
         self.routes, self.rule, self.turned_away = routes, rule, []
         self.script = script if callable(script) else list(script)
         self.key = key
@@ -145,6 +154,9 @@ class ModelServer:
             if request.get("messages", request.get("input")) == [{"role": "user", "content": PROBE}]:
                 self.probes.append(request)
                 return self.probe
+            if is_challengers(request):
+                self.challenges.append(request)
+                return self.challenger.pop(0) if self.challenger else call("give_up", reason="It looks right.")
             self.requests.append(request)
             self.headers.append(headers)
             if callable(self.script):

@@ -29,7 +29,7 @@ REPAIR = [
     reply(SAID, tool_call("bash", {"command": MEND}), usage=USAGE),
     reply(SAID, tool_call("submit", {"subject": "cache: mend it", "explanation": SAID}), usage=USAGE),
 ]
-PLAIN = ("--no-memory", "--no-review")
+PLAIN = ("--no-memory", "--no-review", "--no-challenge")
 QUEUES = ("agent", "model", "sandbox", "validator")
 
 

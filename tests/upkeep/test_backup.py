@@ -212,7 +212,7 @@ def test_an_embedded_job_outlives_its_cache_and_its_folder_and_goes_on_in_a_new_
     (tree / "link").symlink_to("cache.py")
     with ModelServer([MEND, HANG, SUBMIT, SUBMIT]) as model:
         old, new = (Kfcctl(tmp_path / name, PATH=PATH, **model.env) for name in ("old", "new"))
-        with old.started("repair", tree, *TARGET, "--no-memory", "--no-review") as running:
+        with old.started("repair", tree, *TARGET, "--no-memory", "--no-review", "--no-challenge") as running:
             running.wait_for(lambda: len(model.requests) == 2, "the second request")
             counts = old.ok("backup", BACKUP, "--json").json
             assert old.ok("gc", "--max-cache", "0", "--json").json["cache"]["needed"] > 0

@@ -27,7 +27,7 @@ from tests.upkeep.projects import MEND, MENDED, PATCH, PATH, SUBMIT, TARGET, con
 
 pytestmark = pytest.mark.timeout(600)
 
-PLAIN = ("--no-memory", "--no-review")
+PLAIN = ("--no-memory", "--no-review", "--no-challenge")
 LOOK_AROUND = "env; cat /proc/*/environ /proc/*/cmdline; ls -A . conf; cat .env conf/*.env; git log -p; cat note"
 
 

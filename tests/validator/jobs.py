@@ -9,8 +9,10 @@ from msgspec.structs import replace
 
 from kfc_bench.demo.lab import QUICK_BOOT
 from kfc_schemas.address import Address, Entry, Queue
-from kfc_schemas.events import BaselineRequested, PatchSubmitted, ToolCall
+from kfc_schemas.events import BaselineRequested, ComparisonRequested, PatchSubmitted, ToolCall, ValidationDone
+from kfc_schemas.evidence import KernelEvidence
 from kfc_schemas.spec import RunPolicy
+from kfc_schemas.values import Verdict
 from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
 from tests.support import lab
@@ -60,6 +62,16 @@ class Job:
 
     async def validate(self, diff):
         return await self.ask(Queue.VALIDATOR, PatchSubmitted(attempt=1, round=1, diff=self.blobs.add(diff)))
+
+    async def compare(self, diff, program):
+        """As if the patch had passed."""
+        address, blob = Address(Queue.VALIDATOR, "validate", "e0-p"), self.blobs.add(diff)
+        passed = ValidationDone(
+            attempt=1, round=1, verdict=Verdict.FIXED, reason="", evidence=KernelEvidence(diff=blob)
+        )
+        self.log.append(Entry(address, PatchSubmitted(attempt=1, round=1, diff=blob)))
+        self.log.append(Entry(address.reply, passed))
+        return await self.ask(Queue.VALIDATOR, ComparisonRequested(attempt=-1, diff=blob, program=program))
 
     async def compile(self, diff):
         call = functools.partial(ToolCall, attempt=1, step=1, index=0, name="compile", arguments="{}")

@@ -138,6 +138,16 @@ async def test_an_experiment_shows_the_models_prints_and_the_crash_with_its_line
     assert report.endswith("Experiments left: 2.")
 
 
+async def test_a_challengers_program_finds_the_bug_on_a_path_that_the_patch_misses(hasty):
+    narrow = lab.diff_of(lab.BUGGY_FILE, [("&& READ_ONCE(ctx->count);", "&& READ_ONCE(ctx->count) > 2;")])
+    for unfit, why in (("int main(void) { return x; }", "does not compile"), ("// /dev/kmsg", "can forge a crash")):
+        done = await hasty.compare(narrow, unfit)
+        assert (done.ran, done.verdict, why in done.reason) == (False, None, True)
+    done = await hasty.compare(narrow, "#include <sys/eventfd.h>\nint main(void) { close(eventfd(9, EFD_SEMAPHORE)); }")
+    assert (done.verdict, done.reason) == ("same-crash", f'fires the bug ("{lab.TITLE}") with and without the patch')
+    assert f"fs/eventfd.c:{lab.faulty_line()}" in done.detail
+
+
 async def test_a_patch_to_a_file_that_is_not_built_gives_the_same_kernel(kernel):
     bench, base, _ = kernel
     unbuilt = lab.diff_of("fs/aio.c", [("#define KIOCB_KEY", "nonsense\n#define KIOCB_KEY")])

@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from kfc_agent.conversation import prompt_for
 from kfc_agent.own_tools import SUBMIT
-from kfc_agent.patches import judged
 from kfc_llm.protocols import write_request
 from kfc_schemas.events import ModelRequested, ToolResult
 from kfc_schemas.job import Attempt, Job, Submission, Turn
@@ -79,7 +78,7 @@ def _episode(job: Job, attempt: Attempt) -> Episode | str:
 def _submitted(job: Job, attempt: Attempt) -> Iterator[tuple[int, Submission]]:
     """By diff, since a patch that two attempts arrive at is judged once."""
     for call, diff, result in attempt.answered_calls():
-        if call.name == SUBMIT.name and diff and (submission := judged(job, diff)):
+        if call.name == SUBMIT.name and diff and (submission := job.judged(diff)):
             yield result.step, submission
 
 

@@ -77,7 +77,7 @@ async def replay(
     request: Annotated[
         str | None,
         typer.Option(
-            metavar="ATTEMPT.STEP", help="Print that model request, or review.ATTEMPT.ROUND, rebuilt from the log."
+            metavar="ATTEMPT.STEP", help="Print that model request, review.ATTEMPT.ROUND or challenge.NUMBER.STEP."
         ),
     ] = None,
     save: Annotated[

@@ -38,6 +38,9 @@ class RepairOptions:
     review: bool | None = _model(
         "--review/--no-review", "Have it judge a passing patch in a fresh context. [default: on for --driver model]"
     )
+    challenge: bool | None = _model(
+        "--challenge/--no-challenge", "Have a fresh context try to break a passing patch. [default: on with a model]"
+    )
     trace: bool | None = _aids("--trace/--no-trace", "Offer the call graph as a tool. [default: on]")
     planner: bool | None = _aids("--planner/--no-planner", "Look for known fixes and similar crashes. [default: on]")
     memory: bool | None = _aids("--memory/--no-memory", "Recall lessons of earlier jobs, and leave one. [default: on]")

@@ -33,19 +33,20 @@ async def of_job(handle: JobHandle) -> Answer:
         await handle.ready(ATTEMPT)
     result = await handle.peek()
     job = result.state
-    if job.end or not (task.traits.awaits_caller and job.brief):
+    brief = job.brief_of(number := seat.seat_in(job, ATTEMPT))
+    if job.end or not (task.traits.awaits_caller and brief):
         text = outcome.as_text(job, result.status, result.patch)
         return Answer(clip(text, MAX_ANSWER_CHARS), result.status == "failed", _facts(result))
-    tools = ", ".join(tool.name for tool in job.brief.tools)
-    parts = [f"Job {job.id} is waiting for your calls. Its tools: {tools}.", job.brief.system, job.brief.task]
-    for turn in job.attempt(ATTEMPT).turns[-1:]:
+    tools = ", ".join(tool.name for tool in brief.tools)
+    parts = [f"Job {job.id} is waiting for your calls. Its tools: {tools}.", brief.system, brief.task]
+    for turn in job.attempt(number).turns[-1:]:
         for call, last in zip(turn.reply.calls, turn.results, strict=False):
             parts.append(f"Your last call, in step {last.step}, was {call.name}. It returned:\n{last.output}")
     return Answer("\n\n".join(parts), facts=_facts(result))
 
 
 def of_call(answer: seat.Answer, result: Result) -> Answer:
-    if answer.logged is None:
+    if not (answer.logged or answer.challenge):
         return Answer(answer.output, error=True)
     facts = _facts(result)
     if answer.judged and not result.state.end:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal
 from pydantic import BaseModel, Field
 
 from kfc import Client, Kernel, Limits, Project, Repair, Validate
-from kfc_agent import own_tools
+from kfc_agent import challenger_tools, own_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
 from kfc_sandbox.tools.diff import Diff
@@ -125,10 +125,14 @@ class _OnProject(_OnTree):
 class _Driven(_OnTree):
     max_steps: int = Field(default=200, description="How many calls the job allows.")
     max_rounds: int | None = Field(default=None, description="How many submitted patches it allows; 4 by default.")
+    challenge: bool = Field(
+        default=False,
+        description="When a patch passes, take its challenger's seat. A fresh context does that best.",
+    )
 
     def task(self) -> Repair:
         rounds = Limits().rounds if self.max_rounds is None else self.max_rounds
-        return Repair(driver="external", limits=Limits(steps=self.max_steps, rounds=rounds))
+        return Repair(driver="external", challenge=self.challenge, limits=Limits(steps=self.max_steps, rounds=rounds))
 
 
 class Fix(_Driven, _OnKernel):
@@ -240,8 +244,9 @@ def _in_a_job(spec: ToolSpec) -> ToolSpec:
 
 
 _SERVED = (Bash, View, Edit, Diff, GitLog, GitBlame, GitShow, Compile, ShowConfig, Experiment, ReadDump)
+_INLINE = (*own_tools.SPECS, challenger_tools.COMPARE, challenger_tools.OBJECT)
 OF_JOBS = {
     spec.name: _in_a_job(spec)
-    for spec in (*(describe(kind.name, kind.__doc__, kind.Args) for kind in _SERVED), *own_tools.SPECS)
+    for spec in (*(describe(kind.name, kind.__doc__, kind.Args) for kind in _SERVED), *_INLINE)
 }
 """Many clients list tools only once, so these are on offer before any job is."""

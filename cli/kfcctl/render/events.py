@@ -6,17 +6,21 @@ from kfc.reports.outcome import opinion
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
-from kfc_schemas.wording import cost, counted
+from kfc_schemas.wording import cost, counted, seat_name
 from kfc_text.showing import one_line
 
 
 def describe(record: Record) -> str:
     event = record.event
-    return one_line(_where(event) + (_job_event(record) or _aid_event(event) or _attempt_event(event)), 300)
+    return one_line(
+        _where(event) + (_job_event(record) or _aid_event(event) or _challenge_event(event) or _attempt_event(event)),
+        300,
+    )
 
 
 def _where(event: ev.Event) -> str:
-    parts = (f"{name} {getattr(event, name)}" for name in ("attempt", "round") if getattr(event, name, None))
+    names = (("attempt", seat_name), ("round", "round {}".format))
+    parts = (named(getattr(event, field)) for field, named in names if getattr(event, field, None))
     step = "" if hasattr(event, "round") or not hasattr(event, "step") else f", step {event.step}"
     where = ", ".join(parts) + step
     if getattr(event, "attempt", None) == KNOWN_FIX_ATTEMPT:
@@ -71,6 +75,20 @@ def _aid_event(event: ev.Event) -> str:
             return ""
 
 
+def _challenge_event(event: ev.Event) -> str:
+    match event:
+        case ev.ChallengeRequested():
+            return "a fresh context tries to break the patch"
+        case ev.ComparisonRequested():
+            return "running a challenger's program with and without the patch"
+        case ev.ComparisonDone():
+            return f"{event.verdict}: " * bool(event.verdict) + f"a challenger's program {event.reason}"
+        case ev.ObjectionRaised():
+            return f"objects: {event.text}"
+        case _:
+            return ""
+
+
 def _attempt_event(event: ev.Event) -> str:
     match event:
         case ev.CodexEvent():
@@ -105,9 +123,12 @@ def _attempt_event(event: ev.Event) -> str:
 def transcript(job: Job) -> Iterator[str]:
     if job.brief:
         yield f"=== Task\n{job.brief.task.rstrip()}\n"
-    for attempt in sorted(job.attempts.values(), key=lambda attempt: attempt.number):
+    for attempt in job.conversations:
+        name = seat_name(attempt.number).capitalize()
+        if attempt.brief:
+            yield f"=== {name}\n{attempt.brief.task.rstrip()}\n"
         for turn in attempt.turns:
-            yield f"=== Attempt {attempt.number}, step {turn.reply.step} ({turn.reply.model})"
+            yield f"=== {name}, step {turn.reply.step} ({turn.reply.model})"
             if turn.reply.text.strip():
                 yield turn.reply.text.strip()
             for index, call in enumerate(turn.reply.calls):
@@ -118,4 +139,4 @@ def transcript(job: Job) -> Iterator[str]:
                 yield turn.correction
             yield ""
         if attempt.end_reason:
-            yield f"=== Attempt {attempt.number} ended: {attempt.end_reason}\n"
+            yield f"=== {name} ended: {attempt.end_reason}\n"

@@ -8,7 +8,7 @@ from kfc_bus.progress import Notice
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Queue, Record
 from kfc_schemas.job import Job
-from kfc_schemas.wording import cost, spending, stopwatch
+from kfc_schemas.wording import cost, seat_name, spending, stopwatch
 from kfc_text.showing import one_line
 from kfcctl.render.events import describe
 from kfcctl.render.terminal import note, plain
@@ -29,6 +29,8 @@ _NOTABLE = (
     ev.PatchSubmitted,
     ev.ValidationDone,
     ev.ReviewDone,
+    ev.ChallengeRequested,
+    ev.ComparisonDone,
     ev.AttemptEnded,
 )
 _STAGES = {
@@ -38,6 +40,7 @@ _STAGES = {
     ev.PlanRequested: "planning",
     ev.LessonRequested: "noting lessons",
     ev.ReviewRequested: "reviewing",
+    ev.ComparisonRequested: "running a challenger's program",
     ev.ToolCall: "running a tool",
     ev.ModelRequested: "waiting for a reply",
     ev.EndpointCheckRequested: "checking the model",
@@ -87,7 +90,7 @@ class LiveView:
             self._line(record.at, one_line(describe(record), 110))
         elif record.address.queue == Queue.EXTERNAL and isinstance(event, ev.ModelRequested) and event.step == 1:
             advice = f"`kfcctl tool {job.id}` shows the task and the tools"
-            self._line(record.at, f"attempt {event.attempt} is yours: {advice}")
+            self._line(record.at, f"{seat_name(event.attempt)} is yours: {advice}")
         self._refresh()
 
     def progress(self, line: str) -> None:

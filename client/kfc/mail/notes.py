@@ -60,7 +60,13 @@ def testing(job: Job, chosen: Submission) -> str:
         points += _kernel_points(baseline, evidence if isinstance(evidence, KernelEvidence) else KernelEvidence())
     elif isinstance(evidence, ProjectEvidence):
         points.append(f"{counted(evidence.tests_passed, 'test')} of the project's suite passed")
-    return _listing("Testing:", tuple(points))
+    return "\n\n".join([_listing("Testing:", tuple(points)), *_claims(chosen)])
+
+
+def _claims(chosen: Submission) -> Iterator[str]:
+    for heading, shown in (("Shown:", True), ("Not shown:", False)):
+        if points := tuple(claim.text for claim in chosen.claims if claim.shown == shown):
+            yield _listing(heading, points)
 
 
 def syzbot_draft(repository: str, commit: str | None) -> str:
@@ -80,7 +86,8 @@ def _kernel_points(baseline: KernelBaseline, evidence: KernelEvidence) -> Iterat
     if evidence.regression:
         yield f"The regression program {'passed' if evidence.regression.passed else 'failed'}"
     untested = ["other configs", "other architectures", "real hardware"]
-    yield f"Not tested: {', '.join(untested if evidence.regression else ['valid uses of the changed code', *untested])}"
+    uses = f"valid uses of the changed code{' beyond what is shown below' if evidence.claims else ''}"
+    yield f"Not tested: {', '.join(untested if evidence.regression else [uses, *untested])}"
 
 
 def _listing(heading: str, points: tuple[str, ...]) -> str:

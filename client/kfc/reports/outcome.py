@@ -73,9 +73,15 @@ def rows(job: Job, status: str) -> Iterator[Row]:
         if chosen.confirmation:
             yield from _validation_rows("Confirmed", chosen.confirmation)
         yield from (("Shown" if claim.shown else "Not shown", claim.text) for claim in chosen.claims)
+        for held in (each for each in chosen.comparisons if each.is_held):
+            yield "Program", f"kfcctl show {job.id} --blob {held.done.program.digest[:12]}"
+            if held.is_opinion and held.objection:
+                yield "Objection", held.objection
         yield from (("Remark", remark) for remark in chosen.remarks)
         if chosen.review:
             yield "Review", opinion(chosen.review)
+        if chosen.challenge_end:
+            yield "Challenge", f"ended, since {chosen.challenge_end}"
     if isinstance(job.spec.task, Repair):
         yield from _repair_rows(job, job.spec.task)
     if isinstance(job.end, JobFinished):
@@ -136,7 +142,7 @@ def _runs(evidence: KernelEvidence) -> str:
 def _repair_rows(job: Job, task: Repair) -> Iterator[Row]:
     if len(job.submissions) > 1:
         for submission in job.submissions:
-            flagged = ", flagged" if submission.outcome.flags else ""
+            flagged = ", flagged" if submission.flags else ""
             where = f"attempt {submission.patch.attempt}, round {submission.patch.round}"
             yield "Tried", f"{where}: {submission.outcome.verdict}{flagged}"
     if isinstance(job.end, JobFinished) and job.end.choice:

@@ -77,6 +77,7 @@ def parse_subject(subject: str) -> tuple[str, Address]:
 _VERDICT_STAGES: dict[type[Event], tuple[str, ...]] = {
     ev.BaselineDone: ("baseline-done",),
     ev.ValidationDone: ("validate-done", "confirm-done"),
+    ev.ComparisonDone: ("confirm-done",),
     ev.JobFinished: ("end",),
 }
 _OF_A_BENCHMARK = (ev.BenchOpened, ev.BenchBugFetched, ev.BenchBugUnavailable, ev.BenchStarted, ev.PatchGraded)

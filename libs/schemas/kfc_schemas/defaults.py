@@ -8,6 +8,7 @@ from typing import Any
 
 from kfc_schemas.drivers import DRIVERS
 from kfc_schemas.sizes import MAX_TREE_BYTES
+from kfc_schemas.values import Trajectory
 
 RANGES: dict[str, tuple[float, float]] = {
     "attempts": (1, 64),
@@ -37,7 +38,11 @@ def out_of_range(name: str, value: object) -> str | None:
     return "must be from {:g} to {:g}".format(*RANGES[name])
 
 
-def with_defaults(repair: dict[str, Any], kind: str, *, has_recorded_reviews: bool = False) -> dict[str, Any]:
+def with_defaults(repair: dict[str, Any], kind: str, recorded: Trajectory | None = None) -> dict[str, Any]:
     """The fields of a `Repair` of this kind of target, with what a user gets for those that are absent."""
-    review = DRIVERS[repair.get("driver", "model")].asks_model or has_recorded_reviews
-    return {"review": review, **repair, "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {})}
+    traits = DRIVERS[repair.get("driver", "model")]
+    judges = {
+        "review": traits.asks_model or bool(recorded and recorded.reviews),
+        "challenge": traits.uses_model or bool(recorded and recorded.challenges),
+    }
+    return {**judges, **repair, "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {})}

@@ -12,13 +12,14 @@ from kfc_schemas.codex import CodexOrder, CodexRound
 from kfc_schemas.evidence import Baseline, Evidence
 from kfc_schemas.lessons import Lesson
 from kfc_schemas.plans import KnownFix, Lead, SimilarCase
-from kfc_schemas.spec import Cutoff, Repair, Reporter, Target, Task
+from kfc_schemas.spec import ChallengeBudget, Cutoff, Repair, Reporter, Target, Task
 from kfc_schemas.values import Blob, Call, Source, ToolMode, ToolSpec, Usage, Value, Verdict
 from kfc_schemas.wire import Wire
 
 SCHEMA_VERSION = 1
 
 FailureKind = Literal["input", "infrastructure"]
+Sign = Literal["changed-behaviour", "other-crash", "fails-on-both"]
 
 
 class Event(msgspec.Struct, frozen=True, kw_only=True, tag=True, tag_field="type"):
@@ -136,7 +137,7 @@ class BriefRequested(Request, frozen=True, kw_only=True):
 
 
 class BriefReady(Reply, frozen=True, kw_only=True):
-    """The start of every model request of the job."""
+    """The start of every model request of the job's attempts, or of one challenge."""
 
     system: str
     task: str
@@ -298,6 +299,55 @@ class ReviewDone(Reply, frozen=True, kw_only=True):
     wire: Wire | None = None
 
 
+class ChallengeRequested(Request, frozen=True, kw_only=True):
+    """A fresh context is to try to break a patch that has passed. The reply is its `BriefReady`.
+
+    It then takes the course of an attempt, with the same events.
+    """
+
+    attempt: int
+    """Challenges count down from -1, in this and in all their events."""
+    diff: Blob
+    budget: ChallengeBudget
+
+
+class ComparisonRequested(Request, frozen=True, kw_only=True):
+    """A challenger's program is to run with and without a patch."""
+
+    attempt: int
+    """The challenge that asks. For a program that is held against another patch, the attempt that wrote this one."""
+    diff: Blob
+    program: str
+    objection: str = ""
+    """With which it is held against that patch."""
+
+
+class ComparisonDone(Reply, frozen=True, kw_only=True):
+    attempt: int
+    program: Blob
+    reason: str
+    """What it did on each side, in a line."""
+    detail: str = ""
+    """What it printed, and any crash, clipped."""
+    ran: bool = True
+    passes: bool = False
+    """With the patch, in every run."""
+    meets_bug: bool = False
+    """Without the patch it shows the bug. A project's does if it fails there, and passes with the patch."""
+    verdict: Verdict | None = None
+    """Set if the runs refute the patch."""
+    sign: Sign | None = None
+    """Set if they show what a right patch may do too. It counts once the challenger objects."""
+
+
+class ObjectionRaised(Event, frozen=True, kw_only=True):
+    """The challenger holds a program against the patch."""
+
+    attempt: int
+    program: Blob
+    text: str
+
+
 class WorkFailed(Reply, frozen=True, kw_only=True):
     """A request could not be served. Never a verdict on a patch."""
 
@@ -430,6 +480,10 @@ AnyEvent = (
     | ValidationDone
     | ReviewRequested
     | ReviewDone
+    | ChallengeRequested
+    | ComparisonRequested
+    | ComparisonDone
+    | ObjectionRaised
     | WorkFailed
     | AttemptEnded
     | JobFinished

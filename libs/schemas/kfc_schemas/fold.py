@@ -1,11 +1,13 @@
 """Job state as a pure fold over the job's events."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import AID_QUEUES, Entry, Record
+from kfc_schemas.challenges import Comparison
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Attempt, Job, Refusal, Submission, Turn
 from kfc_schemas.spec import Repair, Task
 from kfc_schemas.values import Usage
@@ -50,7 +52,13 @@ def _apply(job: Job, record: Record) -> Job:
         case ev.CodexEvent():
             return _billed(job, event.usage)
         case ev.AttemptEnded():
-            return _with(job, replace(job.attempt(event.attempt), end_reason=event.reason))
+            return _ended(job, event.attempt, event.reason)
+        case ev.ObjectionRaised() if challenged := job.challenged(event.attempt):
+            held = (
+                replace(each, objection=event.text) if each.done.program == event.program else each
+                for each in challenged.comparisons
+            )
+            return _amended(job, challenged, comparisons=tuple(held))
         case ev.JobFinished() | ev.JobFailed() | ev.JobCancelled() if job.end is None and job.is_current(
             record.address
         ):
@@ -82,6 +90,14 @@ def _settle(job: Job, record: Record, reply: ev.Reply) -> Job:
             return _with(job, _advanced(job.attempt(call.attempt), call, result))
         case ev.ReviewRequested() as wanted, ev.WorkFailed(message=message):
             return _reviewed(job, ev.ReviewDone(attempt=wanted.attempt, round=wanted.round, problem=message))
+        case ev.ChallengeRequested() as challenge, ev.BriefReady() | ev.WorkFailed():
+            brief = reply if isinstance(reply, ev.BriefReady) else None
+            job = _with(job, Attempt(challenge.attempt, diff=challenge.diff, challenge=challenge, brief=brief))
+            if isinstance(reply, ev.WorkFailed):
+                return _ended(job, challenge.attempt, f"it could not start: {reply.message}")
+            return job
+        case ev.ComparisonRequested() as compared, ev.ComparisonDone() as done:
+            return _compared(job, compared, done)
         case _, ev.ReviewDone() as review:
             return _reviewed(job, review)
         case _, ev.WorkFailed() as failure:
@@ -134,23 +150,45 @@ def _advanced(attempt: Attempt, request: ev.Request, reply: ev.Reply) -> Attempt
 
 
 def _judged(job: Job, patch: ev.PatchSubmitted, validation: ev.ValidationDone) -> Job:
-    if patch.attempt != KNOWN_FIX_ATTEMPT:
-        attempt = job.attempt(patch.attempt)
-        job = _with(job, replace(attempt, seconds=attempt.seconds + validation.seconds))
+    job = _charged(job, patch.attempt, validation.seconds)
     if not patch.confirmation:
         return replace(job, submissions=(*job.submissions, Submission(patch, validation)))
-    confirmed = job.submission(patch.attempt, patch.round)
-    return replace(
-        job, submissions=tuple(replace(s, confirmation=validation) if s is confirmed else s for s in job.submissions)
-    )
+    return _amended(job, job.submission(patch.attempt, patch.round), confirmation=validation)
 
 
 def _reviewed(job: Job, review: ev.ReviewDone) -> Job:
-    reviewed = job.submission(review.attempt, review.round)
-    return replace(job, submissions=tuple(replace(s, review=review) if s is reviewed else s for s in job.submissions))
+    return _amended(job, job.submission(review.attempt, review.round), review=review)
+
+
+def _compared(job: Job, request: ev.ComparisonRequested, done: ev.ComparisonDone) -> Job:
+    if (submission := job.judged(request.diff)) is None:
+        return job
+    comparison = Comparison(request.program, done, request.objection, is_inherited=request.attempt >= 0)
+    job = _amended(job, submission, comparisons=(*submission.comparisons, comparison))
+    return _charged(job, request.attempt, done.seconds)
+
+
+def _ended(job: Job, number: int, reason: str) -> Job:
+    """A challenger's time counts as that of the patch's author."""
+    attempt, challenged = job.attempt(number), job.challenged(number)
+    job = _with(job, replace(attempt, end_reason=reason))
+    if challenged is None:
+        return job
+    return _charged(_amended(job, challenged, challenge_end=reason), challenged.patch.attempt, attempt.seconds)
+
+
+def _charged(job: Job, number: int, seconds: float) -> Job:
+    attempt = job.attempt(number)
+    return job if number == KNOWN_FIX_ATTEMPT else _with(job, replace(attempt, seconds=attempt.seconds + seconds))
+
+
+def _amended(job: Job, submission: Submission | None, **changes: Any) -> Job:
+    return replace(job, submissions=tuple(replace(s, **changes) if s is submission else s for s in job.submissions))
 
 
 def _with(job: Job, attempt: Attempt) -> Job:
+    if attempt.number < 0:
+        return replace(job, challenges={**job.challenges, attempt.number: attempt})
     return replace(job, attempts={**job.attempts, attempt.number: attempt})
 
 

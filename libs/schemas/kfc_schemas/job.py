@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from kfc_schemas.address import Address, Entry
+from kfc_schemas.challenges import Comparison, claims_of
 from kfc_schemas.events import (
     BaselineDone,
     BriefReady,
+    ChallengeRequested,
     CrashSubmitted,
     EndpointChecked,
     JobCancelled,
@@ -71,6 +74,9 @@ class Attempt(Struct, frozen=True):
     diff: Blob | None = None
     seconds: float = 0.0
     end_reason: str | None = None
+    challenge: ChallengeRequested | None = None
+    """Set if it tries to break a patch, and not to write one. It then has a brief of its own."""
+    brief: BriefReady | None = None
 
     @property
     def replies(self) -> int:
@@ -79,7 +85,7 @@ class Attempt(Struct, frozen=True):
 
     def answered_calls(self) -> list[PastCall]:
         past = []
-        diff = None
+        diff = self.challenge.diff if self.challenge else None
         for turn in self.turns:
             if turn.reply.codex:
                 diff = turn.reply.codex.diff
@@ -97,14 +103,26 @@ class Submission(Struct, frozen=True):
     validation: ValidationDone
     confirmation: ValidationDone | None = None
     review: ReviewDone | None = None
+    comparisons: tuple[Comparison, ...] = ()
+    challenge_end: str | None = None
+    """Why its challenger stopped, once it has."""
+
+    @property
+    def refutation(self) -> Comparison | None:
+        return next((each for each in self.comparisons if each.done.verdict), None)
 
     @property
     def outcome(self) -> ValidationDone:
-        return self.confirmation or self.validation
+        """The validator's last word, unless a challenger's program has overturned it."""
+        judged, refutation = self.confirmation or self.validation, self.refutation
+        if not (refutation and refutation.done.verdict):
+            return judged
+        return replace(judged, verdict=refutation.done.verdict, reason=refutation.text, detail=refutation.evidence)
 
     @property
     def flags(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.validation.flags + self.outcome.flags))
+        raised = tuple(each.flag for each in self.comparisons if each.flag)
+        return tuple(dict.fromkeys(self.validation.flags + self.outcome.flags + raised))
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -112,11 +130,16 @@ class Submission(Struct, frozen=True):
 
     @property
     def claims(self) -> tuple[Claim, ...]:
-        return getattr(self.outcome.evidence, "claims", ())
+        return (*getattr(self.outcome.evidence, "claims", ()), *self.challenge_claims)
+
+    @property
+    def challenge_claims(self) -> tuple[Claim, ...]:
+        return tuple(claims_of(self.comparisons, self.challenge_end))
 
     @property
     def objections(self) -> tuple[str, ...]:
-        return self.review.objections if self.review else ()
+        raised = tuple(each.text for each in self.comparisons if each.is_opinion)
+        return (self.review.objections if self.review else ()) + raised
 
 
 class Job(Struct, frozen=True):
@@ -140,6 +163,7 @@ class Job(Struct, frozen=True):
     recalled: MemoryRecalled | None = None
     brief: BriefReady | None = None
     attempts: Mapping[int, Attempt] = field(default_factory=dict)
+    challenges: Mapping[int, Attempt] = field(default_factory=dict)
     submissions: tuple[Submission, ...] = ()
     usage: Usage = field(default_factory=Usage)
     known_dollars: float = 0.0
@@ -150,8 +174,25 @@ class Job(Struct, frozen=True):
     learned: LessonLearned | None = None
 
     def attempt(self, number: int) -> Attempt:
-        """Attempts count from 1, and exist before their first event."""
-        return self.attempts.get(number) or Attempt(number)
+        """Attempts count up from 1 and challenges down from -1. Both exist before their first event."""
+        return (self.challenges if number < 0 else self.attempts).get(number) or Attempt(number)
+
+    @property
+    def conversations(self) -> list[Attempt]:
+        """The attempts in their order, and then the challenges in theirs."""
+        every = (*self.attempts.values(), *self.challenges.values())
+        return sorted(every, key=lambda each: (each.number < 0, abs(each.number)))
+
+    def brief_of(self, attempt: int) -> BriefReady | None:
+        return self.attempt(attempt).brief if attempt < 0 else self.brief
+
+    def judged(self, diff: Blob) -> Submission | None:
+        return next((submission for submission in self.submissions if submission.patch.diff == diff), None)
+
+    def challenged(self, attempt: int) -> Submission | None:
+        """What that challenge tries to break."""
+        challenge = self.attempt(attempt).challenge
+        return self.judged(challenge.diff) if challenge else None
 
     def is_current(self, address: Address) -> bool:
         """A slow replica may append an event of an epoch that is over. Every slot starts with its epoch."""
@@ -222,7 +263,7 @@ class Job(Struct, frozen=True):
 
     @property
     def steps(self) -> int:
-        return sum(len(attempt.turns) for attempt in self.attempts.values())
+        return sum(len(attempt.turns) for attempt in self.conversations)
 
 
 def _narrowed(value: object, kind: type[T]) -> T:

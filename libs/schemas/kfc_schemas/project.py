@@ -88,6 +88,8 @@ class ProjectTarget(Value, frozen=True, kw_only=True, tag="project", tag_field="
     """The limit on each test command, in place of `command_seconds`."""
     variables: dict[str, str] = field(default_factory=dict)
     """Set for every command."""
+    effort: Literal["quick", "usual", "thorough"] = "usual"
+    """For the further checks of a patch that passes. `quick` leaves them out."""
 
     kind: ClassVar[Literal["project"]] = "project"
     fault: ClassVar = "failure"

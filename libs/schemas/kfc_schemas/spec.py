@@ -74,6 +74,10 @@ class KernelTarget(Value, frozen=True, kw_only=True, tag="kernel", tag_field="ki
     """What a person calls the thing that is to be fixed."""
     failure_output: ClassVar[None] = None
 
+    @property
+    def effort(self) -> str:
+        return self.policy.effort
+
 
 Target = KernelTarget | ProjectTarget
 """Both answer the same questions. One that has no meaning for a kind is None there, and is not stored."""
@@ -94,6 +98,15 @@ class Limits(Value, frozen=True, kw_only=True):
     command_seconds: float = 120
     experiments: int = 3
     """Per attempt: runs of the reproducer on the model's own build."""
+
+
+class ChallengeBudget(Value, frozen=True, kw_only=True):
+    """For one patch, within the job's caps."""
+
+    steps: int
+    programs: int
+    seconds: float
+    dollars: float
 
 
 class Price(Value, frozen=True, kw_only=True):
@@ -163,6 +176,8 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     aids: Aids = Aids()
     review: bool = False
     """Have each unflagged patch that passes judged in a fresh context. The replay driver gives recorded reviews."""
+    challenge: bool = False
+    """Have a fresh context try to break each unflagged patch that passes, with programs that run on both sides."""
     single_shot: bool = False
     """The model gets excerpts of the source and no tools, and its reply is the patch."""
 

@@ -129,12 +129,19 @@ class RecordedReview(Value, frozen=True, kw_only=True):
     objections: tuple[str, ...] = ()
 
 
+class RecordedChallenge(Value, frozen=True, kw_only=True):
+    diff: str
+    """The digest of the patch."""
+    replies: tuple[RecordedReply, ...] = ()
+
+
 class Trajectory(Value, frozen=True, kw_only=True):
     """The replies of a job's attempts, which the `replay` driver gives again in order."""
 
     attempts: tuple[tuple[RecordedReply, ...], ...]
     note: str = ""
     reviews: tuple[RecordedReview, ...] = ()
+    challenges: tuple[RecordedChallenge, ...] = ()
 
 
 ToolMode = Literal["native", "text", "mixed"]

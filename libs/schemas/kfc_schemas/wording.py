@@ -15,6 +15,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
+def seat_name(attempt: int) -> str:
+    return f"challenge {-attempt}" if attempt < 0 else f"attempt {attempt}"
+
+
 def spending(steps: int, usage: Usage) -> str:
     return f"{counted(steps, 'step')}, {usage.tokens:,} tokens, cost {cost(usage)}"
 

@@ -34,7 +34,7 @@ def try_known_fixes(job: Job, task: Repair) -> Move:
     if job.known_fixes is None:
         return ask_aid(job, address(job, Queue.PLANNER, "known-fixes"), ev.KnownFixesRequested(), task.aids.seconds)
     for number, fix in enumerate(job.known_fixes.fixes, 1):
-        submission = patches.judged(job, fix.diff)
+        submission = job.judged(fix.diff)
         if submission is None:
             patch = ev.PatchSubmitted(
                 attempt=KNOWN_FIX_ATTEMPT, round=number, diff=fix.diff, subject=fix.subject, explanation=fix.explanation

@@ -2,6 +2,8 @@
 
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from kfc_agent import calls
 from kfc_agent.compaction import fit
 from kfc_agent.moves import DONE, Move, address, append, outstanding
@@ -29,6 +31,19 @@ def seat_of(task: Repair) -> Queue:
     return Queue.CODEX if task.traits.has_own_loop else Queue.MODEL
 
 
+def advance_challenge(job: Job, task: Repair, attempt: Attempt) -> Move:
+    """A verdict does not fail for want of a challenge. What was left undone is said with it."""
+    if attempt.end_reason is not None or attempt.challenge is None:
+        return DONE
+    budget = attempt.challenge.budget
+    limits = replace(task.limits, steps=budget.steps, seconds=budget.seconds)
+    # Another program's loop lacks the challenger's tools.
+    move = advance(
+        job, replace(task, limits=limits, driver="model" if task.traits.has_own_loop else task.driver), attempt
+    )
+    return _end(job, attempt, f"it could not go on: {move.failure.message}") if move.failure else move
+
+
 def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
     if attempt.turns:
         turn = attempt.turns[-1]
@@ -52,7 +67,7 @@ def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
         step=step,
         mode=_mode(task, attempt),
         timeout=task.limits.seconds - attempt.seconds if task.traits.asks_model else None,
-        notice=_notice(task.limits.steps - len(attempt.turns)) if attempt.turns else "",
+        notice=_notice(attempt, task.limits.steps - len(attempt.turns)) if attempt.turns else "",
     )
     fitted = fit(job, task.limits, request)
     return append(where, fitted) if fitted else _end(job, attempt, _overflow(attempt))
@@ -82,11 +97,12 @@ def _mode(task: Repair, attempt: Attempt) -> ToolMode:
     return "mixed" if in_text >= TEXT_REPLIES_BEFORE_FALLBACK else "native"
 
 
-def _notice(steps_left: int) -> str:
+def _notice(attempt: Attempt, steps_left: int) -> str:
     if steps_left not in WARN_AT_STEPS_LEFT:
         return ""
     left = "This is your last reply" if steps_left == 1 else f"You have {steps_left} replies left"
-    return f"[{left}. An edit that is not submitted is lost.]"
+    lost = "A fault that no run has shown" if attempt.challenge else "An edit that is not submitted"
+    return f"[{left}. {lost} is lost.]"
 
 
 def _correct(job: Job, attempt: Attempt) -> Move:
@@ -96,7 +112,8 @@ def _correct(job: Job, attempt: Attempt) -> Move:
     elif reply.finish_reason == "content_filter":
         text = "The provider's content filter withheld your reply. Go on with a tool call."
     else:
-        text = "Your reply held no tool call. Call a tool: submit when the fix is in the tree, or give_up to stop."
+        work = "compare to run a program" if attempt.challenge else "submit when the fix is in the tree"
+        text = f"Your reply held no tool call. Call a tool: {work}, or give_up to stop."
     step = len(attempt.turns)
     where = address(job, Queue.AGENT, "correct", f"a{attempt.number}", f"s{step}")
     return append(where, ev.ModelCorrected(attempt=attempt.number, step=step, text=text))
@@ -122,6 +139,9 @@ def _concluded(job: Job, task: Repair, attempt: Attempt) -> str | None:
 def _spent(job: Job, limits: Limits, attempt: Attempt) -> str | None:
     if reason := job.cap_reached(limits):
         return reason
+    dollars = round(sum(turn.reply.usage.dollars or 0 for turn in attempt.turns), 9)
+    if attempt.challenge and 0 < dollars >= attempt.challenge.budget.dollars:
+        return f"its share of the cost cap, ${attempt.challenge.budget.dollars:.2f}, was spent"
     if attempt.replies >= limits.steps:
         return f"the step cap of {limits.steps} was reached"
     if attempt.seconds >= limits.seconds:

@@ -1,15 +1,19 @@
 """The opening of a job's conversations."""
 
-from kfc_agent import kernel_task, own_tools, project_task
+from kfc_agent import challenger_tools, kernel_task, own_tools, project_task
 from kfc_agent.decide import TOOL_QUEUES
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
 from kfc_schemas.address import AID_QUEUES
-from kfc_schemas.events import BriefReady
+from kfc_schemas.events import BriefReady, ChallengeRequested
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
 from kfc_schemas.spec import Limits, Repair
+from kfc_text.showing import clip, readable
 
 _DESCRIBERS = {"kernel": kernel_task.describe, "project": project_task.describe}
+_FOR_AUTHORS = ("edit", "compile", "experiment", *(tool.name for tool in own_tools.SPECS))
+_MESSAGE_CHARS = 4000
+_DIFF_CHARS = 20_000
 
 
 async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
@@ -30,7 +34,27 @@ async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
     )
 
 
-async def task_text(job: Job, blobs: Blobs) -> str:
+async def write_challenge(job: Job, request: ChallengeRequested, blobs: Blobs) -> BriefReady:
+    """It holds nothing that the author wrote but the patch and its message."""
+    if not (job.brief and (submission := job.judged(request.diff))):
+        raise ValueError("a challenge cannot precede its patch's verdict")
+    tools = (*(tool for tool in job.brief.tools if tool.name not in _FOR_AUTHORS), *challenger_tools.SPECS)
+    patch = render(
+        "challenge_task",
+        message=clip(f"{submission.patch.subject}\n\n{submission.patch.explanation}", _MESSAGE_CHARS),
+        diff=clip(readable(await blobs.get(request.diff)), _DIFF_CHARS),
+        submission=submission,
+    )
+    return BriefReady(
+        system=render("challenge", kind=job.spec.target.kind, budget=request.budget),
+        task=f"{await task_text(job, blobs, 'facts')}\n\n{patch}",
+        tools=tools,
+        text_tools=render("text_tools", tools=tools),
+    )
+
+
+async def task_text(job: Job, blobs: Blobs, form: str = "task") -> str:
+    """The `facts` are the failure without the advice on how to mend it."""
     if job.baseline is None:
         raise ValueError("a brief cannot precede the job's baseline")
-    return await _DESCRIBERS[job.spec.target.kind](job, job.baseline, blobs)
+    return await _DESCRIBERS[job.spec.target.kind](job, job.baseline, blobs, form)

@@ -1,6 +1,6 @@
 """Answering a reply's calls one after another: each goes to the queue that serves it, or is answered here."""
 
-from kfc_agent import own_tools
+from kfc_agent import challenger_tools, own_tools
 from kfc_agent.aids import ask_aid
 from kfc_agent.history import OVERSIZED, read_arguments
 from kfc_agent.moves import Move, address, append, ask
@@ -34,14 +34,14 @@ def answer_next(job: Job, task: Repair, attempt: Attempt) -> Move:
     )
     # The queue depends on this attempt's past alone, so that all replicas choose the same.
     refusal = _refusal(job, task, attempt, index)
-    queue = Queue.INLINE if refusal else _queues(job)[call.name]
+    queue = Queue.INLINE if refusal else _queues(job, attempt.number)[call.name]
     where = address(job, queue, "tool", f"a{call.attempt}", f"s{call.step}", f"c{index}")
     if queue in AID_QUEUES:
         return ask_aid(job, where, call, task.aids.tool_seconds)
     if queue != Queue.INLINE or where.reply not in job.pending:
         return ask(job, where, call)
     try:
-        answer = refusal or own_tools.run(job, task, call)
+        answer = refusal or (challenger_tools.run(job, call) if attempt.challenge else own_tools.run(job, task, call))
     except BadCall as mistake:
         answer = Answer(str(mistake), error=True)
     if isinstance(answer, Move):
@@ -57,8 +57,10 @@ def has_usable_call(job: Job, turn: Turn) -> bool:
     return any(_mistake(job, turn, index) is None for index in range(len(turn.reply.calls)))
 
 
-def _queues(job: Job) -> dict[str, str]:
+def _queues(job: Job, attempt: int) -> dict[str, str]:
     served = {tool.name: queue for queue, tools in sorted(job.tools.items()) for tool in tools}
+    if own := job.attempt(attempt).brief:
+        return {tool.name: served.get(tool.name, Queue.INLINE) for tool in own.tools}
     return served | {tool.name: Queue.INLINE for tool in own_tools.SPECS}
 
 
@@ -86,10 +88,10 @@ def _mistake(job: Job, turn: Turn, index: int) -> str | None:
         return "Not run: your reply was cut off at the output limit during this call. Send a shorter one."
     if call.arguments == OVERSIZED:
         return "Not run: the arguments are too long. Do the work in smaller calls."
-    arguments = read_arguments(call.arguments)
+    arguments, names = read_arguments(call.arguments), _queues(job, turn.request.attempt)
     # Broken JSON in a call written as text can hide its name too.
-    if call.name not in _queues(job) and (call.name or isinstance(arguments, dict)):
-        return f"There is no tool named {one_line(call.name, 80)!r}. The tools are: {', '.join(_queues(job))}."
+    if call.name not in names and (call.name or isinstance(arguments, dict)):
+        return f"There is no tool named {one_line(call.name, 80)!r}. The tools are: {', '.join(names)}."
     if isinstance(arguments, str):
         return f"Not run: the arguments are not a valid JSON object ({arguments}). Send the call again."
     return None

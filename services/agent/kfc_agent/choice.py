@@ -52,9 +52,11 @@ def _is_candidate(submission: Submission) -> bool:
 
 def _faults(submission: Submission) -> dict[str, int]:
     """What counts against a patch, weightiest first."""
-    verdict, acceptable = submission.outcome.verdict, is_acceptable(submission)
+    verdict, acceptable, claims = submission.outcome.verdict, is_acceptable(submission), submission.claims
     among_acceptable = {
         "met more objections in review": len(submission.objections),
+        "has more checks that left something open": len({claim.check for claim in claims if not claim.shown}),
+        "has fewer checks that speak for it": -len({claim.check for claim in claims if claim.shown}),
         "has more compiler or checkpatch remarks": len(submission.remarks),
         "was not accepted in review": submission.review is None or bool(submission.review.problem),
         "was not confirmed by fresh runs": submission.confirmation is None,

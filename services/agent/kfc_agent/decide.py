@@ -4,7 +4,7 @@ Replicas may decide on different prefixes of the log. That is safe because an ev
 two replicas that disagree compete for one address, or one of them appends an event that the fold ignores.
 """
 
-from kfc_agent import aids, attempts, choice, patches
+from kfc_agent import aids, attempts, challenges, choice, patches
 from kfc_agent.moves import DONE, Move, address, ask
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of
@@ -76,10 +76,11 @@ def _validate(job: Job, task: Validate) -> list[Entry]:
 
 def _repair(job: Job, task: Repair) -> list[Entry]:
     moves = {number: attempts.advance(job, task, job.attempt(number)) for number in range(1, task.attempts + 1)}
+    moves |= {number: attempts.advance_challenge(job, task, each) for number, each in job.challenges.items()}
     best = choice.best(job)
     if best and _is_final(job, task, best) and not task.all_attempts:
-        if patches.needs_confirmation(job, best):
-            moves[0] = patches.confirm(job, best)
+        if (runs := patches.last_runs(job, best)) != DONE:
+            moves[0] = runs
         else:
             # Whoever submitted the patch hears the verdict first.
             authors = [move for number, move in moves.items() if job.attempt(number).diff == best.patch.diff]
@@ -93,14 +94,14 @@ def _repair(job: Job, task: Repair) -> list[Entry]:
 def _is_final(job: Job, task: Repair, submission: Submission) -> bool:
     """Other attempts may better a patch that met objections. Remarks are for its author alone to mend."""
     is_tidied = not submission.remarks or job.attempt(submission.patch.attempt).end_reason is not None
-    is_unopposed = not (submission.objections or patches.review(job, task, submission).active)
+    is_unopposed = not (submission.objections or challenges.scrutiny(job, task, submission).active)
     return patches.is_clean(submission) and is_tidied and is_unopposed
 
 
 def _conclude(job: Job, best: Submission | None, stalled: list[Move]) -> list[Entry]:
     """Every attempt has ended or is stalled."""
-    if best and patches.needs_confirmation(job, best):
-        return _follow(job, patches.confirm(job, best))
+    if best and (runs := patches.last_runs(job, best)) != DONE:
+        return _follow(job, runs)
     # An outage must not settle the job on a patch that a stalled attempt could still better.
     if best and (patches.is_clean(best) or not stalled):
         return _finish(job, best)

@@ -26,7 +26,7 @@ INJECTION_CHARS = 4000
 DISCUSSION_CHARS = 12_000
 
 
-async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
+async def describe(job: Job, baseline: BaselineDone, blobs: Blobs, form: str) -> str:
     target, evidence = job.kernel, job.kernel_baseline
     report = await _report_in(evidence.report, blobs)
     # A hang that no watchdog has described says nothing of where it is, or of whether it is the reported one.
@@ -35,7 +35,7 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
     background = _within(job.spec.cutoff, target.background or Background())
     own_injection = await _own_injection(job, baseline, blobs)
     return render(
-        "kernel_task",
+        f"kernel_{form}",
         target=target,
         baseline=baseline,
         evidence=evidence,

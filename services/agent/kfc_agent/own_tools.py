@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
-from kfc_agent import patches
-from kfc_agent.moves import Move
+from kfc_agent import challenges, patches
+from kfc_agent.moves import DONE, Move
 from kfc_bus.tools import MAX_OUTPUT_CHARS, describe, parse_arguments
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import PatchSubmitted, ToolCall
@@ -61,7 +61,7 @@ def _submit(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
     if call.diff is None:
         raise BadCall("There is nothing to submit: the tree is unchanged. Edit the source first.")
     rounds = sum(submission.patch.attempt == call.attempt for submission in job.submissions)
-    submission = patches.judged(job, call.diff)
+    submission = job.judged(call.diff)
     if submission is None:
         patch = PatchSubmitted(
             attempt=call.attempt,
@@ -76,8 +76,10 @@ def _submit(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
     if patches.is_clean(submission) and not task.all_attempts and patches.needs_confirmation(job, submission):
         # This patch would end the job. If it only got lucky, the model should get another round.
         return patches.confirm(job, submission)
-    if (review := patches.review(job, task, submission)).active:
-        return review
+    if (runs := patches.hold_to_programs(job, submission)) != DONE:
+        return runs
+    if (scrutiny := challenges.scrutiny(job, task, submission)).active:
+        return scrutiny
     advice, ends_attempt = _next_round(job, task, call, submission, task.limits.rounds - rounds)
     text = "\n\n".join(filter(None, (_report(call, submission), advice)))
     return Answer(text, error=not patches.is_acceptable(submission), ends_attempt=ends_attempt)
@@ -89,12 +91,15 @@ def _report(call: ToolCall, submission: Submission) -> str:
     if (patch.attempt, patch.step, patch.index) != (call.attempt, call.step, call.index):
         lines.append("This exact patch was judged before, and was not run again.")
     lines += [f"Flag: {flag}" for flag in submission.flags]
-    lines += map(str, submission.claims)
+    # One with a challenger's program is told below, with the program.
+    held = [each for each in submission.comparisons if each.is_held]
+    lines += [str(claim) for claim in submission.claims if claim.program not in [each.done.program for each in held]]
     lines += [f"Objection: {objection}" for objection in submission.objections]
     if patches.is_acceptable(submission):
         lines += [f"Remark: {remark}" for remark in submission.remarks]
     if submission.outcome.detail:
         lines += ["", submission.outcome.detail]
+    lines += [f"\n{each.evidence}" for each in held if not submission.refutation]
     return clip("\n".join(lines), MAX_OUTPUT_CHARS)
 
 
@@ -118,6 +123,8 @@ def _next_round(
             None,
         )
     advice = _ADVICE.get(submission.outcome.verdict, "Improve them.")
+    if submission.refutation:
+        advice = "The reproducer is quiet, but not the program above. Find what they miss: later patches run it too."
     change = submission.outcome.evidence and submission.outcome.evidence.failure_change
     if change and submission.outcome.verdict == Verdict.NONEFIX:
         advice = f"They may be part of the fix, since the failure changed: {change}. Mend the rest."
@@ -125,6 +132,11 @@ def _next_round(
 
 
 def _criticism(submission: Submission) -> str:
+    if any(each.is_held for each in submission.comparisons):
+        return (
+            "Later patches run that program too. It may expect what is wrong, such as a use that a right fix refuses: "
+            "never weaken the fix for that. If it shows a real fault, mend it"
+        )
     if submission.flags:
         return "The flags suggest that the patch hides the symptom. Fix the root cause"
     if submission.objections:

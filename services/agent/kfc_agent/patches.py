@@ -1,13 +1,14 @@
 """Having patches judged, by the validator and then by a reviewer."""
 
+import hashlib
+
 import msgspec
 
 from kfc_agent.moves import DONE, Move, address, append, ask, outstanding
 from kfc_schemas.address import Queue
-from kfc_schemas.events import PatchSubmitted, ReviewRequested
+from kfc_schemas.events import ComparisonRequested, PatchSubmitted, ReviewRequested
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job, Submission
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import Blob
 
 LEAST_REVIEW_SECONDS = 60
 TIMES_SLOWEST_REPLY = 5
@@ -21,6 +22,28 @@ def validate(job: Job, patch: PatchSubmitted) -> Move:
 
 def confirm(job: Job, submission: Submission) -> Move:
     return validate(job, msgspec.structs.replace(submission.patch, confirmation=True))
+
+
+def compare(job: Job, request: ComparisonRequested) -> Move:
+    """As with a patch, the slot allows a program one roll of the dice."""
+    program = hashlib.sha256(request.program.encode()).hexdigest()
+    where = address(job, Queue.VALIDATOR, "confirm", f"p{request.diff.digest[:16]}", f"c{program[:16]}")
+    return ask(job, where, request)
+
+
+def hold_to_programs(job: Job, submission: Submission) -> Move:
+    """A patch that passes must also pass every program that is held against another patch of the job."""
+    patch, run = submission.patch, {each.program for each in submission.comparisons}
+    held = (each for other in job.submissions for each in other.comparisons if each.is_held)
+    if not (submission.outcome.verdict.passed and (due := next((c for c in held if c.program not in run), None))):
+        return DONE
+    request = ComparisonRequested(attempt=patch.attempt, diff=patch.diff, program=due.program, objection=due.objection)
+    return compare(job, request)
+
+
+def last_runs(job: Job, submission: Submission) -> Move:
+    """What must still be run before the job may end with this patch."""
+    return confirm(job, submission) if needs_confirmation(job, submission) else hold_to_programs(job, submission)
 
 
 def review(job: Job, task: Repair, submission: Submission) -> Move:
@@ -39,10 +62,6 @@ def review(job: Job, task: Repair, submission: Submission) -> Move:
     if timeout <= 0 or job.cap_reached(task.limits):
         return DONE
     return append(where, ReviewRequested(attempt=patch.attempt, round=patch.round, timeout=timeout))
-
-
-def judged(job: Job, diff: Blob) -> Submission | None:
-    return next((submission for submission in job.submissions if submission.patch.diff == diff), None)
 
 
 def is_acceptable(submission: Submission) -> bool:
@@ -68,8 +87,8 @@ def needs_confirmation(job: Job, submission: Submission) -> bool:
 
 
 def reason(submission: Submission) -> str:
-    if submission.confirmation is None:
-        return submission.validation.reason
+    if submission.confirmation is None or submission.refutation:
+        return submission.outcome.reason
     if submission.confirmation.verdict.passed:
         return f"confirmed by fresh runs: {submission.confirmation.reason}"
     return f"passed at first, but not in fresh runs: {submission.confirmation.reason}"

@@ -13,14 +13,14 @@ REPORTED_CHARS = 3000
 MAX_PLACES = 5
 
 
-async def describe(job: Job, baseline: BaselineDone, blobs: Blobs) -> str:
+async def describe(job: Job, baseline: BaselineDone, blobs: Blobs, form: str) -> str:
     target, evidence = job.project, job.project_baseline
     plan, environment = evidence.plan, evidence.environment
     assert plan and environment
     reported = readable(await blobs.get(target.failure_output)) if target.failure_output and evidence.reproduced else ""
     stages = {"set up": plan.setup, "build": plan.build, "one test": plan.target_test, "suite": plan.regression_test}
     return render(
-        "project_task",
+        f"project_{form}",
         baseline=baseline,
         tests="\n".join(name for name, standing in evidence.targets.items() if standing == "failed"),
         reported=clip(reported, REPORTED_CHARS),

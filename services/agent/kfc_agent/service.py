@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from kfc_agent import single_shot, truncation
-from kfc_agent.brief import write_brief
+from kfc_agent.brief import write_brief, write_challenge
 from kfc_agent.conversation import prompt_for
 from kfc_agent.decide import decide
 from kfc_agent.replies import to_event
@@ -48,6 +48,8 @@ class ModelWorker:
                 return await single_shot.brief(work, self._trees)
             case ev.BriefRequested(), _:
                 return await write_brief(work.job, work.blobs)
+            case ev.ChallengeRequested() as challenge, _:
+                return await write_challenge(work.job, challenge, work.blobs)
             case ev.EndpointCheckRequested(), Repair() as task:
                 wire = await (await self._client(task)).check(task.tool_mode, work.job.wire)
                 return ev.EndpointChecked(model=wire.model, wire=wire)
@@ -122,8 +124,11 @@ async def _recorded_review(request: ev.ReviewRequested, task: Repair, work: Work
 
 
 async def _recorded_reply(request: ev.ModelRequested, task: Repair, work: Work) -> ev.Reply:
-    attempts = (await _trajectory(task, work)).attempts
-    replies = attempts[request.attempt - 1] if request.attempt <= len(attempts) else ()
+    trajectory = await _trajectory(task, work)
+    if challenge := work.job.attempt(request.attempt).challenge:
+        replies = next((each.replies for each in trajectory.challenges if each.diff == challenge.diff.digest), ())
+    else:
+        replies = trajectory.attempts[request.attempt - 1] if request.attempt <= len(trajectory.attempts) else ()
     if request.step > len(replies):
         message = "the recorded trajectory has no more replies"
         return ev.ModelRefused(attempt=request.attempt, step=request.step, kind="trajectory-ended", message=message)

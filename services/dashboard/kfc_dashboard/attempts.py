@@ -54,18 +54,18 @@ def patches(job: Job, records: Sequence[Record]) -> list[Patch]:
 
 
 def courses(job: Job, records: Sequence[Record]) -> dict[int, list[tuple[int, Step | Patch]]]:
-    """By attempt, each with the number of its step. A patch follows the step that submitted it."""
+    """By attempt or challenge, each with the number of its step. A patch follows the step that submitted it."""
     placed: list[tuple[tuple[int, int], Step | Patch]] = [*_steps(job, records).items()]
     placed += [((patch.submitted.attempt, patch.submitted.step), patch) for patch in patches(job, records)]
-    items = defaultdict(list)
+    items: defaultdict[int, list[tuple[int, Step | Patch]]] = defaultdict(list, {n: [] for n in job.challenges})
     for (attempt, step), item in sorted(placed, key=lambda pair: pair[0]):
         items[attempt].append((step, item))
-    return items
+    return dict(sorted(items.items(), key=lambda pair: (pair[0] < 0, abs(pair[0]))))
 
 
 def _steps(job: Job, records: Sequence[Record]) -> dict[tuple[int, int], Step]:
     steps: defaultdict[tuple[int, int], Step] = defaultdict(Step)
-    for attempt in job.attempts.values():
+    for attempt in job.conversations:
         for turn in attempt.turns:
             answered = zip_longest(turn.reply.calls, turn.results[: len(turn.reply.calls)])
             actions = [Action(call.name, _arguments(call), result) for call, result in answered]

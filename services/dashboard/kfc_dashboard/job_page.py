@@ -20,6 +20,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Blob, Usage
+from kfc_schemas.wording import seat_name
 from kfc_text.diffs import Line, lines_of
 from kfc_text.showing import readable, visible
 
@@ -46,6 +47,8 @@ _PLACED = (
     | ev.ToolResult
     | ev.ValidationDone
     | ev.ReviewDone
+    | ev.ComparisonDone
+    | ev.ObjectionRaised
     | ev.AttemptEnded
 )
 
@@ -125,7 +128,7 @@ class JobPage:
             if isinstance(event := record.event, ev.Billed) and event.usage.tokens:
                 name = record.address.stage.removesuffix("-done")
                 if isinstance(event, ev.ModelReplied | ev.CodexEvent):
-                    name = f"attempt {event.attempt}"
+                    name = seat_name(event.attempt)
                 rows[name] = rows.get(name, Usage()) + event.usage
         return rows
 

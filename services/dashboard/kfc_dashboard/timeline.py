@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kfc_schemas import events as ev
 from kfc_schemas.address import Address, Queue, Record
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT
+from kfc_schemas.wording import seat_name
 
 _LANES = {"endpoint": "set-up", "tools": "set-up", "brief": "set-up", "recall": "memory", "learn": "memory"}
 _TICK_SECONDS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400)
@@ -83,7 +84,7 @@ def _lane(request: Record) -> str:
     attempt = getattr(request.event, "attempt", None)
     if attempt is None:
         return _LANES.get(request.address.stage, request.address.stage.replace("-", " "))
-    return "known fixes" if attempt == KNOWN_FIX_ATTEMPT else f"attempt {attempt}"
+    return "known fixes" if attempt == KNOWN_FIX_ATTEMPT else seat_name(attempt)
 
 
 def name_of(request: Record) -> str:
@@ -102,6 +103,10 @@ def _shown(request: Record) -> tuple[str, str, str]:
             return "validation", label, f"#a{event.attempt}r{event.round}"
         case ev.ReviewRequested():
             return "model", f"reviewing patch {event.round}", f"#a{event.attempt}r{event.round}"
+        case ev.ChallengeRequested():
+            return "other", "briefing the challenger", f"#a{event.attempt}"
+        case ev.ComparisonRequested():
+            return "validation", "running a challenger's program", f"#a{event.attempt}"
         case ev.BaselineRequested():
             return "validation", "reproducing on the unpatched tree", "#evidence"
         case _:

@@ -44,7 +44,7 @@ def _marks_of_bug(job: Job) -> set[object]:
 
 def _seen_by(job: Job) -> str:
     """A job that excludes the same fix counts too: it is on the same bug, under whatever title."""
-    outputs = [result.output for attempt in job.attempts.values() for turn in attempt.turns for result in turn.results]
+    outputs = [result.output for attempt in job.conversations for turn in attempt.turns for result in turn.results]
     patches = [(each.patch.subject, each.patch.explanation) for each in job.submissions]
     task = job.brief.task if job.brief else ""
     parts = [job.spec.source.commit, job.spec.cutoff, job.known_fixes, job.plan, task, outputs, patches]

@@ -9,12 +9,9 @@ from kfc_runtime.limits import Limits
 from kfc_runtime.process import Finished, require_program
 from kfc_workspace.bases import PROJECTS, base_folder, on_base
 from kfc_workspace.confine import Overlay, run_confined
-from kfc_workspace.rooms import open_room
+from kfc_workspace.rooms import SHELL, open_room
 from kfc_workspace.threads import scratch_in
 from kfc_workspace.workspace import MOUNT_POINT
-
-# An image need not have bash.
-_SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" -c -- "$1"', "sh")
 
 
 class Backend(Protocol):
@@ -57,7 +54,7 @@ class ProjectBackend:
             on_base(source, base) as built,
             open_room(environment, built, folder, await logs_of(self.work, self.attempt), Limits.for_model()) as room,
         ):
-            finished = await room.run([*_SHELL, command], timeout=timeout)
+            finished = await room.run([*SHELL, command], timeout=timeout)
             await room.keep_changes()
         return finished
 

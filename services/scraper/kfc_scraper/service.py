@@ -116,6 +116,7 @@ class Watcher:
                 limits=Limits(dollars=self._settings.scraper_max_cost),
                 aids=Aids(trace=True, planner=True, memory=True),
                 review=True,
+                challenge=True,
             ),
             title=one_line(crash.title),
         )

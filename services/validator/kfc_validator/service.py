@@ -8,9 +8,19 @@ from kfc_runtime.capacity import capacity
 from kfc_runtime.home import Home
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.events import BaselineRequested, PatchSubmitted, Reply, Request, ToolCall, ToolsOffered, ToolsRequested
+from kfc_schemas.events import (
+    BaselineRequested,
+    ComparisonRequested,
+    PatchSubmitted,
+    Reply,
+    Request,
+    ToolCall,
+    ToolsOffered,
+    ToolsRequested,
+)
 from kfc_validator.admission import AdmissionSettings, validations
 from kfc_validator.kernel.bench import Bench
+from kfc_validator.kernel.comparison import compare
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.config_tool import ShowConfig
 from kfc_validator.kernel.debugger.tool import ReadDump
@@ -33,6 +43,8 @@ async def _handle(home: Home, bench: Bench, request: Request, work: Work) -> Rep
             return await screened_baseline(bench, work)
         case PatchSubmitted() as patch, "kernel":
             return await validate(bench, patch, work)
+        case ComparisonRequested() as wanted, "kernel":
+            return await compare(bench, wanted, work)
         case BaselineRequested(), "project":
             # Only now, since a kernel job has no use for them.
             from kfc_validator.project import baseline
@@ -42,6 +54,10 @@ async def _handle(home: Home, bench: Bench, request: Request, work: Work) -> Rep
             from kfc_validator.project import validation
 
             return await validation.validate(home, patch, work)
+        case ComparisonRequested() as wanted, "project":
+            from kfc_validator.project import comparison
+
+            return await comparison.compare(home, wanted, work)
         case ToolsRequested(), _:
             offered = [tool for tool in _TOOLS if tool.is_for(work.job)]
             return ToolsOffered(tools=tuple(describe(tool.name, tool.__doc__, tool.Args) for tool in offered))

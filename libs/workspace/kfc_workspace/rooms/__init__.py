@@ -12,7 +12,10 @@ from kfc_workspace.rooms.plain import PlainRoom
 from kfc_workspace.rooms.room import Room
 from kfc_workspace.threads import to_the_end
 
-__all__ = ["Room", "is_layered", "open_room"]
+__all__ = ["SHELL", "Room", "is_layered", "open_room"]
+
+SHELL = ("/bin/sh", "-c", 'exec "$(command -v bash || echo sh)" -c -- "$1"', "sh")
+"""Runs the shell text that follows it. An image need not have bash."""
 
 
 def is_layered(environment: Environment) -> bool:
