@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.figures import Figure, share
-from benchmarks.suspect_model import FOLDS, examples, fit, fold_of, records
+from benchmarks.suspect_model import FOLDS, Example, examples, fit, fold_of, records
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
-from kfc_crash.suspects import rank
+from kfc_crash.suspects import candidates, rank
 from tests.crash.logs import BOOT, KASAN, stamped
 from tests.support.kfcctl import PROGRAM
 
+_HELD_OUT_FROM = "2024"
+_YEARS = ("2021", "2022", "2023")
 _MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
@@ -55,15 +57,38 @@ def _syzbot_bugs() -> Iterator[Figure]:
     titles = (re.sub(r"^\S+ (?:boot|test) error: | \(\d+\)$", "", bug["title"]) for bug in records("bugs.jsonl.gz"))
     same = [title in bug.report.titles for title, bug in zip(titles, bugs, strict=True)]
     yield share("Has the title that syzbot gave at the time", same)
-    hits = []
-    for fold in range(FOLDS):
-        model = fit([bug for bug in bugs if fold_of(bug.fix) != fold])
-        tested = (bug for bug in bugs if bug.fixed_files and fold_of(bug.fix) == fold)
-        hits += [[suspect.file in bug.fixed_files for suspect in rank(bug.report, model)] for bug in tested]
-    yield share("A fixed file ranked first, cross-validated by fix", [any(each[:1]) for each in hits], 60)
-    yield share("A fixed file in the first five, cross-validated by fix", [any(each[:5]) for each in hits], 80)
+    yield from _suspects(bugs)
     guilty = [bug.report.guilty_file in bug.fixed_files for bug in bugs if bug.fixed_files]
     yield share("For comparison: the guilty file is a fixed file", guilty)
+
+
+def _suspects(bugs: list[Example]) -> Iterator[Figure]:
+    """The features were chosen on the earlier bugs. A fix counts as of the last report that it closed."""
+    dates = {bug.fix: bug.reported_at for bug in sorted(bugs, key=lambda bug: bug.reported_at)}
+
+    def between(start: str, end: str) -> list[Example]:
+        return [bug for bug in bugs if bug.fixed_files and start <= dates[bug.fix] < end]
+
+    early = between("", _HELD_OUT_FROM)
+    folds = [[bug for bug in early if fold_of(bug.fix) == fold] for fold in range(FOLDS)]
+    splits = {
+        "cross-validated by fix": [
+            ([bug for other in folds if other is not fold for bug in other], fold) for fold in folds
+        ],
+        "fitted on the years before": [(between("", year), between(year, f"{int(year) + 1}")) for year in _YEARS],
+        f"held out, from {_HELD_OUT_FROM} on": [(early, between(_HELD_OUT_FROM, "9999"))],
+    }
+    for name, pairs in splits.items():
+        fitted = [(fit(training), tested) for training, tested in pairs]
+        hits = [
+            [s.file in bug.fixed_files for s in rank(bug.report, weights)]
+            for weights, tested in fitted
+            for bug in tested
+        ]
+        yield share(f"A fixed file ranked first, {name}", [any(each[:1]) for each in hits], 62)
+        yield share(f"A fixed file in the first five, {name}", [any(each[:5]) for each in hits], 85)
+    reachable = [any(each.file in bug.fixed_files for each, _ in candidates(bug.report)) for bug in between("", "9999")]
+    yield share("A fixed file is among the candidates", reachable)
 
 
 def _large_log() -> Iterator[Figure]:

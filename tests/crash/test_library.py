@@ -44,9 +44,9 @@ def test_a_log_is_a_path_or_bytes(tmp_path):
 
 
 def test_a_guessed_file_that_the_tree_lacks_is_no_suspect(tmp_path):
-    tree = write_tree(tmp_path / "tree", {"fs/foo.c": "static int foo_read(void)\n{\n}\n", "fs/io_uring.c": ""})
+    tree = write_tree(tmp_path / "tree", {"fs/foo.c": "static int foo_read(void)\n{\n}\n", "fs/namei.c": ""})
     (crash,) = triage_log(KASAN.encode(), tree=tree).crashes
-    assert {suspect.file for suspect in crash.report.suspects} == {"fs/foo.c", "fs/io_uring.c"}
+    assert {suspect.file for suspect in crash.report.suspects} == {"fs/foo.c", "fs/namei.c"}
 
 
 @pytest.mark.parametrize("read", [triage_log, search_history])

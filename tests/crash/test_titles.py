@@ -249,7 +249,10 @@ def test_a_symbolized_report_names_files():
     assert report.guilty_file == "drivers/foo/read.c"
     first, second, *_ = report.suspects
     assert (first.file, first.function, first.line) == ("drivers/foo/read.c", "foo_read", 88)
-    assert (second.file, second.reason) == ("drivers/foo/open.c", "first on the stack that allocated the object")
+    assert (second.file, second.reason) == (
+        "drivers/foo/open.c",
+        "first past the shared code on the stack that allocated the object",
+    )
     assert 0.9 < sum(suspect.score for suspect in report.suspects) <= 1
 
 

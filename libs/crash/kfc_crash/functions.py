@@ -138,6 +138,7 @@ HELPERS = Names(
 )
 """Library code. When it crashes, it has nearly always been given something bad by its caller."""
 
+ALLOCATION = Names(_ALLOCATION, "allocator")
 ALLOCATOR_INTERNALS = Names("", "allocator")
 """When one of these itself faults, the heap was corrupted earlier, and its caller is only a passer-by."""
 
