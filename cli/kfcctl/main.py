@@ -1,53 +1,16 @@
 """The `kfcctl` entry point."""
 
 import atexit
-import copy
 import gc
-import importlib
 import io
 import itertools
 import os
 import sys
-from typing import Annotated, Any, cast
-
-import typer
 
 from kfc_schemas.errors import KfcError
-from kfcctl import exits, failures
-from kfcctl.render.terminal import say
+from kfcctl import exits, failures, shortcuts
 
-_FOR_JOBS = ("submit", "project", "triage", "trace", "history", "records", "export", "memory", "bench", "control")
-_FOR_THE_MACHINE = ("upkeep", "machine")
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
-
-app = typer.Typer(
-    help="Turn a kernel crash, or a failing test, into a patch that is shown to work.",
-    epilog="Exit status: 0 done or fixed, 1 any other verdict, 2 bad input, 3 infrastructure, 4 fixed but flagged.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
-for _name in (*_FOR_JOBS, *_FOR_THE_MACHINE):
-    importlib.import_module(f"kfcctl.commands.{_name}").register(app)
-
-
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        say(f"kfcctl {version('kfc')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
-) -> None:
-    pass
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def main() -> None:
@@ -65,15 +28,11 @@ def _run(words: list[str]) -> int:
     # A command line that does not parse has no options, so its words are asked.
     as_json = "--json" in itertools.takewhile("--".__ne__, words)
     try:
-        chosen = _listing() if words in ([], ["-h"], ["--help"]) else _only(words[0])
-        status = int(chosen(words, prog_name="kfcctl", standalone_mode=False) or exits.DONE)
-    except typer.TyperException as misuse:
-        # Only the parser raises these, and typer does not export its class.
-        cast("Any", misuse).show()
-        if as_json:
-            failures.print_error(exits.BAD_INPUT, misuse.format_message())
-        return exits.BAD_INPUT
-    except (typer.Abort, KeyboardInterrupt):
+        if (status := shortcuts.run(words, as_json)) is None:
+            from kfcctl import app
+
+            status = app.run(words, as_json)
+    except KeyboardInterrupt:
         status = exits.INTERRUPTED
     except Exception as error:
         if os.environ.get("KFC_DEBUG") and not isinstance(error, KfcError):
@@ -82,31 +41,3 @@ def _run(words: list[str]) -> int:
     if as_json and status == exits.INTERRUPTED:
         failures.print_error(status, failures.INTERRUPTED)
     return status
-
-
-def _only(name: str) -> typer.Typer:
-    """The app with just this command, if there is one, so that the options of the others are not built."""
-    single = copy.copy(app)
-    single.registered_groups = []
-    single.registered_commands = [
-        command
-        for command in app.registered_commands
-        if name == (command.name or getattr(command.callback, "__name__", ""))
-    ]
-    return single if single.registered_commands else app
-
-
-def _listing() -> typer.Typer:
-    """The app with its commands' names and summaries alone. Building all their options is a third of `--help`."""
-    listing = copy.copy(app)
-    listing.registered_commands, listing.registered_groups = [], []
-    for command in app.registered_commands:
-        assert command.callback
-        listing.command(command.name or command.callback.__name__, help=command.callback.__doc__)(lambda: None)
-    for group in app.registered_groups:
-        assert group.typer_instance
-        bare = copy.copy(group)
-        bare.typer_instance = copy.copy(group.typer_instance)
-        bare.typer_instance.registered_commands = []
-        listing.registered_groups.append(bare)
-    return listing

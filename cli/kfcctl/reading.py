@@ -1,19 +1,18 @@
 """What `jobs`, `show`, `log` and `replay` do."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import msgspec
 
-from kfc.artifacts import record_as_json
 from kfc.reports import outcome
 from kfc.result import Result
 from kfc.session import open_session
 from kfc_bus import presence
 from kfc_bus.catalog import JobFilter
 from kfc_schemas.errors import BadInput
-from kfc_schemas.intake import blobs_in
 from kfc_schemas.summary import JobSummary
 from kfc_schemas.wording import cost, iso_time, local_time
 from kfc_text.showing import one_line, readable
@@ -22,9 +21,12 @@ from kfcctl.render.terminal import answer, note, say, say_json
 
 _ROW = "{:<10}  {:<19}  {:<8}  {:<15}  {:>5}  {:>7}  {}".format
 _LINES_AT_ONCE = 500
+_ALL = JobFilter()
 
 
-async def list_jobs(limit: int | None, as_json: bool, wanted: JobFilter) -> None:
+async def list_jobs(limit: int | None, as_json: bool, wanted: JobFilter = _ALL) -> None:
+    # Looking for plugins reads the metadata of every installed package, and our settings use none.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     lines: list[str] = []
     listed = False
     async with open_session() as session:
@@ -39,7 +41,7 @@ async def list_jobs(limit: int | None, as_json: bool, wanted: JobFilter) -> None
     if listed:
         say("\n".join(lines))
     elif not as_json:
-        note("No jobs yet. `kfcctl demo` runs one." if wanted == JobFilter() else "No job matches.")
+        note("No jobs yet. `kfcctl demo` runs one." if wanted == _ALL else "No job matches.")
 
 
 def _json_line(summary: JobSummary) -> str:
@@ -65,6 +67,8 @@ async def show(job_text: str, as_json: bool) -> None:
 
 async def show_bytes(job_text: str, digest: str | None) -> None:
     """Print the blob with this digest, or the chosen patch."""
+    from kfc_schemas.intake import blobs_in
+
     async with open_session() as session:
         job = await session.find(job_text)
         if digest:
@@ -82,6 +86,8 @@ async def show_bytes(job_text: str, digest: str | None) -> None:
 
 
 async def print_log(job_text: str, as_json: bool) -> None:
+    from kfc.artifacts import record_as_json
+
     async with open_session() as session:
         job = await session.find(job_text)
         records = await session.bus.log.read_all(job.id)

@@ -5,8 +5,6 @@ import signal
 from collections.abc import Coroutine
 from typing import Any, NoReturn, TypeVar
 
-import typer
-
 from kfc.progress import reporting_to
 from kfc.wiring import PROGRAM
 from kfc_bus.progress import Notice
@@ -22,6 +20,12 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
 
 
 def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
+    import typer
+
+    raise typer.Exit(status_after(command))
+
+
+def status_after(command: Coroutine[Any, Any, int | None]) -> int:
     """Run a command to its exit status. A signal cancels it once, so that it always gets to clean up."""
 
     async def interruptible() -> int | None:
@@ -36,4 +40,4 @@ def run(command: Coroutine[Any, Any, int | None]) -> NoReturn:
         except asyncio.CancelledError:
             return exits.INTERRUPTED
 
-    raise typer.Exit(wait_for(interruptible()) or exits.DONE)
+    return wait_for(interruptible()) or exits.DONE

@@ -10,8 +10,8 @@ import pytest
 
 from kfc import BadInput, Client
 from kfc_schemas.wire import Effort
+from kfcctl.app import app
 from kfcctl.commands.task import RepairOptions
-from kfcctl.main import app
 from tests.support.model_server import ModelServer
 from tests.support.nats_server import free_port
 
@@ -118,9 +118,9 @@ def test_doctor_passes_on_a_machine_that_is_set_up(kfcctl):
 def test_help_loads_no_heavy_library():
     """This is what keeps `--help` quick. typer itself loads pydantic once it builds a command's options."""
     code = """
-import sys, kfcctl.main
+import sys, kfcctl.app
 assert "pydantic" not in sys.modules
-kfcctl.main.app(["fix", "--help"], standalone_mode=False)
+kfcctl.app.app(["fix", "--help"], standalone_mode=False)
 print(*sys.modules, file=sys.stderr)
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

@@ -17,6 +17,7 @@ from kfc_schemas.job import Job, Submission
 from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.values import Verdict
 from kfcctl import main
+from kfcctl.app import app
 from kfcctl.results import exit_status
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL, SHELL_FIX
@@ -154,7 +155,7 @@ def commands_in(group, *words):
 
 
 def test_every_misuse_is_told_in_json(capsys):
-    misuses = [[*words, "--no-such-option"] for words in commands_in(typer.main.get_command(main.app))]
+    misuses = [[*words, "--no-such-option"] for words in commands_in(typer.main.get_command(app))]
     for words in [*misuses, ["no-such-command"], ["trace"], ["show"], ["jobs", "--limit", "x"], ["fix", "-n", "65"]]:
         assert main._run([*words, "--json"]) == 2
         out, err = capsys.readouterr()
@@ -167,6 +168,6 @@ def test_an_unforeseen_error_is_told_in_json(error, capsys, monkeypatch):
     def fail(*_):
         raise error
 
-    monkeypatch.setattr("kfc_crash.sources.sources", fail)
+    monkeypatch.setattr("kfcctl.triaging.sources", fail)
     assert main._run(["triage", "log", "--json"]) == 3
     assert str(error) in json.loads(capsys.readouterr().out)["error"]

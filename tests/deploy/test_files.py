@@ -16,7 +16,7 @@ from kfc_runtime.capacity import Capacity
 from kfc_runtime.home import Home
 from kfc_runtime.settings import Settings
 from kfc_validator.admission import validations
-from kfcctl.main import app
+from kfcctl.app import app
 from tests.deploy.shipped import ROOT, container_of, output_of, pod_of
 from tests.support.kfcctl import Kfcctl
 

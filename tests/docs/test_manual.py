@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from kfcctl.main import app
+from kfcctl.app import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]

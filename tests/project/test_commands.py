@@ -7,7 +7,7 @@ import pytest
 from kfc import health
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import EnvironmentChoice, ProjectTarget
-from kfcctl.main import app
+from kfcctl.app import app
 from tests.cli.test_demo import install_wheel
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL, SHELL_FIX

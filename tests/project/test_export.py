@@ -4,7 +4,7 @@ import json
 import pytest
 
 from kfc_schemas.errors import BadInput
-from kfcctl.main import app
+from kfcctl.app import app
 from tests.support.kfcctl import Kfcctl
 from tests.support.model_server import ModelServer, call
 from tests.support.trees import commit, git, read_tree, write_tree

@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 from kfc_bus.connection import connect
 from kfc_bus.private_server import private_server
-from kfcctl.main import app
+from kfcctl.app import app
 from tests.release.make_fixture import HERE, LESSON, MEND, SUBMIT, answers, programs
 from tests.support.kfcctl import Kfcctl, Result
 from tests.support.model_server import ModelServer, review

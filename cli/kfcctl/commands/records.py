@@ -1,6 +1,5 @@
 """Commands that read the log. They start no workers."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -17,7 +16,7 @@ def register(app: typer.Typer) -> None:
         groups.add(app, command)
 
 
-def jobs(
+async def jobs(
     limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="Only the newest N.")] = None,
     json: opt.Json = False,
     state: Annotated[
@@ -31,16 +30,13 @@ def jobs(
     ] = "",
 ) -> None:
     """List jobs, oldest first."""
-    # Looking for plugins reads the metadata of every installed package, and our settings use none.
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     from kfc_bus.catalog import JobFilter
     from kfc_schemas.values import Verdict
     from kfcctl import reading
-    from kfcctl.running import run
 
     if verdict is not None and verdict not in list(Verdict):
         raise BadInput(f"there is no verdict {verdict}; there are {', '.join(Verdict)}")
-    run(reading.list_jobs(limit, json, JobFilter(status=state, verdict=verdict, target=target, text=title)))
+    await reading.list_jobs(limit, json, JobFilter(status=state, verdict=verdict, target=target, text=title))
 
 
 async def watch(job: opt.JobId, json: opt.Json = False) -> int:

@@ -15,7 +15,6 @@ from nats.js.errors import APIError
 from kfc_bus.lifetimes import subscribed
 from kfc_bus.patience import is_conflict, patiently
 from kfc_bus.streams import ensure_stream, message_in, state_of, stretch
-from kfc_runtime.keys import own_mask
 from kfc_schemas import codec
 from kfc_schemas.address import SUBJECT_ROOT, SUBMISSION, Address, Entry, Record, admitted, parse_subject
 from kfc_schemas.errors import InfrastructureError
@@ -87,10 +86,11 @@ class EventLog:
 
     async def append(self, job: str, entry: Entry) -> bool:
         """False if the address is taken: by a rival, or by an earlier try of ours whose answer got lost."""
-        # Only now, since commands that only read have no use for telemetry.
+        # Only now, since commands that only read have no use for these.
         from opentelemetry import propagate
 
         from kfc_bus import meters, spans
+        from kfc_runtime.keys import own_mask
 
         payload = own_mask()(codec.encode(entry.event))
         if len(payload) > MAX_EVENT_BYTES:

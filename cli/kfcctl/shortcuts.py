@@ -1,0 +1,41 @@
+"""The commands that people run most and wait for least, when they have no option but `--json`.
+
+These need no parser, and loading typer, with the pydantic that it loads, would be over a third of their time.
+"""
+
+import sys
+from pathlib import Path
+
+from kfcctl.render.terminal import discard
+
+_CLOSED_PIPE = 1
+"""As typer exits."""
+
+
+def run(words: list[str], as_json: bool) -> int | None:
+    """The exit status, or None for any other command line."""
+    plain = words[:1] + [word for word in words[1:] if word != "--json"]
+    if any(word.startswith("-") for word in plain):
+        return None
+    try:
+        return _run(plain, as_json)
+    except BrokenPipeError:
+        discard(sys.stdout)
+        return _CLOSED_PIPE
+
+
+def _run(words: list[str], as_json: bool) -> int | None:
+    match words:
+        case ["jobs"]:
+            from kfcctl import reading, running
+
+            return running.status_after(reading.list_jobs(None, as_json))
+        case ["show" | "log" as command, job]:
+            from kfcctl import reading, running
+
+            return running.status_after((reading.show if command == "show" else reading.print_log)(job, as_json))
+        case ["triage", *files]:
+            from kfcctl import triaging
+
+            return triaging.triage(list(map(Path, files)), as_json=as_json)
+    return None
