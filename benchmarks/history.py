@@ -15,10 +15,9 @@ from benchmarks.figures import Figure, share
 from benchmarks.history_model import Example
 from benchmarks.suspect_model import FOLDS, fold_of
 from kfc_crash.suspects import rank
-from kfc_history.embedding import Embedder
+from kfc_history.embedding import Embedder, chosen_model
 from kfc_history.likeness import Model
 from kfc_history.search import LEAD, Match, find_leads, search
-from kfc_history.settings import HistorySettings
 from kfc_history.signatures import Query
 from kfc_history.sqlite import SqliteStore
 from kfc_history.store import Store
@@ -85,7 +84,7 @@ def _descriptions(path: Path, bugs: list[Example]) -> Iterator[Figure]:
     """The subject of a bug's fix stands for a description of it. The stored cases lack their fixes."""
     fix_of = {bug.case.id: bug.fix for bug in bugs}
     asked = {bug.fix: bug.case.fixes[0].subject for bug in bugs if bug.case.fixes[0].subject}
-    embedder = Embedder(HistorySettings.load().embedding_model, Home.from_settings().cache / "models")
+    embedder = Embedder(chosen_model(), Home.from_settings().cache / "models")
     with SqliteStore(path) as store:
         cases = [replace(bug.case, fixes=()) for bug in bugs]
         seconds = []

@@ -29,7 +29,7 @@ class Programs(NamedTuple):
 
 @contextlib.contextmanager
 def programs() -> Iterator[Programs]:
-    """Each can be the `program` of a `tests.support.kfcctl.Kfcctl`."""
+    """Each can be the `program` of a `tests.support.kfcctl.Kfcctl`. Beside it, `.python` is its interpreter."""
     with tempfile.TemporaryDirectory(prefix="kfc-reference-") as name:
         folder = Path(name)
         archive = subprocess.run(["git", "archive", COMMIT], cwd=_ROOT, capture_output=True, check=False)
@@ -44,9 +44,10 @@ def programs() -> Iterator[Programs]:
 
 def _program(file: Path, packages: Sequence[Path]) -> Path:
     settings = [f"PYTHONPATH={':'.join(map(str, packages))}", f"PYTHONPYCACHEPREFIX={file.parent}/bytecode"]
-    python = [sys.executable, "-P", "-c", "from kfcctl.main import main; main()"]
-    file.write_text(f'#!/bin/sh\nexec env -u PYTHONDONTWRITEBYTECODE {shlex.join([*settings, *python])} "$@"\n')
-    file.chmod(0o755)
+    python = shlex.join([*settings, sys.executable, "-P"])
+    for script, arguments in ((file.with_suffix(".python"), ""), (file, "-c 'from kfcctl.main import main; main()'")):
+        script.write_text(f'#!/bin/sh\nexec env -u PYTHONDONTWRITEBYTECODE {python} {arguments} "$@"\n')
+        script.chmod(0o755)
     return file
 
 
@@ -55,12 +56,12 @@ def cpu_seconds(kfcctls: Mapping[str, Any], *args: object, repeats: int = 9) -> 
     taken: dict[str, list[float]] = {name: [] for name in kfcctls}
     for _ in range(1 + repeats):
         for name, kfcctl in kfcctls.items():
-            before = _children_seconds()
+            before = children_seconds()
             kfcctl.ok(*args)
-            taken[name].append(_children_seconds() - before)
+            taken[name].append(children_seconds() - before)
     return {name: statistics.median(seconds[1:]) for name, seconds in taken.items()}
 
 
-def _children_seconds() -> float:
+def children_seconds() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime

@@ -10,9 +10,11 @@ import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import psutil
 
+from benchmarks import reference
 from benchmarks.figures import Figure, Unavailable
 from benchmarks.trace_frames import adjacent_pairs, is_connected, real_stacks
 from kfc_runtime.home import Home
@@ -26,7 +28,7 @@ from kfc_trace.units import Kind
 from kfc_workspace.files import scratch_folder
 from kfc_workspace.trees import TreeStore
 from tests.support import lab
-from tests.support.kfcctl import PROGRAM
+from tests.support.kfcctl import PROGRAM, Kfcctl
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
 
 CHANGED_FILES = 100
@@ -34,6 +36,16 @@ CTAGS_FILES = 3000
 QUERIES = 40
 
 _PACKAGES = {"cscope": "cscope", "ctags": "universal-ctags", "rg": "ripgrep"}
+_ASKING_THE_TOOL = """
+import asyncio, inspect, pathlib, sys, time
+from kfc_trace import indexing, tool
+graph = asyncio.run(indexing.index_folder(*map(pathlib.Path, sys.argv[1:]), lambda line: None)).graph
+# It has since gained a parameter, for what the job's config builds.
+rest = [None] * (len(inspect.signature(tool._answer).parameters) - 2)
+start = time.process_time()
+assert tool._answer(graph, tool.Trace.Args(query="callers", symbol="kfree"), *rest).count("\\n") > 60
+print(time.process_time() - start)
+"""
 
 
 def run() -> Iterator[Figure]:
@@ -52,6 +64,25 @@ def run() -> Iterator[Figure]:
         yield from frames(graph)
         (cache / "trees").symlink_to(lab.CACHE / "trees")
         yield from asyncio.run(querying(Home(scratch, cache), source, copy, function_names(graph, files)))
+        yield from against_reference(copy, scratch)
+
+
+def against_reference(copy: Path, scratch: Path) -> Iterator[Figure]:
+    """In CPU time. The earlier commit makes its own index first."""
+    with reference.programs() as programs:
+        sides = {"then": Kfcctl(scratch / "then", programs.then), "now": Kfcctl(scratch, programs.now)}
+        for symbol, target in (("eventfd_ctx_put", 0.5), ("kfree", None)):
+            seconds = reference.cpu_seconds(sides, "trace", "callers", symbol, "--tree", copy, repeats=5)
+            yield Figure(f"`kfcctl trace callers {symbol}`", seconds["now"], "s")
+            yield Figure(f"  of the time of {reference.COMMIT}", seconds["now"] / seconds["then"], "x", at_most=target)
+        then, now = (_tool_seconds(side, copy) for side in sides.values())
+        yield Figure("the tool's first page of the callers of kfree", now * 1000, "ms")
+        yield Figure(f"  speed-up over {reference.COMMIT}", then / now, "x", at_least=5)
+
+
+def _tool_seconds(kfcctl: Any, tree: Path) -> float:
+    argv = [kfcctl.program.with_suffix(".python"), "-c", _ASKING_THE_TOOL, tree, kfcctl.home / "cache"]
+    return statistics.median(float(subprocess.check_output(argv)) for _ in range(5))
 
 
 def indexing(tree: Path, files: list[str], scratch: Path, cache: Path) -> Iterator[Figure]:
@@ -59,17 +90,20 @@ def indexing(tree: Path, files: list[str], scratch: Path, cache: Path) -> Iterat
     for file in files:
         (tree / file).read_bytes()
     (scratch / "files").write_text("\n".join(files))
-    cscope, _ = _measured(["cscope", "-bqk", "-i", scratch / "files", "-f", scratch / "cscope.out"], tree, cache)
+    cscope, cscope_cpu, _ = _measured(
+        ["cscope", "-bqk", "-i", scratch / "files", "-f", scratch / "cscope.out"], tree, cache
+    )
     index = [PROGRAM, "trace", "index", "--tree", tree]
-    cold, memory = _measured(index, scratch, cache)
+    cold, cpu, memory = _measured(index, scratch, cache)
     for number, file in enumerate(random.Random(1).sample([file for file in files if file[-1] == "c"], CHANGED_FILES)):
         data = (tree / file).read_bytes()
         # The file is a hard link into the snapshot.
         (tree / file).unlink()
         (tree / file).write_bytes(data + b"\nvoid added_%d(void) { schedule(); }\n" % number)
-    again, _ = _measured(index, scratch, cache)
+    again, _, _ = _measured(index, scratch, cache)
     yield Figure("cold index of the kernel tree", cold, "s")
-    yield Figure("cold index, over cscope -bqk", cold / cscope, "times", at_most=0.7)
+    yield Figure("cold index, over cscope -bqk", cold / cscope, "times", at_most=0.33)
+    yield Figure("the same in CPU time, ours divided between two cores", cpu / 2 / cscope_cpu, "times", at_most=0.33)
     yield Figure("cold index, memory of all its processes", memory / 1e6, "MB", at_most=2000)
     yield Figure(f"index after {CHANGED_FILES} files change, of the cold index", again / cold * 100, "%", at_most=5)
 
@@ -140,10 +174,10 @@ def _ripgrep_seconds(name: str, tree: Path) -> float:
     return time.perf_counter() - start
 
 
-def _measured(argv: Sequence[str | Path], folder: Path, cache: Path) -> tuple[float, int]:
-    """Seconds, and the most memory that it and its children held at once."""
+def _measured(argv: Sequence[str | Path], folder: Path, cache: Path) -> tuple[float, float, int]:
+    """Seconds, CPU seconds, and the most memory that it and its children held at once."""
     env = os.environ | {"KFC_HOME": str(cache.parent), "KFC_CACHE": str(cache)}
-    start, peak = time.perf_counter(), 0
+    start, spent, peak = time.perf_counter(), reference.children_seconds(), 0
     with subprocess.Popen(argv, cwd=folder, env=env, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         while process.returncode is None:
             with contextlib.suppress(psutil.Error):
@@ -153,7 +187,7 @@ def _measured(argv: Sequence[str | Path], folder: Path, cache: Path) -> tuple[fl
                 process.wait(0.5)
     if process.returncode:
         raise RuntimeError(f"{argv[0]} ended with status {process.returncode}")
-    return time.perf_counter() - start, peak
+    return time.perf_counter() - start, reference.children_seconds() - spent, peak
 
 
 def _quiet(line: str) -> None:

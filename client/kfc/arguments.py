@@ -7,9 +7,10 @@ from typing import Any, ClassVar, Literal
 
 import msgspec
 
-from kfc.inputs import File, Inputs, KernelFiles, guest_image, parse_cutoff, read_file
+from kfc.inputs import File, Inputs, KernelFiles, guest_image, read_file
 from kfc.project_inputs import checked_id, checked_variables, environment_choice
 from kfc_crash.decoding import decode
+from kfc_history.cutoff import parse_cutoff
 from kfc_schemas import spec
 from kfc_schemas.defaults import with_defaults
 from kfc_schemas.drivers import DRIVERS, Driver

@@ -5,13 +5,14 @@ from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
-from kfc.inputs import parse_cutoff
 from kfc_crash.decoding import decode
 from kfc_crash.sources import Source, naming_read_errors, only_source
+from kfc_history.cutoff import parse_cutoff
 from kfc_history.search import Found, search
 from kfc_history.signatures import MAX_REPORTS, Query
 from kfc_history.store import Store, existing_store
 from kfc_runtime.home import Home
+from kfc_schemas.defaults import MATCHES
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Cutoff
 
@@ -22,7 +23,7 @@ _READ_WHOLE = 4 << 20
 def search_history(
     log: Path | bytes,
     *,
-    count: int = 5,
+    count: int = MATCHES,
     before: str | None = None,
     exclude_fixes: Sequence[str] | str = (),
     home: Home | None = None,

@@ -3,9 +3,8 @@
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -210,11 +209,3 @@ def parse_price(text: str) -> Price:
             f"such as 2.5,10 or 2.5,10,0.25, not {text}"
         )
     return Price(**dict(zip(("input", "output", "cached", "cache_write"), rates, strict=False)))
-
-
-def parse_cutoff(before: str | None, excluded: Sequence[str] | None) -> Cutoff:
-    try:
-        day = None if before is None else date.fromisoformat(before.strip()).isoformat()
-    except ValueError:
-        raise BadInput(f"--before takes a date such as 2024-03-31, not {before}") from None
-    return Cutoff(before=day, excluded_fixes=tuple(filter(None, map(str.strip, excluded or ()))))

@@ -8,6 +8,7 @@ import pytest
 
 from tests.crash.logs import SYMBOLIZED
 from tests.support.kfcctl import PROGRAM, Kfcctl
+from tests.support.trees import write_tree
 
 
 @pytest.fixture(scope="module")
@@ -15,6 +16,7 @@ def kfcctl(tmp_path_factory):
     made = Kfcctl(tmp_path_factory.mktemp("home"))
     made.ok("demo", "project", "--replay")
     (made.home / "crash.log").write_text(SYMBOLIZED)
+    write_tree(made.home / "source", {"a.c": "void f(void) { g(); }"})
     return made
 
 
@@ -28,6 +30,11 @@ def kfcctl(tmp_path_factory):
         ("log last --json", 0),
         ("triage HOME/crash.log --json", 0),
         ("triage HOME/crash.log HOME/none", 2),
+        ("history search HOME/crash.log HOME/none --json", 2),
+        ("trace callers g --tree HOME/source", 0),
+        ("trace callees f --json --tree HOME/source", 0),
+        ("trace callers g", 0),
+        ("trace callers g --tree HOME/none", 2),
     ],
 )
 def test_a_shortcut_answers_as_the_parser_does_without_loading_it(kfcctl, line, status):

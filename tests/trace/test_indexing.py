@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from kfc_schemas.errors import InfrastructureError
 from kfc_trace import folders
 from kfc_trace.extraction import Content, extract
+from kfc_trace.indexed import if_unchanged
 from kfc_trace.store import index_file
 from tests.trace.sample import FILES
 
@@ -118,3 +120,32 @@ def test_no_file_raises_or_disturbs_the_next(sources):
     assert last.unit() == extract([good])[0].unit()
     for unit in (draft.unit() for draft in drafts):
         assert all(use.line >= each.first for each in unit.definitions("") for use in unit.uses_by(each))
+
+
+def test_a_variable_that_ends_a_called_name_is_not_called(folder):
+    folder.write({"a.c": "void a(void) { int state;\n get_state(state); }\nvoid b(void) { state(); }"})
+    assert folder.callers("state", possible=False) == {"b"}
+
+
+CHANGES = {
+    "an edit": lambda folder: folder.write({"a.c": "void a(void) { g(); }"}),
+    "a new file": lambda folder: folder.write({"new/c.c": ""}),
+    "a deletion": lambda folder: (folder.path / "b.c").unlink(),
+    "a damaged index": lambda folder: index_file(folder.cache).write_bytes(b"not a database" * 1000),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
+def test_only_an_unchanged_tree_is_answered_without_the_indexer(folder, monkeypatch, change):
+    def found():
+        index = if_unchanged(folder.path, folders.list_sources(folder.path, folder.cache), folder.cache)
+        return index and (index.view.store.close() or index.files)
+
+    folder.write({"a.c": "void a(void) { f(); }", "b.c": ""}).index().view.store.close()
+    assert found() is None, "files this fresh could change unnoticed"
+    monkeypatch.setattr(folders, "_SETTLE_SECONDS", -1)
+    folder.index().view.store.close()
+    assert found() == 2
+    time.sleep(0.02)
+    change(folder)
+    assert found() is None

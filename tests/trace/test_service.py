@@ -4,6 +4,7 @@ import pytest
 
 from kfc_runtime.home import Home
 from kfc_schemas.events import ToolCall, ToolsRequested
+from kfc_trace import tool
 from kfc_trace.service import create
 from kfc_workspace.trees import TreeStore
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
@@ -92,3 +93,15 @@ async def test_mistakes_are_explained(job, query, symbol, said):
     result = await job.trace(query, symbol)
     assert result.error
     assert said in result.output
+
+
+async def test_the_callers_in_many_files_are_read_as_far_as_the_page_needs(tmp_path, monkeypatch):
+    monkeypatch.setattr(tool, "_FILES_AT_ONCE", 3)
+    files = {f"{number}.c": f"void f{number}(void) {{ release(); }}" for number in range(8)}
+    home, tree = Home(tmp_path, tmp_path / "cache"), write_tree(tmp_path / "tree", files)
+    job = Job(home, await TreeStore(home.cache).snapshot(str(tree)))
+    whole = (await job.trace("callers", "release")).output.splitlines()
+    assert [line.split()[1] for line in whole if "─" in line] == [f"f{number}" for number in range(8)]
+    pages = [(await job.trace("callers", "release", limit=2, offset=at)).output.splitlines() for at in (0, 3, 6, 9)]
+    assert pages[0][-1] == "[8 files name it; offset=3 goes on]"
+    assert [line for page in pages for line in page if not line.startswith("[")] == whole

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from kfc_schemas.defaults import MATCHES
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
 from kfcctl import exits, groups
 from kfcctl.commands import options as opt
 from kfcctl.failures import concluded
-from kfcctl.render import matches
-from kfcctl.render.terminal import answer, note
+from kfcctl.render.terminal import note
 
 if TYPE_CHECKING:
     from kfc_history.store import Store
@@ -39,28 +39,12 @@ def register(app: typer.Typer) -> None:
 
 
 def search(
-    files: Files, count: Count = 5, before: Before = None, exclude_fix: ExcludeFix = None, json: opt.Json = False
+    files: Files, count: Count = MATCHES, before: Before = None, exclude_fix: ExcludeFix = None, json: opt.Json = False
 ) -> None:
     """List the past bugs that are most like a crash."""
-    from kfc.history import searches
-    from kfc.inputs import parse_cutoff
-    from kfc_crash.sources import sources
+    from kfcctl import searching
 
-    status = exits.DONE
-    notes: list[str] = []
-    logs = (log for path in files for log in sources(path))
-    for path, found in searches(logs, count, parse_cutoff(before, exclude_fix)):
-        if isinstance(found, BadInput):
-            note(f"kfcctl: {path}: {found}")
-            status = exits.BAD_INPUT
-            answer(json, {"file": str(path), "matches": [], "error": str(found)})
-            continue
-        notes += found.notes
-        facts = {"file": str(path), "matches": list(map(matches.as_json, found.matches))}
-        answer(json, facts, str(path), *(list(matches.lines(found.matches)) or ["  No match."]))
-    for text in dict.fromkeys(notes):
-        note(text)
-    raise typer.Exit(status)
+    raise typer.Exit(searching.search(files, count, before, exclude_fix, as_json=json))
 
 
 def import_files(
@@ -73,11 +57,12 @@ def import_files(
     """Add past bugs from files. A bad record is named by its line, and the rest go in."""
     from kfc_history.store import open_store
     from kfc_runtime.home import Home
+    from kfc_runtime.pool import forked_pool
     from kfc_schemas.wording import counted
     from kfc_scraper import importing
 
-    with open_store(Home.from_settings()) as store:
-        counts = importing.import_files(store, files, note)
+    with forked_pool() as pool, open_store(Home.from_settings()) as store:
+        counts = importing.import_files(store, files, note, pool)
         cause = f"{counted(counts['bad'], 'record')} could not be read" if counts["bad"] else ""
         status = _report(store, counts, json, exits.BAD_INPUT, cause)
     raise typer.Exit(status)

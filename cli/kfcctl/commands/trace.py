@@ -1,8 +1,6 @@
 """The commands that query a source tree's call graph. Finding nothing is an answer, with a reason and the status 0."""
 
-import contextlib
-import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,7 +11,6 @@ from kfcctl.commands import options as opt
 from kfcctl.render.terminal import note
 
 if TYPE_CHECKING:
-    from kfc_trace.indexing import Indexed
     from kfc_trace.queries import Direction
     from kfcctl.render.trace import Form
 
@@ -38,9 +35,10 @@ def register(app: typer.Typer) -> None:
 
 def index(tree: Tree = Path(), json: opt.Json = False) -> None:
     """Index the tree now. The other commands do so when they need to."""
+    from kfcctl import tracing
     from kfcctl.render.trace import print_index
 
-    with _indexed(tree) as indexed:
+    with tracing.indexed(tree) as indexed:
         print_index(indexed, as_json=json)
 
 
@@ -53,13 +51,9 @@ def _neighbours(direction: "Direction") -> Callable[..., None]:
         dot: Dot = False,
         json: opt.Json = False,
     ) -> None:
-        from kfc_trace import queries
-        from kfcctl.render.trace import print_neighbours
+        from kfcctl import tracing
 
-        form = _form(json, dot)
-        with _indexed(tree) as indexed:
-            found = queries.neighbourhood(indexed.graph, direction, symbol, depth, possible=not direct)
-        print_neighbours(found, symbol, depth, form)
+        tracing.neighbours(direction, symbol, tree, _form(json, dot), depth, direct=direct)
 
     return command
 
@@ -69,10 +63,11 @@ def path(
 ) -> None:
     """Find a short chain of calls from A to B."""
     from kfc_trace import paths, queries
+    from kfcctl import tracing
     from kfcctl.render.trace import print_path
 
     form, found = _form(json, dot), None
-    with _indexed(tree) as indexed:
+    with tracing.indexed(tree) as indexed:
         try:
             if not (found := queries.path(indexed.graph, start, end, possible=not direct)):
                 note(f"No chain of calls from {start} to {end}.")
@@ -86,9 +81,10 @@ def path(
 def definition(symbol: Symbol, tree: Tree = Path(), json: opt.Json = False) -> None:
     """Show the source of a function, struct, enum, typedef or macro."""
     from kfc_trace import queries
+    from kfcctl import tracing
     from kfcctl.render.trace import print_definitions
 
-    with _indexed(tree) as indexed:
+    with tracing.indexed(tree) as indexed:
         print_definitions(queries.definitions(indexed.graph, symbol), symbol, as_json=json)
 
 
@@ -96,21 +92,3 @@ def _form(json: bool, dot: bool) -> "Form":
     if json and dot:
         raise BadInput("give --json or --dot, not both")
     return "json" if json else "dot" if dot else "text"
-
-
-@contextlib.contextmanager
-def _indexed(tree: Path) -> Iterator["Indexed"]:
-    import asyncio
-
-    from kfc_runtime.home import Home
-    from kfc_trace.indexing import index_folder, naming_damage
-    from kfcctl.render.trace import note_omissions
-
-    # The command is short and makes no cycles, but a great many tuples.
-    gc.disable()
-    cache = Home.from_settings().cache
-    with naming_damage(cache):
-        indexed = asyncio.run(index_folder(tree, cache, note))
-        with contextlib.closing(indexed.view.store):
-            note_omissions(indexed, tree)
-            yield indexed

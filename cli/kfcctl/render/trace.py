@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from kfc_text.showing import readable
 from kfc_trace.graph import Edge
-from kfc_trace.indexing import Indexed
+from kfc_trace.indexed import Indexed
 from kfc_trace.paths import MAX_EDGES
 from kfc_trace.queries import Neighbourhood, Source
 from kfc_trace.text import file_name, path_lines, source_lines, tree_lines

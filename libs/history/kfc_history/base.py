@@ -1,21 +1,27 @@
 """What every store of cases does. Calls block, so async code makes them in a thread; any thread will do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from itertools import islice
-from typing import Self
+from itertools import chain, islice, pairwise
+from typing import TYPE_CHECKING, Self, TypeVar
 
 from kfc_history.cases import Case, merge
 from kfc_history.embedding import Embedder, NoEmbeddings, Vector, gist
 from kfc_history.signatures import Signature, signature_of
 from kfc_schemas.errors import InfrastructureError
 
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+T = TypeVar("T")
+
 FORMAT = 1
 """Of stored cases, signatures and cursors. A store in a later format is refused, never rewritten."""
 
 _BATCH = 200
+_CHUNK = 10
 
 
 @dataclass(frozen=True)
@@ -45,17 +51,20 @@ class Store(ABC):
         self.notes: list[str] = []
         """For the user, after adding: why cases were left without vectors."""
 
-    def add(self, cases: Iterable[Case]) -> Added:
+    def add(self, cases: Iterable[Case], pool: "Executor | None" = None) -> Added:
         """Merge each case into the one with its id. Batches are saved as they fill, so a stream of any length fits.
 
         Vectors come last: cases can be searched meanwhile, and the next call makes any that this one did not.
+        With a `pool`, the next batch's reports are parsed there while this one is written.
         """
         added, stream = Added(), iter(cases)
-        while batch := list(islice(stream, _BATCH)):
+        batches = (self._begun(batch, pool) for batch in iter(lambda: list(islice(stream, _BATCH)), []))
+        for batch, signed in _one_ahead(batches) if pool else batches:
+            ready = dict(signed)
             with self._alone():
                 written, fates = _changes(self.get([case.id for case in batch]), batch)
                 if written:
-                    self.put([(case, signature_of(case)) for case in written])
+                    self.put([(case, ready.get(case) or signature_of(case)) for case in written])
             added += fates
         try:
             while self.embedder and (waiting := self.unembedded(self.embedder.name, _BATCH)):
@@ -102,6 +111,13 @@ class Store(ABC):
     @abstractmethod
     def _set_vectors(self, model: str, vectors: Sequence[tuple[Case, Vector]]) -> None: ...
 
+    def _begun(self, batch: list[Case], pool: "Executor | None") -> tuple[list[Case], Iterable[tuple[Case, Signature]]]:
+        """With the signatures that it will need, unless the store changes meanwhile."""
+        if pool is None:
+            return batch, ()
+        likely, _ = _changes(self.get([case.id for case in batch]), batch)
+        return batch, zip(likely, pool.map(signature_of, likely, chunksize=_CHUNK), strict=True)
+
     def _alone(self) -> AbstractContextManager[object]:
         """Keeps other writers out between reading a case and writing it, if the store can."""
         return nullcontext()
@@ -118,6 +134,11 @@ def check_format(found: int, place: object) -> None:
         raise InfrastructureError(
             f"the history in {place} has format {found}, which needs a newer KFC than this one", retryable=False
         )
+
+
+def _one_ahead(items: Iterable[T]) -> Iterator[T]:
+    """Gives each item once the next has been made."""
+    return (item for item, _ in pairwise(chain(items, [None])) if item is not None)
 
 
 def _changes(stored: dict[str, Case], batch: list[Case]) -> tuple[list[Case], Added]:

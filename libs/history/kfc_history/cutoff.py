@@ -1,12 +1,13 @@
 """Which cases a job with a cut-off may see."""
 
 import re
-from collections.abc import Iterable
-from datetime import UTC, datetime
+from collections.abc import Iterable, Sequence
+from datetime import UTC, date, datetime
 
 from msgspec.structs import replace
 
 from kfc_history.cases import Case, Fix, same_commit, same_fix
+from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Cutoff
 
 UNDATED = 99991231
@@ -64,3 +65,11 @@ class Screen:
     def _is_excluded(self, fix: Fix) -> bool:
         alike = (same_fix(fix, other) or (fix.subject and fix.subject == other.subject) for other in self._fixes)
         return self._is_cited(fix) or any(alike)
+
+
+def parse_cutoff(before: str | None, excluded: Sequence[str] | None) -> Cutoff:
+    try:
+        day = None if before is None else date.fromisoformat(before.strip()).isoformat()
+    except ValueError:
+        raise BadInput(f"--before takes a date such as 2024-03-31, not {before}") from None
+    return Cutoff(before=day, excluded_fixes=tuple(filter(None, map(str.strip, excluded or ()))))

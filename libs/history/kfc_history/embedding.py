@@ -1,5 +1,6 @@
 """Vectors for short texts. The model is loaded on first use, and downloaded if need be."""
 
+import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,12 +8,16 @@ from typing import TYPE_CHECKING
 
 from kfc_history.cases import Case
 from kfc_history.signatures import title_of
+from kfc_runtime.settings_file import setting
 from kfc_text.showing import one_line
 
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
 
 Vector = Sequence[float]
+
+DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
+NO_MODEL = "none"
 
 _WEIGHTS = "onnx/model_quantized.onnx"
 _FILES = (_WEIGHTS, "config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json")
@@ -24,6 +29,11 @@ _LOADING = threading.Lock()
 
 class NoEmbeddings(Exception):
     """The model cannot be had. Search goes on by keywords."""
+
+
+def chosen_model() -> str:
+    """A Hugging Face repository, a folder with the same files, or `none`."""
+    return (setting("KFC_EMBEDDING_MODEL") or DEFAULT_MODEL).strip()
 
 
 def gist(case: Case) -> str:
@@ -52,7 +62,13 @@ class Embedder:
                 f"the embedding model {self.name} is not available, so search is by keywords only ({self._problem})"
             )
         plain = [text[:_MAX_CHARS].replace("_", " ").encode(errors="replace").decode() for text in texts]
-        return [vector.tolist() for vector in self._model.embed(plain, batch_size=_BATCH)]
+        from concurrent.futures import ThreadPoolExecutor
+
+        model, batches = self._model, [plain[at : at + _BATCH] for at in range(0, len(plain), _BATCH)]
+        # The runtime lets go of Python's lock, so each batch can have a core.
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+            embedded = pool.map(lambda batch: list(model.embed(batch)), batches)
+            return [vector.tolist() for batch in embedded for vector in batch]
 
     def fetch(self) -> Path:
         """The model's folder. The hub is asked only for files that the cache lacks."""
@@ -78,5 +94,5 @@ def _load(folder: Path) -> "TextEmbedding":
         TextEmbedding.add_custom_model(
             _LAYOUT, PoolingType.MEAN, normalization=True, sources=ModelSource(hf=_LAYOUT), dim=384, model_file=_WEIGHTS
         )
-    # More threads mostly spin, as the texts are short.
+    # More threads for one batch mostly spin, as the texts are short.
     return TextEmbedding(_LAYOUT, cache_dir=str(folder), specific_model_path=str(folder), threads=1)

@@ -16,8 +16,8 @@ from weaviate.exceptions import WeaviateBaseError
 from kfc_history.base import FORMAT, Candidate, Store, check_format
 from kfc_history.cases import Case
 from kfc_history.cutoff import known_since
-from kfc_history.embedding import Embedder, Vector
-from kfc_history.settings import NO_MODEL, HistorySettings
+from kfc_history.embedding import NO_MODEL, Embedder, Vector
+from kfc_history.settings import HistorySettings
 from kfc_history.signatures import Signature, terms_of
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line

@@ -10,6 +10,9 @@ from kfc_schemas.drivers import DRIVERS
 from kfc_schemas.sizes import MAX_TREE_BYTES
 from kfc_schemas.values import Trajectory
 
+MATCHES = 5
+"""Of a search in the history."""
+
 RANGES: dict[str, tuple[float, float]] = {
     "attempts": (1, 64),
     "cpus": (1, 64),

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor
 from contextlib import closing, nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -97,7 +98,9 @@ def _whole_lines(blocks: Iterable[str], longest: int) -> Iterator[str]:
         yield last
 
 
-def import_files(store: Store, files: Iterable[Path], note: Callable[[str], None]) -> Counter[str]:
+def import_files(
+    store: Store, files: Iterable[Path], note: Callable[[str], None], pool: Executor | None = None
+) -> Counter[str]:
     """Returns how many records met each fate."""
     counts: Counter[str] = Counter()
 
@@ -120,5 +123,5 @@ def import_files(store: Store, files: Iterable[Path], note: Callable[[str], None
                 counts["bad"] += 1
                 note(f"kfcctl: cannot import {file}: {error}")
 
-    counts.update(asdict(store.add(cases())))
+    counts.update(asdict(store.add(cases(), pool)))
     return counts

@@ -18,6 +18,7 @@ Calls = list[tuple[str, int]]
 
 _ROW = re.compile(r"\n([^ \n]++)   /dev/stdin:([^\n]++)")
 _CALL = re.compile(r"(?<![\w.])(?<!->)([A-Za-z_]\w*+)\s*\(", re.ASCII)
+_BEFORE_A_NAME = " \t(!*"
 _NOT_C = bytes.maketrans(bytes(range(128, 256)) + b"\0\\\"'#", b" " * 133)
 # No ~/.cflowrc may change the listing.
 _ENVIRONMENT = {"CFLOWRC": "", "LC_ALL": "C"}
@@ -91,8 +92,12 @@ def _calls_in(listing: str, program: str, functions: list[str], bodies: Sequence
         if name != previous:
             previous, opening = name, f"{name}(" if _is_name(name) else ""
         number = int(digits)
-        # The listing also has mere mentions of a name that is called elsewhere.
-        if opening and (opening in lines[number] or name in _CALL.findall(lines[number] + " " + lines[number + 1])):
+        if not opening:
+            continue
+        # The listing also has mere mentions of a name that is called elsewhere, as in `get_state(state)`.
+        line = lines[number]
+        at = line.find(opening)
+        if (at > 0 and line[at - 1] in _BEFORE_A_NAME) or name in _CALL.findall(f"{line} {lines[number + 1]}"):
             index = bisect_right(starts, number) - 1
             calls[index].append((name, number + shifts[index]))
     return calls

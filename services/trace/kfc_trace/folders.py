@@ -16,7 +16,7 @@ _SETTLE_SECONDS = 2.0
 
 @dataclass
 class Sources:
-    marks: dict[bytes, str] = field(default_factory=dict)
+    marks: dict[bytes, str | int] = field(default_factory=dict)
     """An empty mark matches nothing."""
     skipped: dict[bytes, str] = field(default_factory=dict)
 
@@ -38,29 +38,33 @@ def list_sources(folder: Path, cache: Path) -> Sources:
     """`cache` is left out, should it lie in the folder. So are links, but for those to a file outside the folder."""
     sources = Sources()
     root, left_out = os.fsencode(folder).rstrip(b"/") + b"/", os.fsencode(cache.resolve())
-    settled = (time.time() - _SETTLE_SECONDS) * 1e9
+    settled = int((time.time() - _SETTLE_SECONDS) * 1e9)
     pending = [b""]
     while pending:
         prefix = pending.pop()
         try:
             entries = list(os.scandir(root + prefix))
+            opened = os.open(root + prefix, os.O_PATH)
         except OSError as error:
             sources.skipped[prefix] = error.strerror or "unreadable"
             continue
         for entry in entries:
             name = entry.name
-            if entry.is_dir(follow_symlinks=False):
-                if name not in _HISTORY_FOLDERS and entry.path != left_out:
-                    pending.append(prefix + name + b"/")
-            elif name.endswith(SUFFIXES):
-                try:
-                    if entry.is_file() and not (entry.is_symlink() and _is_listed(entry.path, root)):
-                        status = entry.stat()
-                        changed = status.st_ctime_ns
-                        mark = f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed}"
-                        sources.marks[prefix + name] = mark if changed < settled else ""
-                except OSError as error:
-                    sources.skipped[prefix + name] = error.strerror or "unreadable"
+            try:
+                if entry.is_dir(follow_symlinks=False):
+                    if name not in _HISTORY_FOLDERS and entry.path != left_out:
+                        pending.append(prefix + name + b"/")
+                elif name.endswith(SUFFIXES) and entry.is_file():
+                    if entry.is_symlink() and _is_listed(entry.path, root):
+                        continue
+                    # This is most of a query's time, and the kernel need not walk the whole path for each file.
+                    status = os.stat(name, dir_fd=opened)
+                    changed = status.st_ctime_ns
+                    mark = hash((status.st_ino, status.st_size, status.st_mtime_ns, changed))
+                    sources.marks[prefix + name] = mark if changed < settled else ""
+            except OSError as error:
+                sources.skipped[prefix + name] = error.strerror or "unreadable"
+        os.close(opened)
     return sources
 
 

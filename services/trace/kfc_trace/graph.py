@@ -50,11 +50,13 @@ class Graph:
         self.view = view
         self.names = Names(view)
 
-    def callers(self, targets: list[Definition], *, possible: bool = True) -> Iterator[Edge]:
+    def callers(
+        self, targets: list[Definition], *, possible: bool = True, files: list[str] | None = None
+    ) -> Iterator[Edge]:
         """`targets` share one name. A call that may mean several of them leads to the likeliest."""
         name, wanted = targets[0].name, set(targets)
         followed = set()
-        for file, use in self.names.uses(Key.USES, name):
+        for file, use in self.names.uses(Key.USES, name, files):
             if use.how != How.CALL and not (possible and use.how in _TAKES_ADDRESS):
                 continue
             is_call = use.how == How.CALL

@@ -14,7 +14,8 @@ from kfc_schemas.values import Blob, Source
 from kfc_trace.extraction import Content
 from kfc_trace.folders import SUFFIXES, Sources
 from kfc_trace.graph import Graph
-from kfc_trace.indexing import index_tree, naming_damage
+from kfc_trace.indexed import naming_damage
+from kfc_trace.indexing import index_tree
 from kfc_trace.view import View
 from kfc_trace.worker import add_contents
 from kfc_workspace.diffs import PatchDoesNotApply

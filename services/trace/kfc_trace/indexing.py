@@ -1,14 +1,12 @@
 """Bringing the index up to date with a tree."""
 
 import asyncio
-import contextlib
 import hashlib
 import os
 import sqlite3
 import sys
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -20,9 +18,8 @@ from kfc_runtime.tasks import together
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line, readable
 from kfc_trace.folders import Sources, existing_folder, list_sources
-from kfc_trace.graph import Graph
+from kfc_trace.indexed import Indexed, unusable
 from kfc_trace.store import Store, index_file
-from kfc_trace.view import View
 from kfc_trace.worker import Outcome, Task, add_contents, read_files
 from kfc_workspace.threads import in_thread
 
@@ -35,20 +32,6 @@ _MAX_WORKERS = 12
 _PROGRESS_SECONDS = 2
 
 
-@dataclass
-class Indexed:
-    view: View
-    files: int
-    parsed: int
-    """How many had a content that was new to the index."""
-    skipped: dict[str, str]
-    """With the reasons."""
-
-    @property
-    def graph(self) -> Graph:
-        return Graph(self.view)
-
-
 async def open_store(cache: Path) -> Store:
     """A file that is no database is replaced."""
     file = index_file(cache)
@@ -57,18 +40,10 @@ async def open_store(cache: Path) -> Store:
             return await in_thread(partial(Store.create, file))
         except sqlite3.DatabaseError as error:
             if isinstance(error, sqlite3.OperationalError):
-                raise _unusable(file, error) from None
+                raise unusable(file, error) from None
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{file}{suffix}").unlink(missing_ok=True)
             return await in_thread(partial(Store.create, file))
-
-
-@contextlib.contextmanager
-def naming_damage(cache: Path) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.DatabaseError, msgspec.DecodeError) as error:
-        raise _unusable(index_file(cache), error) from None
 
 
 async def index_folder(tree: Path, cache: Path, progress: Progress) -> Indexed:
@@ -97,8 +72,7 @@ async def index_tree(
         await _read(store, os.fsencode(root), new, take)
         if new or len(listing) != len(known):
             await in_thread(partial(store.keep_listing, name, listing))
-    skipped = {os.fsdecode(path): reason for path, reason in sorted(found.skipped.items())}
-    return Indexed(View(store, root, listing), len(listing), meter.parsed, skipped)
+    return Indexed.of(store, root, listing, found, meter.parsed)
 
 
 async def _read(store: Store, root: bytes, paths: list[bytes], take: Callable[[list[bytes], Outcome], None]) -> None:
@@ -143,7 +117,3 @@ class _Meter:
         if time.monotonic() >= self._due and self._done < self._total:
             self._due = time.monotonic() + _PROGRESS_SECONDS
             self._progress(f"Indexing the tree: {self._done} of {self._total} files")
-
-
-def _unusable(file: Path, error: Exception) -> InfrastructureError:
-    return InfrastructureError(f"cannot use the index {file}: {error}. Deleting its folder loses only time.")

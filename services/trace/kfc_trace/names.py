@@ -20,9 +20,9 @@ class Names:
         self._members = lru_cache(_CACHED)(self._find_members)
         self._parts = lru_cache(_CACHED)(self._find_parts)
 
-    def uses(self, key: Key, name: str) -> Iterator[tuple[str, Use]]:
-        """With their files."""
-        for file in self.view.files_with(key, name):
+    def uses(self, key: Key, name: str, files: list[str] | None = None) -> Iterator[tuple[str, Use]]:
+        """With their files. By default, all that have any are read."""
+        for file in self.view.files_with(key, name) if files is None else files:
             unit = self.view.unit(file)
             for use in unit.uses_via(name) if key is Key.VIA else unit.uses_of(name):
                 yield file, use

@@ -68,8 +68,18 @@ def functions(graph: Graph, text: str) -> list[Definition]:
     return [undefined(name) for name in symbol.names if not symbol.file and _is_called(graph, name)][:1]
 
 
-def neighbourhood(graph: Graph, direction: Direction, symbol: str, depth: int, *, possible: bool) -> Neighbourhood:
-    """Past the first level it stops following once it has `paths.MAX_EDGES` edges."""
+def files_naming(graph: Graph, symbol: str) -> list[str]:
+    """Those that call the function, or take its address."""
+    return [file for root in functions(graph, symbol)[:1] for file in graph.view.files_with(Key.USES, root.name)]
+
+
+def neighbourhood(
+    graph: Graph, direction: Direction, symbol: str, depth: int, *, possible: bool, files: list[str] | None = None
+) -> Neighbourhood:
+    """Past the first level it stops following once it has `paths.MAX_EDGES` edges.
+
+    With `files`, the first level of callers is taken from those alone.
+    """
     found = Neighbourhood(direction, functions(graph, symbol))
     frontier, size = found.roots, 0
     for level in range(1, depth + 1):
@@ -79,7 +89,7 @@ def neighbourhood(graph: Graph, direction: Direction, symbol: str, depth: int, *
                 return found
             found.edges.update((node, []) for node in nodes)
             found.depths.update(dict.fromkeys(nodes, level))
-            for edge in _edges(graph, direction, nodes, possible):
+            for edge in _edges(graph, direction, nodes, possible, files if level == 1 else None):
                 found.edges[edge.callee if direction == "callers" else edge.caller].append(edge)
                 reached[found.far_end(edge)] = None
                 size += 1
@@ -115,10 +125,12 @@ def _is_called(graph: Graph, name: str) -> bool:
     return any(graph.callers([undefined(name)], possible=False))
 
 
-def _edges(graph: Graph, direction: Direction, nodes: list[Definition], possible: bool) -> list[Edge]:
+def _edges(
+    graph: Graph, direction: Direction, nodes: list[Definition], possible: bool, files: list[str] | None
+) -> list[Edge]:
     """Plain calls come first and those through an unknown type last. An edge that is found in two ways counts once."""
     if direction == "callers":
-        edges = list(graph.callers(nodes, possible=possible))
+        edges = list(graph.callers(nodes, possible=possible, files=files))
         edges.sort(key=lambda edge: (edge.possible, edge.via.startswith("."), edge.caller.file, edge.line))
     else:
         edges = [edge for node in nodes for edge in graph.callees(node, possible=possible)]

@@ -12,9 +12,9 @@ import msgspec
 from kfc_trace.units import Unit
 
 # Raise it whenever the same content would give another unit.
-FORMAT = 1
+FORMAT = 2
 
-Listing = dict[bytes, tuple[str, int]]
+Listing = dict[bytes, tuple[str | int, int]]
 """For each path of a tree, a mark by which the same file is known again without reading it, and its unit."""
 
 _BUCKETS = 4096

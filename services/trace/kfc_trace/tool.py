@@ -17,6 +17,8 @@ from kfc_workspace.threads import in_thread
 
 _MAX_SOURCES = 4
 _SOURCE_LINES = 240
+_FILES_AT_ONCE = 300
+"""Thousands of files call kfree, and a page shows a few. Parts of a fixed size keep each line at its offset."""
 
 
 @dataclass(frozen=True)
@@ -56,16 +58,23 @@ def _answer(graph: Graph, args: Trace.Args, built: Built | None) -> str:
         return _definitions(graph, args.symbol, marked)
     if args.query == "path":
         return "\n".join(marked(_path(graph, args.symbol, args.to or "", args.possible)))
-    found = queries.neighbourhood(graph, args.query, args.symbol, args.depth, possible=args.possible)
-    if not found.roots:
+    if not queries.functions(graph, args.symbol):
         raise _unknown("function", args.symbol)
-    if built:
-        for edges in found.edges.values():
-            edges.sort(key=lambda edge: found.far_end(edge).file not in built.files)
-    lines = list(text.tree_lines(found))
-    end = args.offset + args.limit + 1
-    shown = marked(lines[args.offset : end])
-    if not any(found.edges.values()):
+    files = queries.files_naming(graph, args.symbol) if args.query == "callers" else []
+    files.sort(key=lambda file: bool(built and file not in built.files))
+    end, lines, has_edges = args.offset + args.limit + 1, list[str](), False
+    for start in range(0, len(files) or 1, _FILES_AT_ONCE):
+        if len(lines) > end:
+            more = f"[{len(files)} files name it; offset={end} goes on]"
+            return "\n".join([*marked(lines[args.offset : end]), more])
+        part = files[start : start + _FILES_AT_ONCE]
+        found = queries.neighbourhood(graph, args.query, args.symbol, args.depth, possible=args.possible, files=part)
+        for edges in found.edges.values() if built else ():
+            edges.sort(key=lambda edge: bool(built and found.far_end(edge).file not in built.files))
+        if any(found.edges.values()):
+            lines, has_edges = [*lines, *text.tree_lines(found)], True
+    shown = marked((lines or list(text.tree_lines(found)))[args.offset : end])
+    if not has_edges:
         shown.append(f"No {args.query} were found. The graph misses names that macros put together; grep finds more.")
     elif len(lines) > end or not shown:
         shown.append(f"[{len(lines)} lines in all; offset={min(end, len(lines))} goes on]")
