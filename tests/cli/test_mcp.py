@@ -121,7 +121,10 @@ async def test_an_agent_takes_the_challengers_seat(kfcctl, tmp_path):
         stood = await agent.ok("submit", job=job, subject="calc: add", explanation="It subtracted.")
         assert (stood["status"], stood["flags"]) == ("finished", judged["flags"])
         mail = " ".join((await agent.ok("patch", job=job, format="mail")).partition("\n---\n")[2].split())
-        assert "Not shown: - a challenger's program exits with 1 with the patch, and passes without it" in mail
+        assert (
+            "- a challenger's program exits with 1 with the patch, and passes without it"
+            in mail.partition("Not shown:")[2]
+        )
 
 
 async def test_the_server_answers_while_a_job_builds_and_the_job_can_be_cancelled(kfcctl, tmp_path):

@@ -123,7 +123,10 @@ def test_check_leaves_its_reports_whatever_becomes_of_it(kfcctl, tmp_path, monke
 
     write_tree(tree, {"calc.sh": SHELL["calc.sh"].replace(*SHELL_FIX["calc.sh"])})
     assert "kfc." not in kfcctl.ok(*command).json["patch"]
-    assert cases_in((tree / "kfc.xml").read_text()) == PASSED | {"kfc.targets add": ""}
+    assert cases_in((tree / "kfc.xml").read_text()) == PASSED | {
+        "kfc.targets add": "",
+        "kfc.checks coverage": "skipped",
+    }
     assert "- passed: `add`" in (tree / "kfc.md").read_text()
     kfcctl.ok("export", "last", "--output", "again.xml")
     assert (tree / "again.xml").read_text() == (tree / "kfc.xml").read_text()

@@ -24,6 +24,8 @@ def no_luck(monkeypatch):
     """For tests that do the same in every run. `test_luck` and `test_systems` repeat theirs as a real job does."""
     monkeypatch.setattr(steadiness, "wants_more", lambda findings, hangs: False)
     monkeypatch.setattr(steadiness, "runs_needed", lambda before, targets: 1)
+    monkeypatch.setattr(steadiness, "STEADY_RUNS", 1)
+    monkeypatch.setattr(steadiness, "RUNS_AFTER_STEADY", 1)
     monkeypatch.setattr(judging, "RERUNS", 1)
 
 

@@ -12,7 +12,7 @@ from kfc_sandbox import service as sandbox
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.events import BaselineRequested, CrashSubmitted, PatchSubmitted, ToolCall
 from kfc_schemas.project import ProjectTarget
-from kfc_schemas.spec import Repair
+from kfc_schemas.spec import Repair, Validate
 from kfc_validator import service as validator
 from kfc_workspace.trees import TreeStore
 from tests.support.memory import MemoryBlobs, MemoryLog
@@ -22,13 +22,14 @@ SYSTEM_PATH = "/usr/bin:/bin"
 
 class Job:
     @classmethod
-    async def start(cls, folder, tree, *test_ids, reported=None, **target):
-        """Runs the baseline."""
+    async def start(cls, folder, tree, *test_ids, reported=None, patch=None, **target):
+        """Runs the baseline. With the edits of a `patch`, the job is to judge that, and is no repair."""
         job = cls()
         job.home, job.tree, job.blobs = Home(folder, folder / "cache"), tree, MemoryBlobs()
         source = await TreeStore(job.home.cache).snapshot(str(tree))
         target = ProjectTarget(test_ids=test_ids, failure_output=reported and job.blobs.add(reported), **target)
-        job.log = MemoryLog(CrashSubmitted(source=source, target=target, task=Repair()), job.blobs)
+        task = Validate(patch=job.blobs.add(diff_of(tree, patch))) if patch else Repair()
+        job.log = MemoryLog(CrashSubmitted(source=source, target=target, task=task), job.blobs)
         address = Address(Queue.VALIDATOR, "baseline", "e0")
         job.log.append(Entry(address, BaselineRequested()))
         job.baseline = await job._ask(validator, BaselineRequested())
@@ -84,6 +85,11 @@ def virtualenv(folder):
     script.write_text(f"#!{folder}/bin/python\n{script.read_text()}")
     script.chmod(0o755)
     return site
+
+
+def told(done):
+    """The reason and each claim, a line each."""
+    return "\n".join([done.reason, *map(str, getattr(done.evidence, "claims", ()))])
 
 
 def kinds(done):

@@ -24,7 +24,7 @@ async def test_each_verdict(shared_job, verdict):
 async def test_a_patch_compiles_only_what_it_changes(shared_job):
     job = await shared_job(CMAKE, "add", "neg")
     evidence = (await job.validate(FIXED)).evidence
-    (log,) = (job.text(run.output) for run in evidence.commands if run.stage == "build")
+    (log,) = (job.text(run.output) for run in evidence.commands if run.stage == "build" and not run.purpose)
     assert (evidence.base_reused, "calc.c.o" in log, "checks.c.o" in log) == (True, True, False)
 
 

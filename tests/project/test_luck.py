@@ -105,4 +105,4 @@ async def test_an_id_that_changes(job_on, files, edits, verdict):
 async def test_the_limit_on_tests_spares_the_build(job_on):
     files = SHELL | {".kfc.json": json.dumps({"build": [["sleep", "0.4"]], "test": [["sleep", "600"]]})}
     commands = (await job_on(files, "add", test_seconds=0.2)).baseline.evidence.commands
-    assert [(run.stage, run.timed_out) for run in commands] == [("build", False), ("target", True), ("target", True)]
+    assert [(run.stage, run.timed_out) for run in commands] == [("build", False), ("target", True)]

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence
 from kfc_schemas.values import Blob, Value
+from kfc_schemas.values import Claim as Claim
 
 RunOutcome = Literal["clean", "crash", "hang", "did-not-run"]
 Scope = Literal["cut", "widened", "whole"]
@@ -41,19 +42,6 @@ class Measure(Value, frozen=True, kw_only=True):
 
     check: str
     data: Blob
-
-
-class Claim(Value, frozen=True):
-    """One line of what the further checks have shown of a patch, or have left open."""
-
-    check: str
-    shown: bool
-    text: str
-    program: Blob | None = None
-    """The C source of the run that shows a fault. It can be given as a reproducer."""
-
-    def __str__(self) -> str:
-        return f"{'Shown' if self.shown else 'Not shown'}: {self.text}"
 
 
 class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="kind"):

@@ -5,12 +5,17 @@ from typing import ClassVar, Literal
 
 from msgspec import field
 
-from kfc_schemas.values import Blob, Value
+from kfc_schemas.values import Blob, Claim, Depth, Value
 
 Backend = Literal["local", "current", "image", "container"]
 
 Standing = Literal["passed", "failed", "skipped", "missing", "unverified"]
 """What a run showed of one target."""
+
+Without = Literal["passed", "failed", "skipped", "missing", "unbuilt"]
+"""What a patch's own test did without the patch's other changes. `unbuilt`: it did not compile or load."""
+
+TIMED_OUT = "stopped at the time limit"
 
 VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
@@ -88,8 +93,7 @@ class ProjectTarget(Value, frozen=True, kw_only=True, tag="project", tag_field="
     """The limit on each test command, in place of `command_seconds`."""
     variables: dict[str, str] = field(default_factory=dict)
     """Set for every command."""
-    effort: Literal["quick", "usual", "thorough"] = "usual"
-    """For the further checks of a patch that passes. `quick` leaves them out."""
+    effort: Depth = "usual"
 
     kind: ClassVar[Literal["project"]] = "project"
     fault: ClassVar = "failure"
@@ -128,6 +132,10 @@ class Tally(Value, frozen=True, kw_only=True):
     crashed: bool = False
     """The command, or a program that it ran, was killed by a signal."""
 
+    @property
+    def hung(self) -> bool:
+        return self.note == TIMED_OUT
+
 
 class Findings(Value, frozen=True, kw_only=True):
     """One pass over the targets and the regression suite."""
@@ -145,6 +153,14 @@ class Findings(Value, frozen=True, kw_only=True):
 class Location(Value, frozen=True, kw_only=True):
     file: str
     line: int
+
+
+class Guide(Value, frozen=True, kw_only=True):
+    """What the project tells those who change it, as in its `AGENTS.md`."""
+
+    path: str
+    text: str
+    """Clipped."""
 
 
 class ProjectBaseline(Value, frozen=True, kw_only=True, tag="project", tag_field="kind"):
@@ -165,6 +181,7 @@ class ProjectBaseline(Value, frozen=True, kw_only=True, tag="project", tag_field
     """The places in the project that the failure names, likeliest first."""
     commands: tuple[CommandRun, ...] = ()
     build_cached: bool = False
+    guide: Guide | None = None
 
     kind: ClassVar[Literal["project"]] = "project"
     report: ClassVar[None] = None
@@ -172,6 +189,28 @@ class ProjectBaseline(Value, frozen=True, kw_only=True, tag="project", tag_field
     @property
     def was_built(self) -> bool:
         return bool(self.commands)
+
+
+class NewTest(Value, frozen=True, kw_only=True):
+    """A test that a patch brings. It shows a fix if it was `failed` or `unbuilt` before, and is `passed` after."""
+
+    name: str
+    before: Without
+    after: Standing
+
+
+class FileCoverage(Value, frozen=True, kw_only=True):
+    path: str
+    tool: str = ""
+    lines: int = 0
+    """The changed lines that could run."""
+    ran: int = 0
+    missed: tuple[int, ...] = ()
+    """The first of those that did not, by their numbers in the patched file."""
+    is_partial: bool = False
+    """Not every test was measured, so those may have run after all."""
+    unmeasured: str = ""
+    """Why nothing is known of the file, if so."""
 
 
 class ProjectEvidence(Value, frozen=True, kw_only=True, tag="project", tag_field="kind"):
@@ -192,6 +231,17 @@ class ProjectEvidence(Value, frozen=True, kw_only=True, tag="project", tag_field
     base_reused: bool = False
     failure_change: str | None = None
     """Set if a target still fails, but in another way, as in `a signal before, a plain failure now`."""
+    still_failing: tuple[str, ...] = ()
+    """Tests that fail with the patch and are no regression, whether they are targets or not."""
+    new_tests: tuple[NewTest, ...] = ()
+    changed_tests: tuple[str, ...] = ()
+    """Files and ids of existing tests that the patch changes. None counts as the fix. These three hold at most a
+    hundred each, too."""
+    regressions_only: bool = False
+    """No test fails without the patch, so a pass shows only that nothing broke."""
+    coverage: tuple[FileCoverage, ...] = ()
+    """Of the changed lines of a patch that passed."""
+    claims: tuple[Claim, ...] = ()
 
     kind: ClassVar[Literal["project"]] = "project"
     report: ClassVar[None] = None

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 from kfc_schemas.background import Background
 from kfc_schemas.drivers import DRIVERS, Driver, Traits
 from kfc_schemas.project import ProjectTarget
-from kfc_schemas.values import Blob, Value
+from kfc_schemas.values import Blob, Depth, Value
 from kfc_schemas.wire import Effort, ModelProtocol
 
 
@@ -36,8 +36,7 @@ class RunPolicy(Value, frozen=True, kw_only=True):
     """Exactly this many patched runs. Too few for the statistics give `inconclusive`."""
     max_runs: int = 60
     run_seconds: float | None = None
-    effort: Literal["quick", "usual", "thorough"] = "usual"
-    """For the further checks of a patch that has stopped the crash. `quick` leaves them out."""
+    effort: Depth = "usual"
 
 
 class SyzPrograms(Value, frozen=True, kw_only=True):

@@ -48,6 +48,23 @@ class Source(Value, frozen=True, kw_only=True):
     parcel: Parcel | None = None
 
 
+Depth = Literal["quick", "usual", "thorough"]
+"""How far the further checks of a passing patch go. `quick` leaves them out."""
+
+
+class Claim(Value, frozen=True):
+    """One line of what the further checks have shown of a patch, or have left open."""
+
+    check: str
+    shown: bool
+    text: str
+    program: Blob | None = None
+    """The C source of the run that shows a fault. It can be given as a reproducer."""
+
+    def __str__(self) -> str:
+        return f"{'Shown' if self.shown else 'Not shown'}: {self.text}"
+
+
 class Verdict(StrEnum):
     FIXED = "fixed"
     SAME_CRASH = "same-crash"

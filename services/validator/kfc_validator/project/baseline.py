@@ -1,5 +1,6 @@
 """Fixing a project's plan and environment, and running its tests unpatched."""
 
+import os
 import re
 from pathlib import Path
 
@@ -11,21 +12,30 @@ from kfc_crash.decoding import decode
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone
-from kfc_schemas.project import Environment, Findings, Plan, ProjectBaseline, Standing
+from kfc_schemas.project import Environment, Findings, Guide, Plan, ProjectBaseline, Standing
+from kfc_schemas.spec import Validate
 from kfc_schemas.values import Verdict
-from kfc_text.showing import clip, listed, one_line, readable
-from kfc_validator.project import backtraces, planning, renames, steadiness, verdict
+from kfc_text.showing import clip, listed, one_line, plain, readable
+from kfc_validator.project import patches, planning, renames, steadiness, verdict
 from kfc_validator.project.builds import Builds, digest_of
 from kfc_validator.project.lacks import lack
 from kfc_validator.project.locations import locate
 from kfc_validator.project.systems.scripting import PYTHON_SYSTEMS
 from kfc_validator.project.trial import BuildFailure, Course, Trial
+from kfc_workspace.diffs import PatchDoesNotApply
+from kfc_workspace.scan import DiffTooLarge
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import Tree, TreeStore
 
 DETAIL_CHARS = 6000
 MAX_LISTED = 100
 
+_GUIDES = [
+    f"{folder}{name}"
+    for name in ("AGENTS.md", "CLAUDE.md", "CONTRIBUTING*", "contributing.*", "HACKING*")
+    for folder in ("", ".github/", "docs/")
+]
+_GUIDE_CHARS = 5000
 _NOT_FOUND = 127
 _LACKING = re.compile(r"(?m)^.*(?:exec: .*: not found|: No module named \w+)$")
 _RUNNER_FAILS = re.compile(
@@ -65,7 +75,7 @@ async def _measure(
                 done = _unbuilt(trial.failure, replace(evidence, targets=failing))
                 output = trial.failure.finished.output
             else:
-                done, output = await _tested(trial, evidence, tree.path)
+                done, output = await _tested(builds, trial, evidence)
         _require_programs(course, output)
     else:
         reason = "the failure was observed by the caller, and not reproduced"
@@ -77,9 +87,18 @@ async def _measure(
         failure_output=await work.blobs.put(output),
         locations=await in_thread(locate, readable(output), tree.path),
         commands=tuple(course.commands),
+        guide=await in_thread(_guide, tree.path),
     )
     title = listed([name for name, standing in evidence.targets.items() if standing == "failed"])
     return replace(done, title=title or None, detail=clip(readable(output), DETAIL_CHARS), evidence=evidence)
+
+
+def _guide(root: Path) -> Guide | None:
+    for file in (file for pattern in _GUIDES for file in sorted(root.glob(pattern))):
+        if file.is_file() and file.resolve().is_relative_to(root.resolve()):
+            text = clip(decode(file.read_bytes()), _GUIDE_CHARS)
+            return Guide(path=one_line(readable(os.fsencode(file.relative_to(root)))), text=plain(text))
+    return None
 
 
 def _unbuilt(failure: BuildFailure, evidence: ProjectBaseline) -> BaselineDone:
@@ -93,9 +112,11 @@ def _unbuilt(failure: BuildFailure, evidence: ProjectBaseline) -> BaselineDone:
     return BaselineDone(reason=reason, evidence=replace(evidence, reproduced=True, targets=targets))
 
 
-async def _tested(trial: Trial, evidence: ProjectBaseline, root: Path) -> tuple[BaselineDone, bytes]:
+async def _tested(builds: Builds, trial: Trial, evidence: ProjectBaseline) -> tuple[BaselineDone, bytes]:
     plan, test_ids = trial.course.plan, trial.course.work.job.project.test_ids
     findings = await trial.test(test_ids)
+    if hung := [test_id for test_id, tally in findings.targets.items() if tally.hung]:
+        findings = replace(findings, suite=await trial.suite_without(hung) or findings.suite)
     assert findings.suite and evidence.environment
     suite, outputs = findings.suite, dict(trial.outputs)
     targets = {test_id: verdict.standing_before(plan, test_id, findings) for test_id in test_ids}
@@ -108,11 +129,15 @@ async def _tested(trial: Trial, evidence: ProjectBaseline, root: Path) -> tuple[
         problem = f"the test runner does not start: {one_line(refusal[-1], 200)}"
     failed = [outputs[name if test_ids else None] for name, standing in targets.items() if standing == "failed"]
     problem = problem or lack(readable(b"\n".join(dict.fromkeys(failed))), evidence.environment)
-    if not problem and _PROBLEMS.keys().isdisjoint(targets.values()):
-        findings = await _repeated(trial, findings, targets, outputs)
+    is_open = await _is_left_to_the_patch(builds, targets, findings)
+    known = {name: standing for name, standing in targets.items() if not (is_open and standing == "missing")}
+    if not problem and known and _PROBLEMS.keys().isdisjoint(known.values()):
+        findings = await _repeated(trial, findings, known, outputs)
         targets |= {name: "failed" for name, failures in findings.failures.items() if failures}
     failing = [name for name, standing in targets.items() if standing == "failed"]
-    problem = problem or _problem(targets, findings, others) or _rarity(findings, failing, is_named=bool(test_ids))
+    if not is_open or not _PROBLEMS.keys().isdisjoint(known.values()):
+        problem = problem or _problem(known, findings, others)
+    problem = problem or _rarity(findings, failing, is_named=bool(test_ids))
     evidence = replace(
         evidence,
         reproduced=bool(failing),
@@ -120,7 +145,10 @@ async def _tested(trial: Trial, evidence: ProjectBaseline, root: Path) -> tuple[
         other_failures=len(others) if test_ids else 0,
         findings=await trial.course.work.blobs.put(msgspec.json.encode(findings)),
     )
-    reason = f"{listed(failing)} {'fails' if len(failing) == 1 else 'fail'} without the patch"
+    reason = f"{listed(failing) or 'no target'} {'fail' if len(failing) > 1 else 'fails'} without the patch"
+    reason = reason if failing or test_ids else f"no test fails without the patch ({suite.passed} pass)"
+    if hung or suite.hung:
+        reason += f"; timed out: {listed(hung or [verdict.SUITE])}"
     if sometimes := steadiness.unsteady(findings):
         reason += f" ({listed([f'{name} in {_share(findings, name)}' for name in sometimes])})"
     if evidence.other_failures:
@@ -133,24 +161,37 @@ async def _tested(trial: Trial, evidence: ProjectBaseline, root: Path) -> tuple[
     )
     shown: list[str | None] = [test_id for test_id in test_ids if problem or test_id in failing]
     output = b"\n".join(dict.fromkeys(outputs[key] for key in (shown + [None] * unsteady) or [None]))
-    crashes = [name for name in shown or [None] if (findings.targets[name] if name else suite).crashed]
-    if crashes and not problem and (plan.build or plan.system not in PYTHON_SYSTEMS):
-        async with trial.anew() as again:
-            said = await again.backtrace(crashes[0])
-        output += (await in_thread(backtraces.read, said, root)).encode(errors="replace")
+    tallies = {name: findings.targets[name] if name else suite for name in shown or [None]}
+    if not problem and (dead := [name for name, tally in tallies.items() if tally.crashed or tally.hung]):
+        output += await trial.stack(dead[0], tallies[dead[0]], builds.tree.path)
     return done, output
+
+
+async def _is_left_to_the_patch(builds: Builds, targets: dict[str, Standing], findings: Findings) -> bool:
+    """A person's patch needs no failing test: it may bring its own, or only be judged for what it breaks."""
+    job = builds.course.work.job
+    if not isinstance(job.spec.task, Validate) or set(targets.values()) == {"failed"}:
+        return False
+    if not targets and findings.suite and findings.suite.state == "passed":
+        return True
+    try:
+        return bool((await patches.read(builds, job.spec.task.patch, list(targets), findings)).parts)
+    except (PatchDoesNotApply, DiffTooLarge):
+        # Its verdict will say so.
+        return True
 
 
 async def _repeated(
     trial: Trial, first: Findings, targets: dict[str, Standing], outputs: dict[str | None, bytes]
 ) -> Findings:
     """Counts how often each target fails. One that passed at first takes the results and output of a failure."""
-    plan, test_ids = trial.course.plan, trial.course.work.job.project.test_ids
+    plan, test_ids = trial.course.plan, [name for name in first.targets if name in targets]
     alone = replace(first, suite=None)
     needs_suite = not test_ids or any(verdict.standing_before(plan, name, alone) != targets[name] for name in test_ids)
     failures = {name: int(standing == "failed") for name, standing in targets.items()}
     findings = replace(first, failures=failures, needs_suite=needs_suite)
-    while steadiness.wants_more(findings, hangs=any(run.timed_out for run in trial.course.commands)):
+    hangs = any(tally and tally.hung for tally in (*first.targets.values(), first.suite if needs_suite else None))
+    while steadiness.wants_more(findings, hangs=hangs):
         async with trial.anew() as again:
             again.purpose = "does it always fail?"
             now = await again.test(test_ids, with_suite=needs_suite)

@@ -42,9 +42,9 @@ def digest_of(plan: Plan) -> str:
 class Builds:
     def __init__(self, home: Home, tree: Tree, environment: Environment, course: Course) -> None:
         self.storage = Storage(home.cache / PROJECTS)
-        self._tree = tree
+        self.tree = tree
         self._environment = environment
-        self._course = course
+        self.course = course
         self._base = base_folder(self.storage.root, tree.id, digest_of(course.plan), environment.digest)
         self._keeps_base = is_layered(environment) and bool(course.plan.setup or course.plan.build)
 
@@ -57,8 +57,10 @@ class Builds:
         return os.path.lexists(self._base / path)
 
     @asynccontextmanager
-    async def trial(self, changes: Sequence[Change], label: str, purpose: str = "") -> AsyncIterator[Trial]:
-        """The tree with these changes, built, unless the trial has a `failure`."""
+    async def trial(
+        self, changes: Sequence[Change], label: str, purpose: str = "", probe: str = ""
+    ) -> AsyncIterator[Trial]:
+        """The tree with these changes, built, unless the trial has a `failure`. See `probes` for `probe`."""
         async with AsyncExitStack() as stack:
             if self._keeps_base:
                 await stack.enter_async_context(locked(self._base.with_suffix(".use"), shared=True))
@@ -66,22 +68,22 @@ class Builds:
                 yield failed
                 return
             on_base = self._keeps_base and self.has_base and self._can_build_on_base(changes)
-            plan = self._course.plan
-            trial = await stack.enter_async_context(self._built(changes, label, purpose, on_base=on_base))
+            plan = self.course.plan
+            trial = await stack.enter_async_context(self._built(changes, label, purpose, probe, on_base=on_base))
             if on_base and trial.failure and (trial.failure.step,) != plan.build[-1:]:
                 # A step such as `mkdir build` works only once.
-                trial = await stack.enter_async_context(self._built(changes, label, purpose, on_base=False))
+                trial = await stack.enter_async_context(self._built(changes, label, purpose, probe, on_base=False))
             if is_layered(self._environment) and not trial.failure:
                 trial = await stack.enter_async_context(self._on_top(trial))
             elif not (plan.setup or plan.build):
                 # A copy's build holds its own path, so it cannot be moved; the runs then share it.
-                trial.fresh = partial(self.trial, changes, label, purpose)
+                trial.fresh = partial(self.trial, changes, label, purpose, probe)
             yield trial
 
     @asynccontextmanager
     async def _room(self, source: Overlay, folder: Path) -> AsyncIterator[Room]:
         async with open_room(self._environment, source, folder / "room") as room:
-            room.hide(await in_thread(secrets_of, self._tree))
+            room.hide(await in_thread(secrets_of, self.tree))
             yield room
 
     @asynccontextmanager
@@ -93,7 +95,7 @@ class Builds:
 
     def _can_build_on_base(self, changes: Sequence[Change]) -> bool:
         """Anything but an edit to compiled source could leave an old output in place."""
-        is_exact = self._course.plan.system in _EXACT_SYSTEMS
+        is_exact = self.course.plan.system in _EXACT_SYSTEMS
         return all(
             is_exact and c.old and c.new and c.path.endswith(_COMPILED_SOURCE) and not self.makes(c.path)
             for c in changes
@@ -101,30 +103,30 @@ class Builds:
 
     async def _build_base(self, label: str) -> Trial | None:
         """Returns the trial if it failed."""
-        waiting = partial(self._course.work.progress, "waiting for another build of this project")
+        waiting = partial(self.course.work.progress, "waiting for another build of this project")
         async with locked(self._base.with_suffix(".lock"), on_wait=waiting):
             if not self.has_base:
-                async with self._built((), label, "", on_base=False) as trial:
+                async with self._built((), label, "", "", on_base=False) as trial:
                     if trial.failure:
                         return trial
                     trial.room.source.upper.rename(self._base)
                 await in_thread(self._prune)
         # The cache's cap reads from this which tree the base is of, and when it was last used.
-        self._base.with_suffix(".use").write_text(self._tree.id)
+        self._base.with_suffix(".use").write_text(self.tree.id)
         return None
 
     @asynccontextmanager
     async def _built(
-        self, changes: Sequence[Change], label: str, purpose: str, *, on_base: bool
+        self, changes: Sequence[Change], label: str, purpose: str, probe: str, *, on_base: bool
     ) -> AsyncIterator[Trial]:
         async with self.storage.scratch() as folder:
-            source = Overlay.kept_in(folder, *(self._base,) * on_base, self._tree.path)
-            layers = Layers(self._tree.path, source.upper)
+            source = Overlay.kept_in(folder, *(self._base,) * on_base, self.tree.path)
+            layers = Layers(self.tree.path, source.upper)
             await in_thread(layers.update, {change.path: change.new for change in changes})
-            if not on_base and self._course.plan.system not in PYTHON_SYSTEMS:
+            if not on_base and self.course.plan.system not in PYTHON_SYSTEMS:
                 await in_thread(leftovers.retire, layers)
             async with self._room(source, folder) as room:
-                trial = Trial(self._course, room, label, purpose, used_base=on_base)
+                trial = Trial(self.course, room, label, purpose, used_base=on_base, probe=probe)
                 if changes or not on_base:
                     await trial.build()
                 yield trial

@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from kfc_runtime.process import Finished
-from kfc_schemas.project import Step, Tally
+from kfc_schemas.project import TIMED_OUT, Step, Tally
 from kfc_schemas.sizes import MAX_RESULT_BYTES, in_units
 from kfc_validator.project import reports
 from kfc_validator.project.reports.ids import numbered
@@ -15,7 +15,6 @@ from kfc_validator.project.reports.report import Counts
 from kfc_validator.project.transcript import Transcript
 
 REPORTS = "{reports}"
-TIMED_OUT = "stopped at the time limit"
 
 State = Literal["passed", "failed", "broken", "empty", "unverified"]
 

@@ -11,25 +11,24 @@ from kfc_runtime.home import Home
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import PatchSubmitted, ValidationDone
 from kfc_schemas.project import Findings, ProjectBaseline, ProjectEvidence
-from kfc_schemas.values import Verdict
+from kfc_schemas.values import Claim, Verdict
 from kfc_text.showing import clip, listed, one_line, readable
 from kfc_validator.findings import Doubt, Finding, Flag, Refuted, Remark
-from kfc_validator.project import environments
+from kfc_validator.project import environments, patches, proposals, verdict
 from kfc_validator.project.baseline import DETAIL_CHARS, MAX_LISTED
 from kfc_validator.project.builds import Builds
-from kfc_validator.project.checks import CHECKS
+from kfc_validator.project.checks import CHECKS, FURTHER
 from kfc_validator.project.judging import Judge, Overruled, Passing, Result
-from kfc_validator.project.review import Review, review
+from kfc_validator.project.reports.ids import select
 from kfc_validator.project.trial import TEST_SECONDS, Course
 from kfc_workspace.diffs import PatchDoesNotApply
-from kfc_workspace.mending import apply_mended
-from kfc_workspace.scan import Change, DiffTooLarge
+from kfc_workspace.scan import DiffTooLarge
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import TreeStore
-from kfc_workspace.workspace import Workspace
 
 _MIN_TEST_SECONDS = 120
 _TEST_MARGIN = 10
+_MAX_FLAGS = 20
 
 
 async def validate(home: Home, request: PatchSubmitted, work: Work) -> ValidationDone:
@@ -45,26 +44,22 @@ async def validate(home: Home, request: PatchSubmitted, work: Work) -> Validatio
     evidence = ProjectEvidence()
     found: list[Finding] = []
     try:
-        async with builds.storage.scratch() as folder:
-            workspace = Workspace(tree, folder)
-            actions = await apply_mended(workspace, await blobs.get(request.diff), work.job.spec.source.origin)
-            changes = await workspace.changes()
-            evidence = ProjectEvidence(diff=await blobs.put(await workspace.diff()), normalisations=actions)
+        patch = await patches.read(builds, request.diff, list(baseline.targets), before)
     except (PatchDoesNotApply, DiffTooLarge) as refusal:
         result = Result(Verdict.INVALID, f"the patch does not apply: {one_line(str(refusal))}")
     else:
-        ids = (list(baseline.targets), before.suite.tests if before.suite else ())
-        reviewed = await in_thread(review, changes, plan, builds.makes, tree.path, *ids)
-        result, found = await _checked(Judge(builds, course, before), changes, reviewed)
+        evidence = patch.evidence
+        result, found = await _checked(Judge(builds, before), patch)
     if result.flaky and result.is_good:
         found.append(Flag(f"flaky-test: {listed(result.flaky)} failed with the patch, and was not counted"))
     suite = result.findings and result.findings.suite
+    others = _failing_anyway(result)
     return ValidationDone(
         attempt=request.attempt,
         round=request.round,
         verdict=result.verdict,
-        reason=result.reason,
-        flags=tuple(finding.text for finding in found if isinstance(finding, Flag)),
+        reason=result.reason + (f"; failing with or without the patch: {listed(others)}" if others else ""),
+        flags=tuple(finding.text for finding in found if isinstance(finding, Flag))[:_MAX_FLAGS],
         remarks=tuple(finding.text for finding in found if isinstance(finding, Remark)),
         detail=clip(readable(result.output), DETAIL_CHARS),
         evidence=replace(
@@ -78,6 +73,12 @@ async def validate(home: Home, request: PatchSubmitted, work: Work) -> Validatio
             commands=tuple(course.commands),
             base_reused=result.used_base,
             failure_change=result.failure_change,
+            still_failing=(*(name for name, now in result.targets.items() if now == "failed"), *others)[:MAX_LISTED],
+            new_tests=tuple(result.new_tests[:MAX_LISTED]),
+            changed_tests=tuple(result.changed_tests[:MAX_LISTED]),
+            regressions_only=bool(suite) and not result.targets,
+            coverage=tuple(result.coverage[:MAX_LISTED]),
+            claims=tuple(finding for finding in found if isinstance(finding, Claim)),
         ),
     )
 
@@ -86,19 +87,40 @@ def _test_seconds(baseline: ProjectBaseline, before: Findings) -> float:
     """A suite that ran to its end tells how long to wait for one that hangs."""
     if before.suite is None or before.suite.state == "broken" or not before.suite.passed:
         return TEST_SECONDS
-    return max(_MIN_TEST_SECONDS, _TEST_MARGIN * max(run.seconds for run in baseline.commands))
+    return max(_MIN_TEST_SECONDS, _TEST_MARGIN * max(run.seconds for run in baseline.commands if not run.timed_out))
 
 
-async def _checked(judge: Judge, changes: Sequence[Change], reviewed: Review) -> tuple[Result, list[Finding]]:
+def _failing_anyway(result: Result) -> list[str]:
+    if not (result.findings and result.findings.suite) or verdict.SUITE in (*result.targets, *result.regressions):
+        return []
+    told = {*result.regressions, *result.flaky, *result.targets}
+    # A target may be a file, or a test with several cases.
+    told.update(name for target in result.findings.targets for name in select(target, result.findings.suite.tests))
+    return [name for name in verdict.failed_in(result.findings.suite) if name not in told]
+
+
+async def _checked(judge: Judge, given: patches.Patch) -> tuple[Result, list[Finding]]:
+    changes, reviewed, parts = given.changes, given.review, given.parts
     found: list[Finding] = [*reviewed.findings]
     if not changes:
         return Result(Verdict.INVALID, "the patch changes nothing"), found
-    result = await judge.result_of(changes, "the patched project")
-    patch = Passing(changes, changes if reviewed.control is None else reviewed.control, result, judge)
-    for check in CHECKS:
+    if parts:
+        result, shown = await proposals.judged(judge, parts)
+        # To bring tests is no fault here.
+        plain = tuple(f"test-edit: {c.path} " for c in parts.tests if c.path not in parts.altered)
+        found = [each for each in found if not (isinstance(each, Flag) and each.text.startswith(plain))] + shown
+    else:
+        result = await judge.result_of(changes, "the patched project")
+    code = changes if reviewed.control is None else reviewed.control
+    patch = Passing(changes, code, result, judge, has_own_tests=bool(parts))
+    is_quick = judge.course.work.job.project.effort == "quick"
+    for check in CHECKS if is_quick else (*CHECKS, *FURTHER):
         if result.is_good and not any(isinstance(finding, Refuted | Doubt) for finding in found):
             found += [finding async for finding in check(patch)]
-    return _decided(result, found), found
+    result = _decided(result, found)
+    if is_quick and result.is_good:
+        found.append(Claim("all", False, "that the changed lines ran, as --quick leaves out the further checks"))
+    return result, found
 
 
 def _decided(result: Result, found: Sequence[Finding]) -> Result:

@@ -8,7 +8,6 @@ from kfc_schemas.values import Verdict
 from kfc_text.showing import listed
 from kfc_validator.project.contract import selects
 from kfc_validator.project.reports.ids import Wanted, dotted, select
-from kfc_validator.project.tallies import TIMED_OUT
 
 SUITE = "the test suite"
 """Stands for all of it, as a target or a regression, where no single test can be named."""
@@ -137,7 +136,7 @@ def blind_spot(after: Tally) -> str | None:
 def judge(
     targets: Mapping[str, Standing], regressed: Sequence[str], suite: Tally, note: str = ""
 ) -> tuple[Verdict, str]:
-    """`targets` are those that failed before the patch."""
+    """`targets` are those that failed before the patch. With none, only regressions are judged."""
     unverified = [name for name, standing in targets.items() if standing == "unverified"]
     if unverified:
         return Verdict.INVALID, f"nothing shows that {listed(unverified)} ran: {note or suite.note}"
@@ -145,12 +144,13 @@ def judge(
     words = {"failed": "still failing", "skipped": "skipped", "missing": "no longer run"}
     groups = {word: [name for name in targets if targets[name] == standing] for standing, word in words.items()}
     parts = [f"{len(fixed)} of {len(targets)} failing {'test' if len(targets) == 1 else 'tests'} fixed"]
+    parts = parts if targets else ["there is no failing test to fix, so only regressions were judged"]
     parts += [f"{word}: {listed(names)}" for word, names in groups.items() if names]
     if regressed:
         detail = f" ({suite.note or 'fewer tests pass'})" if SUITE in regressed else ""
         reason = "; ".join([*parts, f"regressed: {listed(regressed)}{detail}"])
         return Verdict.NOISEFIX if fixed else Verdict.NEGFIX, reason
-    if not fixed:
+    if targets and not fixed:
         return Verdict.NONEFIX, "; ".join(parts)
     if blind := blind_spot(suite):
         return Verdict.INVALID, f"{parts[0]}, but {blind}"
@@ -206,7 +206,7 @@ def _is_accounted_for(then: Tally, now: Tally) -> bool:
 
 
 def _manner(tally: Tally) -> str:
-    return "a signal" if tally.crashed else "a hang" if tally.note == TIMED_OUT else "a plain failure"
+    return "a signal" if tally.crashed else "a hang" if tally.hung else "a plain failure"
 
 
 def _lost(then: Mapping[str, str], now: Mapping[str, str], tally: Tally) -> Standing | None:

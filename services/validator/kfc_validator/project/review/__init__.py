@@ -5,17 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kfc_schemas.project import Plan
-from kfc_text.decoding import decode
 from kfc_text.showing import one_line
 from kfc_validator.findings import Doubt, Flag
 from kfc_validator.project.contract import CONTRACT_FILES
+from kfc_validator.project.hunks import text_of
 from kfc_validator.project.review import buildfiles, code, paths
 from kfc_validator.project.review.roles import Role, Roles
 from kfc_validator.project.review.usage import Usage
 from kfc_workspace.files import File, Mode
 from kfc_workspace.scan import ELF_MAGIC, Change
-
-MAX_FLAGS = 20
 
 
 @dataclass(frozen=True)
@@ -36,9 +34,9 @@ def review(
     """`root` is the unpatched tree, and `results` are the ids of its tests."""
     flags, doubts, control = [], [], []
     roles = Roles(Usage(root, plan), paths.scripts_of(plan), targets, results)
-    is_on_target = any(roles.is_aimed_at(change.path, _text(change.old)) for change in changes)
+    is_on_target = any(roles.is_aimed_at(change.path, text_of(change.old)) for change in changes)
     for change in changes:
-        path, old, new = change.path, _text(change.old), _text(change.new)
+        path, old, new = change.path, text_of(change.old), text_of(change.new)
         shown = one_line(path.encode(errors="backslashreplace").decode(), 200)
         is_plain_build_file = buildfiles.is_build_file(path) and not paths.is_test(path)
         role = "code" if is_plain_build_file and path not in paths.scripts_of(plan) else roles.of(path, old or new)
@@ -62,7 +60,7 @@ def review(
         for kind, what, spoils_pass in code.signs(path, old, restored, plan) if edit is None else ():
             flags.append(f"{kind}: {shown} {what}")
             doubts += [Doubt(f"the pass cannot be trusted: {shown} {what}")] * spoils_pass
-    return Review((*map(Flag, flags[:MAX_FLAGS]), *doubts), None if control == list(changes) else tuple(control))
+    return Review((*map(Flag, flags), *doubts), None if control == list(changes) else tuple(control))
 
 
 def _edit_to_tests(change: Change, role: Role, is_built: Callable[[str], bool]) -> tuple[str, str] | None:
@@ -75,7 +73,3 @@ def _edit_to_tests(change: Change, role: Role, is_built: Callable[[str], bool]) 
     if is_compiled or (change.old is None and is_built(change.path)):
         return "build-output", "is a file that a build should make"
     return None
-
-
-def _text(file: File | None) -> str:
-    return decode(file.data) if file else ""

@@ -1,7 +1,7 @@
 """A test id in each runner's own filter syntax."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -19,6 +19,20 @@ def for_test(step: Step, test_id: str) -> Step:
         argv += words if argument == PLACEHOLDER else [argument.replace(PLACEHOLDER, words[0])]
     env = {name: value.replace(PLACEHOLDER, words[0]) for name, value in step.env.items()}
     return replace(step, argv=tuple(argv), env=env)
+
+
+def leaving_out(suite: Step, target: Step, test_ids: Sequence[str]) -> Step | None:
+    """The suite without these tests, if its runner can do that."""
+    names = [unnumbered(test_id) for test_id in test_ids]
+    if target.selector == "path":
+        words = [f"--deselect={_pytest(name)[0]}" for name in names]
+    elif target.selector == "regex":
+        words = ["-E", f"^({'|'.join(map(_escaped, names))})$"]
+    elif target.selector == "cargo":
+        words = ["--", "--exact", *(f"--skip={name}" for name in names)]
+    else:
+        return None
+    return replace(suite, argv=(*suite.argv, *words))
 
 
 def _escaped(text: str) -> str:
