@@ -15,8 +15,12 @@ from kfc_schemas.codex import CodexOrder
 from kfc_schemas.evidence import KernelEvidence, Run
 from kfc_schemas.values import Verdict
 from tests.dashboard.jobs import CONSOLE, VARIANT, append, diff, kernel_job, step
+from tests.project.jobs import diff_of
+from tests.project.samples import SHELL_FIX
+from tests.project.test_proposals import ADD, GREEN, IDLE, RUN
 from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs, submission
+from tests.support.trees import write_tree
 
 pytestmark = [pytest.mark.timeout(900), pytest.mark.asyncio(loop_scope="module")]
 
@@ -279,6 +283,19 @@ async def test_nothing_is_cut_off_in_a_narrow_window(bus, url, page, width):
     for path in ("", "jobs/j1/events", f"jobs/j1/view/{MemoryBlobs().add(CONSOLE).digest}/console.log"):
         await page.goto(f"{url}{path}")
         assert await page.evaluate(CUT_OFF) == [], path
+
+
+async def test_a_pull_requests_tests_are_told_apart(tmp_path, page):
+    tree, kfcctl = write_tree(tmp_path / "project", GREEN), Kfcctl(tmp_path / "home")
+    patch = diff_of(tree, SHELL_FIX | {RUN: ('1 0)" 1\n', f'1 1)" 2\n{ADD}{IDLE}')})
+    assert kfcctl("validate", tree, "-", stdin=patch).status == 4
+    with kfcctl.started("dashboard", "--port", 0) as dashboard:
+        await page.goto(dashboard.wait_for(lambda: dashboard.out.strip(), "its URL"))
+        await page.locator(".stop").click()
+        await expect(page.locator("#evidence .compare .label")).to_have_text(["add (new)", "idle (new)"])
+        await expect(page.locator("#evidence .compare .badge")).to_have_text(["failed", "passed", "passed", "passed"])
+        await expect(page.locator("#evidence")).to_contain_text("Changed by the patch: zero")
+        await expect(page.locator("#evidence .claims")).to_contain_text("pass with or without the change: idle")
 
 
 async def test_the_command_shows_a_real_project_job_and_works_on_none(tmp_path, page):
