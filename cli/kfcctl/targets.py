@@ -2,7 +2,7 @@
 
 # ruff: noqa: RUF009
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -18,12 +18,19 @@ _crash = partial(option, title="The crash")
 _build = partial(option, title="The kernel's build")
 _guest = partial(option, title="The guests")
 _runs = partial(option, title="The runs")
+_further = partial(option, title="The further checks")
 _tests = partial(option, title="The project's tests")
 _where = partial(option, title="Where the project's commands run")
 
 
 @dataclass(frozen=True, kw_only=True)
-class KernelOptions:
+class EffortOptions:
+    quick: bool = _further("--quick", "Leave out the further checks of a patch that passes.", False)
+    thorough: bool = _further("--thorough", "Give the further checks 15 minutes, not 3.", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KernelOptions(EffortOptions):
     config: Path | None = option("--config FILE", "A kernel's full .config, or a fragment to put on tinyconfig.")
     repro: Path | None = option("--repro FILE", "The reproducer: C, a shell script or a static program.")
     report: Path | None = option("--report FILE", "The crash report or console log.")
@@ -46,8 +53,6 @@ class KernelOptions:
     run_seconds: float | None = _runs("--run-seconds S", "Length of a patched run. [default: from the time to crash]")
     baseline_runs: int | None = _runs("--baseline-runs N", "Run the unpatched kernel N times.")
     baseline_seconds: float | None = _runs("--baseline-seconds S", "How long an unpatched run may take to crash.")
-    quick: bool = _runs("--quick", "Leave out the further checks of a patch that stops the crash.", False)
-    thorough: bool = _runs("--thorough", "Give the further checks 15 minutes, not 3.", False)
 
     def target(self) -> "Kernel":
         from kfc import Kernel
@@ -65,7 +70,7 @@ class EnvironmentOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ProjectOptions(EnvironmentOptions):
+class ProjectOptions(EnvironmentOptions, EffortOptions):
     test_ids: list[str] | None = option("--test-id --failing-test ID", "A project's failing test. Repeats.")
     failure_output: Path | None = _tests(
         "--failure-output --failing-output FILE", "What it printed; - is standard input."
@@ -92,8 +97,12 @@ class ProjectOptions(EnvironmentOptions):
 
 def target_of(tree: str, kernel: KernelOptions, project: ProjectOptions) -> "Kernel | Project":
     """No option of the other kind of target is passed over in silence."""
-    for_kernel, for_project = given(kernel), given(project)
+    # The kernel's group gets the flags that both kinds have.
+    effort = EffortOptions(quick=kernel.quick, thorough=kernel.thorough)
+    for_kernel, for_project = (
+        [flag for flag in given(each) if flag not in given(effort)] for each in (kernel, project)
+    )
     if for_kernel and for_project:
         raise BadInput(f"{for_kernel[0]} is for a kernel and {for_project[0]} is for a project; give one kind")
     is_kernel = for_kernel or (not for_project and Path(tree, "Kbuild").is_file())
-    return kernel.target() if is_kernel else project.target()
+    return kernel.target() if is_kernel else replace(project, **vars(effort)).target()

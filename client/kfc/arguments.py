@@ -17,12 +17,25 @@ from kfc_schemas.drivers import DRIVERS, Driver
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import Backend, ProjectTarget
 from kfc_schemas.spec import Limits, Price, RunPolicy
+from kfc_schemas.values import Depth
 from kfc_schemas.wire import Effort
 from kfc_text.showing import one_line
 
 
 @dataclass(frozen=True, kw_only=True)
-class Kernel:
+class _Checked:
+    quick: bool = False
+    thorough: bool = False
+
+    @property
+    def effort(self) -> Depth:
+        if self.quick and self.thorough:
+            raise BadInput("--quick leaves out the checks that --thorough gives more time; give one of them")
+        return "quick" if self.quick else "thorough" if self.thorough else "usual"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel(_Checked):
     """A crash, and how to build and run the kernel that has it."""
 
     config: File | None = None
@@ -49,16 +62,8 @@ class Kernel:
     run_seconds: float | None = None
     baseline_runs: int | None = None
     baseline_seconds: float | None = None
-    quick: bool = False
-    thorough: bool = False
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
-
-    @property
-    def effort(self) -> str:
-        if self.quick and self.thorough:
-            raise BadInput("--quick leaves out the checks that --thorough gives more time; give one of them")
-        return "quick" if self.quick else "thorough" if self.thorough else "usual"
 
     def read(self) -> KernelFiles:
         if self.clone:
@@ -79,7 +84,7 @@ class Kernel:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Project:
+class Project(_Checked):
     """Failing tests, and how to run them. Without ids, the targets are the tests that fail."""
 
     test_ids: Sequence[str] = ()
@@ -107,7 +112,7 @@ class Project:
             failure_output=files.keep(text.encode(errors="replace")) if text else None,
             environment=environment_choice(self.backend, self.image, self.container),
             variables=checked_variables(self.env),
-            **_given(self, "run_baseline", "jobs", "command_seconds", "test_seconds"),
+            **_given(self, "run_baseline", "jobs", "command_seconds", "test_seconds", "effort"),
         )
         return files
 
@@ -161,6 +166,9 @@ class Validate:
 @dataclass(frozen=True)
 class Check:
     """Judge the tree's uncommitted change against HEAD."""
+
+    base: str | None = None
+    """A revision. The change is then all that the tree has gained since it forked from that."""
 
 
 Task = Repair | Validate | Check

@@ -95,14 +95,15 @@ class Client:
         self,
         tree: Tree = ".",
         *,
+        base: str | None = None,
         test_ids: Sequence[str] = (),
         kernel: "Kernel | None" = None,
         project: "Project | None" = None,
     ) -> Result:
-        """Judge the tree's uncommitted change against HEAD."""
+        """Judge the tree's uncommitted change, or with `base` its branch since it forked from that revision."""
         from kfc.arguments import Check
 
-        return await (await self.submit(tree, _target(kernel, project, test_ids), Check())).result()
+        return await (await self.submit(tree, _target(kernel, project, test_ids), Check(base))).result()
 
     async def repair(
         self,

@@ -43,8 +43,6 @@ async def prepare(
             tree, commit, read = bug.tree, bug.commit, bug.read
         case arguments.Kernel() if not is_repair and None in (target.config, target.repro):
             raise BadInput("validating a kernel patch needs --config and --repro")
-        case arguments.Project() if is_repair and not target.test_ids:
-            raise BadInput("name the failing test with --test-id")
     if isinstance(tree, bytes):
         raise BadInput("a syzbot mail can only be the start of a kernel's repair")
     files = await asyncio.to_thread(read)
@@ -53,7 +51,7 @@ async def prepare(
     task = await preflight(task, files.target)
     store = TreeStore(Home.from_settings().cache)
     if isinstance(wanted, arguments.Check):
-        source, diff = await _uncommitted(store, tree)
+        source, diff = await _change(store, tree, wanted.base)
         task = Validate(patch=files.keep(diff))
     else:
         patch = files.contents[task.patch] if isinstance(task, Validate) else b""
@@ -86,14 +84,14 @@ def _check(target: Target, task: Task) -> None:
         note(f"Note: {unread}")
 
 
-async def _uncommitted(store: TreeStore, tree: str) -> tuple[Source, bytes]:
+async def _change(store: TreeStore, tree: str, base: str | None) -> tuple[Source, bytes]:
     from kfc_workspace import uncommitted
 
     cache = Home.from_settings().cache
     async with in_use(cache), scratch_in(cache / "scratch") as scratch:
-        source, diff = await uncommitted.split(store, tree, scratch, listener())
+        source, diff = await uncommitted.split(store, tree, scratch, listener(), base)
     if len(diff) > MAX_FILE_BYTES:
-        raise BadInput(f"the uncommitted change is larger than the limit of {in_units(MAX_FILE_BYTES)}")
+        raise BadInput(f"the change is larger than the limit of {in_units(MAX_FILE_BYTES)}")
     return source, diff
 
 

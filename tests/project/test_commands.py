@@ -30,7 +30,7 @@ def test_a_model_repairs_uncommitted_work_in_its_second_round(tmp_path, monkeypa
         call("bash", command="grep FAIL $KFC_LOGS/validation.log; sed -i '/mul/s/+/*/' calc.sh"),
         submit,
     ]
-    options = ["--failing-test", "add", "--failing-output", "-", "-o", tmp_path / "fix.patch", "--apply", "--no-memory"]
+    options = ["--failing-output", "-", "-o", tmp_path / "fix.patch", "--apply", "--no-memory"]
     with ModelServer(script) as server:
         result = Kfcctl(tmp_path / "home").ok("repair", *options, "--json", stdin=b"seen in CI", **server.env).json
     assert ([each["verdict"] for each in result["submissions"]], result["flags"]) == (["noisefix", "plausible"], [])
@@ -57,7 +57,7 @@ def test_the_demo_runs_from_a_wheel_and_says_what_is_replayed(tmp_path):
 
 
 REFUSALS = {
-    "repair p": "--test-id",
+    "repair p --no-baseline": "needs --test-id",
     "repair p --test-id a -o p/fix.patch": "inside the project",
     "repair p --test-id a -o link/fix.patch": "inside the project",
     "repair p --test-id a --results-dir p/new/results": "inside the project",
@@ -71,6 +71,8 @@ REFUSALS = {
     "validate p x --env 1A=b": "takes NAME=VALUE",
     "validate p p/calc.sh --test-id a": "not a patch",
     "validate p x --test-id a --runs 3": "give one kind",
+    "repair p --quick --thorough": "give one of them",
+    "validate p x --test-id a --quick --thorough": "give one of them",
     "validate p x --config c": "needs --config and --repro",
 }
 

@@ -48,9 +48,36 @@ def test_check_judges_the_uncommitted_change(tmp_path, monkeypatch):
     commit(tree := tmp_path / "project", SHELL)
     write_tree(tree, {"calc.sh": FIXED})
     monkeypatch.chdir(tree)
-    result = Kfcctl(tmp_path / "home").ok("check", "--json").json
+    result = Kfcctl(tmp_path / "home").ok("check", "--json", "--quick").json
+    assert "as --quick leaves out" in result["evidence"]["claims"][0]["text"]
     assert (result["verdict"], result["evidence"]["targets"]) == ("plausible", {"add": "passed"})
     assert git(tree, "status", "--short") == "M calc.sh"
+
+
+def test_check_judges_a_branch_since_it_forked(tmp_path, monkeypatch):
+    tests = SHELL["tests/run.sh"].replace("exit", "case_of old 1 2\nexit")
+    before = tests.replace('case_of add "$(add 1 2)" 3\n', "")
+    commit(tree := tmp_path / "project", SHELL | {"tests/run.sh": before})
+    fork = git(tree, "rev-parse", "HEAD")
+    commit(tree, {"later": "The base has moved on.\n"})
+    git(tree, "branch", "trunk")
+    git(tree, "checkout", "-qb", "topic", fork)
+    monkeypatch.chdir(tree)
+    kfcctl = Kfcctl(tmp_path / "home")
+    for base, cause in (("trunk", "no change since trunk"), ("--all", "is no commit")):
+        refused = kfcctl("check", f"--base={base}")
+        assert (refused.status, cause in refused.err) == (2, True), refused.err
+    commit(tree, {"tests/run.sh": tests})
+    assert kfcctl("check", "--base", "trunk").status == 1
+    write_tree(tree, {"calc.sh": FIXED})
+    result = kfcctl.ok("check", "--base", "trunk", "--json").json
+    assert result["evidence"]["new_tests"] == [{"name": "add", "before": "failed", "after": "passed"}]
+    assert (result["source"]["commit"], "later" in result["patch"]) == (fork, False)
+    kfcctl.ok("export", "last", "--format", "mail", "--output", tmp_path / "fix.eml")
+    mail = (tmp_path / "fix.eml").read_text()
+    assert f"base-commit: {fork}" in mail
+    assert "These tests fail without the change:\n\n  add\n" in mail
+    assert "- Still failing: old\n" in mail
 
 
 async def test_the_seat_waits_for_a_job_that_is_being_started(tmp_path, monkeypatch):

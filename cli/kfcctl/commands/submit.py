@@ -56,7 +56,7 @@ async def validate(
 ) -> int:
     """Judge a patch of your own. No model is needed.
 
-    A kernel takes --config and --repro. A project takes --test-id; without one, its failing tests are the targets.
+    A kernel takes --config and --repro. In a project, the targets are the failing tests and those that the patch adds.
     """
     from kfc import Validate
     from kfcctl import following
@@ -69,15 +69,18 @@ async def check(
     project: ProjectOptions,
     delivery: Delivery,
     tree: Annotated[str, typer.Argument(metavar="[TREE]", help="A project or a kernel, in git.")] = ".",
+    base: Annotated[
+        str | None, typer.Option("--base", metavar="REV", help="Judge the whole branch, since it forked from REV.")
+    ] = None,
 ) -> int:
-    """Judge your uncommitted change against HEAD, as `validate` judges a patch.
+    """Judge your uncommitted change, or with --base your branch, as `validate` judges a patch.
 
-    Without --test-id, the tests that fail at HEAD are the targets. A kernel takes --config and --repro.
+    New tests must fail without the other changes, and nothing may regress. A kernel takes --config and --repro.
     """
     from kfc import Check
     from kfcctl import following
 
-    return await following.start(tree, target_of(tree, kernel, project), Check(), delivery)
+    return await following.start(tree, target_of(tree, kernel, project), Check(base), delivery)
 
 
 def repair(
@@ -88,7 +91,10 @@ def repair(
     tree: Annotated[str, typer.Argument(metavar="[TREE]", help="The project, or a git URL with --commit.")] = ".",
     commit: opt.Commit = None,
 ) -> None:
-    """Find a patch that makes a project's failing tests pass, and breaks no others."""
+    """Find a patch that makes a project's failing tests pass, and breaks no others.
+
+    Without --test-id, every test that fails is a target.
+    """
     with _announced(how):
         from kfcctl import following, running
 

@@ -93,6 +93,8 @@ class Trace(Tool):
 class _OnTree(Tool):
     tree: str = Field(description="A source folder, which is left unchanged, or a git URL with commit.")
     commit: str | None = Field(default=None, description="Use this commit, not the folder's working files.")
+    quick: bool = Field(default=False, description="Leave out the further checks of a patch that passes.")
+    thorough: bool = Field(default=False, description="Give those checks 15 minutes, not 3.")
 
     async def start(self, client: Client, target: Kernel | Project, task: Repair | Validate) -> Answer:
         return await answers.of_job(await client.submit(self.tree, target, task, commit=self.commit))
@@ -106,8 +108,6 @@ class _OnKernel(_OnTree):
     cpus: int | None = Field(default=None, description="Of each guest.")
     kernel_args: str | None = None
     compiler: str | None = Field(default=None, description="By default, the one that made the config.")
-    quick: bool = Field(default=False, description="Leave out the further checks of a patch that stops the crash.")
-    thorough: bool = Field(default=False, description="Give those checks 15 minutes, not 3.")
 
     def kernel(self) -> KernelOptions:
         return KernelOptions(**self.model_dump(include=set(KernelOptions.__dataclass_fields__), exclude_none=True))
@@ -119,7 +119,13 @@ class _OnProject(_OnTree):
     test_timeout: float | None = Field(default=None, description="Seconds for each of a project's test commands.")
 
     def project(self) -> ProjectOptions:
-        return ProjectOptions(test_ids=self.test_ids or None, env=self.env or None, test_seconds=self.test_timeout)
+        return ProjectOptions(
+            test_ids=self.test_ids or None,
+            env=self.env or None,
+            test_seconds=self.test_timeout,
+            quick=self.quick,
+            thorough=self.thorough,
+        )
 
 
 class _Driven(_OnTree):
@@ -155,14 +161,14 @@ class RepairProject(_Driven, _OnProject):
     Then work with bash, view and edit, and call submit.
     """
 
-    test_ids: list[str] = Field(min_length=1, description="The failing tests.")
+    test_ids: list[str] = Field(default=[], description="The failing tests. By default, all that fail.")
 
     async def run(self, client: Client) -> Answer:
         return await self.start(client, self.project().target(), self.task())
 
 
 class ValidatePatch(_OnKernel, _OnProject):
-    """Judge a finished patch. A kernel takes config and repro; a project takes test_ids."""
+    """Judge a finished patch. A kernel takes config and repro; a project's patch may bring its own tests."""
 
     patch: str = Field(description="The diff itself, or the path of a file that holds it.")
 

@@ -15,6 +15,7 @@ from kfc_crash.parser import parse
 from kfc_runtime.settings import Settings
 from kfc_schemas.errors import BadInput
 from kfc_schemas.job import Job, Submission
+from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Reporter, Validate
 from kfc_schemas.values import Source
 from kfc_scraper.syzbot_mail import reporter_in
@@ -144,6 +145,8 @@ async def _recipients(tree: Tree, changes: list[Change], scratch: Path) -> Recip
 async def _failure(job: Job, explanation: str, changes: list[Change], blobs: Blobs) -> str:
     if job.spec.target.kind == "project":
         failed = [name for name, standing in job.project_baseline.targets.items() if standing == "failed"]
+        if job.chosen and isinstance(evidence := job.chosen.outcome.evidence, ProjectEvidence) and evidence.new_tests:
+            failed = list(evidence.targets)
         names = "\n".join(f"  {single_line(name)}" for name in failed[:_TESTS_NAMED])
         return f"These tests fail without the change:\n\n{names}" if names else ""
     blob = job.kernel_baseline.report or job.spec.target.report

@@ -8,6 +8,7 @@ from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job, Submission
 from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Repair
 from kfc_schemas.wording import counted
+from kfc_text.showing import listed
 
 _LISTED = 10
 
@@ -60,6 +61,8 @@ def testing(job: Job, chosen: Submission) -> str:
         points += _kernel_points(baseline, evidence if isinstance(evidence, KernelEvidence) else KernelEvidence())
     elif isinstance(evidence, ProjectEvidence):
         points.append(f"{counted(evidence.tests_passed, 'test')} of the project's suite passed")
+        if evidence.still_failing:
+            points.append(f"Still failing: {listed(evidence.still_failing, _LISTED)}")
     return "\n\n".join([_listing("Testing:", tuple(points)), *_claims(chosen)])
 
 

@@ -1,8 +1,10 @@
-"""A folder's uncommitted change, as a patch and the tree that it applies to."""
+"""A folder's change since a commit, as a patch and the tree that it applies to."""
 
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from kfc_schemas.errors import BadInput
 from kfc_schemas.values import Source
@@ -25,8 +27,13 @@ class _Commit:
     repositories: set[str] = field(default_factory=set)
 
 
-async def split(store: TreeStore, tree: str, scratch: Path, progress: Progress) -> tuple[Source, bytes]:
-    """The tree is the working files with the change undone, so it is what the user's own tests ran on at HEAD."""
+async def split(
+    store: TreeStore, tree: str, scratch: Path, progress: Progress, base: str | None = None
+) -> tuple[Source, bytes]:
+    """The tree is the working files with the change undone, so it is what the user's own tests ran on before.
+
+    The change is what is uncommitted, and with a `base` also what was committed since HEAD forked from that.
+    """
     if remotes.is_url(tree):
         raise BadInput("a git URL has no uncommitted change; give a folder")
     source = await store.snapshot(tree, None, progress)
@@ -35,7 +42,8 @@ async def split(store: TreeStore, tree: str, scratch: Path, progress: Progress) 
     head = await repository.resolve("HEAD") if repository else None
     if not (repository and head):
         raise BadInput(f"{folder} has no git commit to compare with; `kfcctl validate` takes a patch file")
-    commit = await _read(repository, head)
+    start = head if base is None else await _fork(repository, base)
+    commit = await _read(repository, start)
     present = set(map(os.fsdecode, await in_thread(now.manifest)))
     working = Layers(now.path, scratch / "none")
     # A file that is on disk but not in the snapshot was left out on purpose, and has not been deleted.
@@ -45,7 +53,7 @@ async def split(store: TreeStore, tree: str, scratch: Path, progress: Progress) 
         if path in present or not (credentials.is_login(path) or _is_file(folder, path))
     }
     untracked = {path for path in present - commit.paths - tracked.keys() if _is_new(path, commit, folder)}
-    before = await store.derive(source, tracked | dict.fromkeys(untracked))
+    before = await store.derive(replace(source, commit=source.commit and start), tracked | dict.fromkeys(untracked))
     workspace = Workspace(await store.open(before), scratch / "workspace")
 
     def redo() -> None:
@@ -60,12 +68,21 @@ async def split(store: TreeStore, tree: str, scratch: Path, progress: Progress) 
     try:
         diff = await workspace.diff()
     except DiffTooLarge as excess:
-        raise BadInput(
-            f"the uncommitted change is too large: {excess}; have git ignore what is no part of it"
-        ) from None
+        raise BadInput(f"the change is too large: {excess}; have git ignore what is no part of it") from None
     if not diff:
-        raise BadInput(f"{folder} has no uncommitted change to check")
+        lack = "uncommitted change to check; --base REV checks a branch" if base is None else f"change since {base}"
+        raise BadInput(f"{folder} has no {lack}")
     return before, diff
+
+
+async def _fork(repository: Repository, base: str) -> str:
+    """What the base has gained since is no part of the change."""
+    if "\0" in base or not (commit := await repository.resolve(base)):
+        raise BadInput(f"the base {base!r} is no commit that holds {repository.folder}; `git fetch` it first")
+    found = await repository.ask("merge-base", commit, "HEAD")
+    if not found.ok or not await repository.resolve(found.line):
+        raise BadInput(f"HEAD shares no commit with {base}; a shallow clone needs `git fetch --unshallow`")
+    return found.line
 
 
 def _is_file(folder: Path, path: str) -> bool:
