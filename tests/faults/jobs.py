@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 
-from tests.support.model_server import reply, step_of, tool_call
+from tests.support.model_server import is_challengers, reply, step_of, tool_call
 
 _RIGHT = "add() { echo $(($1 + $2)); }\nmul() { echo $(($1 * $2)); }\n"
 _BUGGY = _RIGHT.replace("$1 + $2", "$1 - $2")
@@ -37,6 +37,7 @@ _STEPS = (
     ("submit", {"subject": "calc: add, not subtract", "explanation": "The sign was wrong."}),
     ("give_up", {"reason": "There is no other candidate."}),
 )
+_CHALLENGE = (("compare", {"program": '. ./calc.sh; [ "$(add 4 5)" = 9 ]'}), ("give_up", {"reason": "It adds."}))
 _OPINION = json.dumps({"verdict": "accept", "root_cause": "A wrong sign.", "experience": "The sign was wrong."})
 _THINKING_SECONDS = 0.2
 
@@ -63,7 +64,8 @@ class Model:
         time.sleep(_THINKING_SECONDS)
         if not request.get("tools"):
             return reply(_OPINION, usage=usage)
-        return reply(None, tool_call(*_STEPS[min(step_of(request), len(_STEPS)) - 1]), usage=usage)
+        steps = _CHALLENGE if is_challengers(request) else _STEPS
+        return reply(None, tool_call(*steps[min(step_of(request), len(steps)) - 1]), usage=usage)
 
     @property
     def calls(self):

@@ -58,7 +58,11 @@ class Report:
 async def weather(folder, *, seed, jobs, kills, doubled=("agent",), ack_wait=6):
     """The services named in `doubled` have two replicas."""
     model = Model()
-    with NatsCluster(folder / "nats") as cluster, ModelServer(model) as server, contextlib.ExitStack() as machines:
+    with (
+        NatsCluster(folder / "nats") as cluster,
+        ModelServer(model, challenger=model) as server,
+        contextlib.ExitStack() as machines,
+    ):
         env = {"KFC_NATS_URL": cluster.url, "KFC_NATS_REPLICAS": 3, "KFC_ACK_WAIT": ack_wait, **server.env}
 
         def machine(name):

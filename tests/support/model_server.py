@@ -108,7 +108,7 @@ class ModelServer:
     def __init__(
         self, script=(), *, key=None, probe=None, models=None, routes=(CHAT,), rule=lambda request: None, challenger=()
     ):
-        self.challenger, self.challenges = list(challenger), []
+        self.challenger, self.challenges = challenger if callable(challenger) else list(challenger), []
         self.routes, self.rule, self.turned_away = routes, rule, []
         self.script = script if callable(script) else list(script)
         self.key = key
@@ -156,13 +156,12 @@ class ModelServer:
                 return self.probe
             if is_challengers(request):
                 self.challenges.append(request)
-                return self.challenger.pop(0) if self.challenger else call("give_up", reason="It looks right.")
-            self.requests.append(request)
-            self.headers.append(headers)
-            if callable(self.script):
-                item = self.script
+                script, last = self.challenger, call("give_up", reason="It looks right.")
             else:
-                item = self.script.pop(0) if self.script else error(400, "the script has ended")
+                self.requests.append(request)
+                self.headers.append(headers)
+                script, last = self.script, error(400, "the script has ended")
+            item = script if callable(script) else script.pop(0) if script else last
         return item(request) if callable(item) else item
 
 
