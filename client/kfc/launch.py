@@ -65,6 +65,8 @@ async def prepare(
 
 def _task_of(wanted: arguments.Task, files: Inputs) -> Task:
     match wanted:
+        case arguments.Repair(challenge=True) if files.target.effort == "quick":
+            raise BadInput("--quick leaves out the challenger that --challenge asks for; give one of them")
         case arguments.Repair():
             return wanted.stored(files, files.target.kind)
         case arguments.Validate():

@@ -134,6 +134,28 @@ def test_budget(challenger, options, steps, reason):
     assert job.attempt(1).seconds == 1 + job.attempt(-1).seconds
 
 
+@pytest.mark.parametrize(("looks", "limits"), [(14, RICH), (0, Limits(dollars=1)), (0, Limits(seconds=5))])
+def test_a_run_that_ends_the_budget_can_still_be_objected_to(looks, limits):
+    challenger = [*LOOKS[:looks], (called("compare", program="strict"),), (OBJECT,), *LOOKS]
+    job = challenged(trying("fixed strict"), by=challenger, limits=limits).settle().job
+    assert (len(job.end.flags), len(job.attempt(-1).turns)) == (1, looks + 2)
+
+
+BAD_CALLS = {
+    "empty": called("compare", program=""),
+    "too long": called("compare", program="x" * 6001),
+    "a NUL": called("compare", program="a\0"),
+    "half a character": called("compare", program="a\ud800"),
+    "no reason": called("object", reason=" "),
+}
+
+
+@pytest.mark.parametrize("bad", BAD_CALLS.values(), ids=list(BAD_CALLS))
+def test_a_bad_call_is_answered_and_counts_for_nothing(bad):
+    job = challenged(trying("fixed strict"), by=[(called("compare", program="strict"), bad)]).settle().job
+    assert (job.attempt(-1).turns[0].results[1].error, len(job.chosen.comparisons), job.end.flags) == (True, 1, ())
+
+
 UNCHALLENGED = {
     "switched off": lambda: World(trying("fixed")),
     "quick": lambda: challenged(trying("fixed"), by=MANY, effort="quick"),

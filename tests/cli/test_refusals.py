@@ -53,6 +53,7 @@ BAD_INPUT = {
     "missing reproducer": ([*EXTERNAL, "--repro", "gone.c"], "cannot read the reproducer gone.c"),
     "empty reproducer": ([*EXTERNAL, "--repro", "empty"], "is empty"),
     "folder for a report": ([*EXTERNAL, "--report", "linux"], "cannot read the report linux"),
+    "a quick challenge": ([*EXTERNAL, "--quick", "--challenge"], "--quick leaves out the challenger"),
     "no crash at all": (FIX[:4], "give --repro, --report or --vmcore"),
     "only a report without a crash": ([*FIX[:4], "--report", "config"], "config holds no crash"),
     "missing dump": ([*FIX, "--vmcore", "gone"], "cannot use gone: there is no such file"),

@@ -56,6 +56,8 @@ def testing(job: Job, chosen: Submission) -> str:
     points.append(f"Patched: {chosen.validation.verdict}, {chosen.validation.reason}")
     if again := chosen.confirmation:
         points.append(f"Run again afresh: {again.verdict}, {again.reason}")
+    if chosen.refutation:
+        points.append(f"Challenged: {chosen.outcome.verdict}")
     baseline, evidence = job.baseline and job.baseline.evidence, chosen.outcome.evidence
     if isinstance(baseline, KernelBaseline):
         points += _kernel_points(baseline, evidence if isinstance(evidence, KernelEvidence) else KernelEvidence())

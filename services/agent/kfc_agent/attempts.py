@@ -1,10 +1,11 @@
 """One attempt: ask the model, answer its calls, and stop at a cap."""
 
+import math
 from itertools import takewhile
 
 from msgspec.structs import replace
 
-from kfc_agent import calls
+from kfc_agent import calls, challenger_tools
 from kfc_agent.compaction import fit
 from kfc_agent.moves import DONE, Move, address, append, outstanding
 from kfc_agent.templates import render
@@ -22,6 +23,7 @@ MAX_OVERFLOWS_PER_STEP = 5
 TEXT_REPLIES_BEFORE_FALLBACK = 2
 WARN_AT_STEPS_LEFT = (5, 2, 1)
 ROUNDS_RETOLD = 4
+LAST_WORD_SECONDS = 240
 
 
 def seat_of(task: Repair) -> Queue:
@@ -36,6 +38,14 @@ def advance_challenge(job: Job, task: Repair, attempt: Attempt) -> Move:
     if attempt.end_reason is not None or attempt.challenge is None:
         return DONE
     budget = attempt.challenge.budget
+    if challenger_tools.may_yet_object(job, attempt):
+        # A run that has been paid for is not lost for want of one reply.
+        steps, seconds = (
+            max(budget.steps, attempt.replies + 1),
+            max(budget.seconds, attempt.seconds + LAST_WORD_SECONDS),
+        )
+        budget = replace(budget, steps=steps, seconds=seconds, dollars=math.inf)
+        attempt = replace(attempt, challenge=replace(attempt.challenge, budget=budget))
     limits = replace(task.limits, steps=budget.steps, seconds=budget.seconds)
     # Another program's loop lacks the challenger's tools.
     move = advance(

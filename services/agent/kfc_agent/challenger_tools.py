@@ -19,14 +19,14 @@ MAX_PROGRAM_CHARS = 6000
 
 class CompareArgs(BaseModel, extra="forbid"):
     program: str = Field(
-        pattern=r"^[^\x00]+$",
+        min_length=1,
         max_length=MAX_PROGRAM_CHARS,
         description="C source for a kernel, or a shell script for a project. It exits with 0 if all is well.",
     )
 
 
 class ObjectArgs(BaseModel, extra="forbid"):
-    reason: str = Field(pattern=r"\S", description="What says that the program expects the right thing, in a sentence.")
+    reason: str = Field(min_length=1, description="What says that the program expects the right thing, in a sentence.")
 
 
 COMPARE = describe("compare", "As the challenger, run a program with and without the patch.", CompareArgs)
@@ -54,6 +54,8 @@ def run(job: Job, call: ToolCall) -> Answer | Move:
 def _compare(job: Job, call: ToolCall, attempt: Attempt, submission: Submission) -> Answer | Move:
     program, left = parse_arguments(call.name, CompareArgs, call.arguments).program, _left(attempt, submission)
     if (comparison := _of(submission, program)) is None:
+        if "\0" in program:
+            raise BadCall("A program cannot hold a NUL character. Write it as an escape.")
         if not left:
             raise BadCall("No more programs can be run. Object to the last one, or give up.")
         request = ComparisonRequested(attempt=call.attempt, diff=submission.patch.diff, program=program)
@@ -69,20 +71,30 @@ def _compare(job: Job, call: ToolCall, attempt: Attempt, submission: Submission)
 
 def _object(job: Job, call: ToolCall, attempt: Attempt, submission: Submission) -> Answer | Move:
     reason = one_line(parse_arguments(call.name, ObjectArgs, call.arguments).reason)
-    compared = [
-        past.call for past in attempt.answered_calls() if past.call.name == COMPARE.name and not past.result.error
-    ]
-    last = (
-        _of(submission, parse_arguments(COMPARE.name, CompareArgs, compared[-1].arguments).program)
-        if compared
-        else None
-    )
+    _, last = _last_compared(attempt, submission)
+    if not reason:
+        raise BadCall("Give the reason. The patch's author and a person will read it.")
     if not (last and last.done.sign):
         raise BadCall("Only what a run shows counts, and your last program showed nothing against the patch.")
     if last.objection:
         return _go_on("The program will go to the patch's author, with your reason.", _left(attempt, submission))
     where = address(job, Queue.AGENT, "object", f"a{call.attempt}", f"s{call.step}", f"c{call.index}")
     return append(where, ObjectionRaised(attempt=call.attempt, program=last.done.program, text=reason))
+
+
+def may_yet_object(job: Job, attempt: Attempt) -> bool:
+    """The last reply's program showed something, and the challenger has had no chance to say what it makes of that."""
+    submission = job.challenged(attempt.number)
+    step, last = _last_compared(attempt, submission) if submission else (0, None)
+    return bool(last and last.done.sign and not last.objection and step == len(attempt.turns))
+
+
+def _last_compared(attempt: Attempt, submission: Submission) -> tuple[int, Comparison | None]:
+    """With its step."""
+    for call, _, result in reversed(attempt.answered_calls()):
+        if call.name == COMPARE.name and not result.error:
+            return result.step, _of(submission, parse_arguments(call.name, CompareArgs, call.arguments).program)
+    return 0, None
 
 
 def _left(attempt: Attempt, submission: Submission) -> int:
