@@ -84,6 +84,7 @@ def test_the_reports_are_green_only_when_the_exit_status_is(result, expected):
 
 def test_the_summary_has_what_was_shown_and_what_was_not():
     assert "- **Shown:** it ran\n- **Not shown:** one line did not\n" in RESULTS["fixed"][0].markdown()
+    assert "by `f()` (in `a.c`), then" in result_of(Verdict.FIXED, text="by f() (in a.c), then").markdown()
 
 
 MARKUP = [

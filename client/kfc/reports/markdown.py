@@ -67,7 +67,14 @@ def _folded(label: str, text: str, language: str = "text") -> str:
 
 def _inline(text: str) -> str:
     runs = groupby(one_line(plain(text), _LINE_CHARS).split(), lambda word: bool(_PLAIN_WORD.fullmatch(word)))
-    return " ".join(" ".join(words) if is_plain else _code(" ".join(words)) for is_plain, words in runs)
+    return " ".join(" ".join(words) if is_plain else _in_prose(" ".join(words)) for is_plain, words in runs)
+
+
+def _in_prose(text: str) -> str:
+    """The sentence's own punctuation stays outside the code."""
+    code = text.rstrip(",;")
+    code = code.removesuffix(")") if "(" not in code else code
+    return _code(code) + text[len(code) :] if code else text
 
 
 def _code(text: str) -> str:
