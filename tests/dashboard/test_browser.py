@@ -296,6 +296,7 @@ async def test_a_pull_requests_tests_are_told_apart(tmp_path, page):
         await expect(page.locator("#evidence .compare .badge")).to_have_text(["failed", "passed", "passed", "passed"])
         await expect(page.locator("#evidence")).to_contain_text("Changed by the patch: zero")
         await expect(page.locator("#evidence .claims")).to_contain_text("pass with or without the change: idle")
+        await expect(page.locator("#failure, [href='#failure']")).to_have_count(0)
 
 
 async def test_the_command_shows_a_real_project_job_and_works_on_none(tmp_path, page):
@@ -309,6 +310,7 @@ async def test_the_command_shows_a_real_project_job_and_works_on_none(tmp_path, 
         await expect(page.locator(f"#job-{job} .badge")).to_have_text("plausible")
         await page.locator(".stop").click()
         await expect(page.locator("#evidence .compare .badge")).to_have_text(["failed", "passed"])
+        await expect(page.locator("#evidence .claims")).to_contain_text(re.compile(r"Shown\s+2 of 2 changed lines ran"))
         await expect(page.locator("#failure")).to_contain_text("AssertionError: Lists differ")
         await expect(page.locator("#suspects")).to_contain_text("tests/test_cache.py")
         await expect(page.locator("#patch .added").first).to_contain_text("> self.capacity")

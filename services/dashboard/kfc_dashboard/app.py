@@ -168,7 +168,7 @@ class _Routes:
         except KfcError as error:
             raise HTTPException(409, f"There is no mail: {error}.") from None
         subject = state.chosen and state.chosen.patch.subject
-        return _attachment(state, f"{subject or 'mail'}.patch", mail)
+        return _attachment(state, f"{subject or state.title or 'mail'}.patch", mail)
 
     async def _object(self, job: str, digest: str) -> tuple[Job, bytes]:
         state, history = await self._find(job)

@@ -112,6 +112,12 @@ class JobPage:
             return None
 
     @property
+    def was_green(self) -> bool:
+        """A patch may be checked on a project in which nothing fails."""
+        done = self.job.baseline
+        return bool(done and not done.verdict and done.evidence.kind == "project" and not done.evidence.targets)
+
+    @property
     def failure_text(self) -> str:
         return excerpt(self.report) if self.report else self.job.baseline.detail if self.job.baseline else ""
 
