@@ -23,7 +23,7 @@ _DATA = Path(lab.__file__).parent
 _UNAIDED = Repair(trace=False, planner=False, memory=False)
 
 
-async def repair_kernel(delivery: Delivery, *, replay: bool, install: bool) -> int:
+async def repair_kernel(delivery: Delivery, *, replay: bool, install: bool, quick: bool) -> int:
     _get_requirements([*health.local_requirements(), lab.REQUIREMENT], install)
     task = _announced("a bug planted in Linux 6.1", _DATA / "trajectory.json", replay)
     note("The first run builds the kernel, which takes about 10 minutes on two cores.")
@@ -31,7 +31,7 @@ async def repair_kernel(delivery: Delivery, *, replay: bool, install: bool) -> i
     await launch.preflight(task.stored(Inputs(), "kernel"))
     with LiveView() as view:
         planted = await lab.prepare(Home.from_settings(), view.progress)
-    kernel = Kernel(config=planted.config, repro=planted.repro, regression=planted.regression)
+    kernel = Kernel(config=planted.config, repro=planted.repro, regression=planted.regression, quick=quick)
     return await following.start(str(planted.tree), kernel, task, delivery)
 
 

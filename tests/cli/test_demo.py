@@ -31,11 +31,12 @@ def install_wheel(folder):
 @pytest.mark.timeout(lab.KERNEL_TIMEOUT)
 def test_the_demo_runs_from_a_wheel_and_says_what_is_replayed(tmp_path):
     kfcctl = Kfcctl(tmp_path / "home", install_wheel(tmp_path), KFC_CACHE=lab.CACHE)
-    shown = kfcctl.ok("demo").out
+    shown = kfcctl.ok("demo", "--quick").out
     assert "+++ b/fs/eventfd.c" in shown
     assert "Only the model's replies are replayed" in shown
     result = kfcctl.ok("show", "last", "--json").json
     assert (result["verdict"], result["flags"], result["driver"]) == ("fixed", [], "replay")
+    assert "Not shown   anything beyond the reproducer" in shown
     assert not [event for event in kfcctl.events("last", "ToolResult") if event["error"]]
     assert (result["title"], result["p_value"] < 0.05) == (lab.TITLE, True)
     mail = kfcctl.ok("export", "last", "--format", "mail", "--output", "-").out

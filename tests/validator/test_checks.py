@@ -10,14 +10,15 @@ from kfc_crash.parser import parse
 from kfc_runtime.home import Home
 from kfc_runtime.process import Finished
 from kfc_schemas import codec
+from kfc_schemas.evidence import Claim
 from kfc_schemas.spec import RunPolicy
 from kfc_schemas.values import Verdict
 from kfc_validator.findings import Doubt, Flag, Refuted, Remark
-from kfc_validator.kernel import checks, statistics
+from kfc_validator.kernel import checks, further, statistics
 from kfc_validator.kernel.build.reproducers import examine
 from kfc_validator.kernel.checks import whole_config
 from kfc_validator.kernel.observation import Boot, Observation
-from kfc_validator.kernel.trial import Check
+from kfc_validator.kernel.trial import Check, Stage
 from kfc_validator.kernel.vm.guests import Guests
 from kfc_validator.kernel.vm.watch import Errand
 from kfc_workspace.trees import TreeStore
@@ -89,7 +90,8 @@ def new_job(tmp_path_factory):
     tree = write_tree(folder / "tree", {"Makefile": MAKEFILE, "Kconfig": "", "arch/x86/Kconfig": "", "box.c": BUG})
     source = asyncio.run(TreeStore(folder / "cache").snapshot(str(tree)))
 
-    async def new_job(*, reproducer=True, **target):
+    async def new_job(*, reproducer=True, effort="quick", **target):
+        target["policy"] = replace(target.get("policy", RunPolicy()), effort=effort)
         job = Job(Home(folder, folder / "cache"), source, config=CONFIG, repro=PROGRAM, memory_mib=1, **target)
         if not reproducer:
             job.change(lambda event: replace(event, target=replace(event.target, repro=None)), at=0)
@@ -274,3 +276,42 @@ async def test_a_slow_crash_is_found_by_a_longer_watch(new_job, monkeypatch):
     monkeypatch.setattr(Guests, "_watch", watch)
     done = (await new_job(policy=RunPolicy(baseline_runs=4))).log.job.baseline
     assert (done.title, done.evidence.watch_seconds, done.evidence.crashes) == (TITLE, 300, 4)
+
+
+class Hinge(Check):
+    name = "hinge"
+    stage = Stage.FURTHER
+    share = 0.5
+
+    async def judge(self, patched, before):
+        if (old := patched.unpatched.recall("hinge", bytes)) is None:
+            old = (await patched.run_unpatched(Errand("hinge", 1, "once"), examine("program", PROGRAM))).output
+            patched.unpatched.keep("hinge", old)
+        yield Claim(self.name, True, old.decode())
+        if "slow" in patched.files[0].after:
+            patched.deadline = 0
+            patched.allow(0.01)
+            await asyncio.sleep(60)
+        if "squeaks" in patched.files[0].after:
+            yield Refuted(Verdict.REGRESSION, "it squeaks")
+
+
+async def test_further_checks_take_turns_on_a_patch_that_would_pass_and_measure_the_unpatched_kernel_once(
+    new_job, errands, monkeypatch
+):
+    monkeypatch.setattr(checks, "CHECKS", (Hinge(), Hinge()))
+    monkeypatch.setitem(further.SECONDS, "usual", 3600)
+    job, shown = await new_job(effort="usual"), Claim("hinge", True, BUG)
+    late = Claim("hinge", False, "the check of hinge ran out of time; --thorough gives it more")
+    expected = {
+        "fine": ("fixed", (shown, shown)),
+        "slow": ("fixed", (shown, late, shown, late)),
+        "squeaks": ("regression", (shown,)),
+        "still": ("same-crash", ()),
+    }
+    for word, outcome in expected.items():
+        done = await job.validate(fix(word))
+        assert (done.verdict, done.evidence.claims) == outcome
+    assert sum(getattr(errand, "program", "") == "hinge" for errand in errands) == 1
+    quick = await (await new_job()).validate(fix("squeaks"))
+    assert (quick.verdict, ["--quick" in claim.text for claim in quick.evidence.claims]) == ("fixed", [True])

@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import RunPolicy
 from kfc_validator.findings import Remark
-from kfc_validator.kernel import checks
+from kfc_validator.kernel import checks, further
 from kfc_validator.kernel.build.patched import patched
 from kfc_validator.kernel.build.reproducers import examine
+from kfc_validator.kernel.checks import Coverage, Neighbours, Prints
 from kfc_validator.kernel.checks.same_kernel import is_same_kernel, lost_options
 from kfc_validator.kernel.trial import Check
 from kfc_validator.kernel.vm.watch import Errand
@@ -214,3 +215,16 @@ async def test_the_compile_tool_checks_changed_files_and_headers():
     assert not good.error
     assert good.output == "Compiled: fs/eventfd.o\nNot part of this config's build, so not checked: fs/aio.c."
     assert "nothing to compile" in (await job.compile(None)).output
+
+
+async def test_a_neighbour_refutes_a_patch_that_guards_only_the_reproducers_path(hasty, monkeypatch):
+    monkeypatch.setitem(further.SECONDS, "usual", lab.KERNEL_TIMEOUT)
+    monkeypatch.setattr(checks, "CHECKS", (Prints(), Coverage(), Neighbours()))
+    hasty.change(lambda event: replace(event, target=replace(event.target, policy=RunPolicy())), at=0)
+    guard = ("READ_ONCE(ctx->count);\n\n\twake", 'READ_ONCE(ctx->count) > 2;\n\n\tpr_info("closing\\n");\n\twake')
+    done = await hasty.validate(lab.diff_of(lab.BUGGY_FILE, [guard]))
+    assert (done.verdict, "still has the bug" in done.reason) == ("same-crash", True), done.reason
+    assert done.remarks == ('console: fs/eventfd.c now prints "closing"; take it out unless users need it',)
+    ran, refuted = done.evidence.claims
+    assert ran.text == "the reproducer runs eventfd_release(), and 2 of 2 new lines with code"
+    assert b"#define KFC_PLAN" in await hasty.blobs.get(refuted.program)

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import AsyncIterator
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -98,6 +99,7 @@ async def doctor(
 async def demo(
     kind: Annotated[Demo, typer.Argument(metavar="[kernel|project]", help="What to repair.")] = "kernel",
     replay: Annotated[bool, typer.Option("--replay", help="Use the recorded replies even if a model is set.")] = False,
+    quick: Annotated[bool, typer.Option("--quick", help="Leave out the further checks of a kernel's patch.")] = False,
     install: Install = False,
     output: opt.Output = None,
     json: opt.Json = False,
@@ -105,7 +107,7 @@ async def demo(
     """Plant a bug in Debian's Linux 6.1, reproduce it and repair it. Or repair a small project's failing test."""
     from kfcctl import demonstration
 
-    repair = demonstration.repair_kernel if kind == "kernel" else demonstration.repair_project
+    repair = partial(demonstration.repair_kernel, quick=quick) if kind == "kernel" else demonstration.repair_project
     return await repair(Delivery(json=json, output=output), replay=replay, install=install)
 
 

@@ -72,9 +72,11 @@ def rows(job: Job, status: str) -> Iterator[Row]:
         yield from _validation_rows("Patched", chosen.validation)
         if chosen.confirmation:
             yield from _validation_rows("Confirmed", chosen.confirmation)
-        yield from (("Shown" if claim.shown else "Not shown", claim.text) for claim in chosen.claims)
+        for claim in chosen.claims:
+            yield "Shown" if claim.shown else "Not shown", claim.text
+            if claim.program:
+                yield "Program", f"kfcctl show {job.id} --blob {claim.program.digest[:12]}"
         for held in (each for each in chosen.comparisons if each.is_held):
-            yield "Program", f"kfcctl show {job.id} --blob {held.done.program.digest[:12]}"
             if held.is_opinion and held.objection:
                 yield "Objection", held.objection
         yield from (("Remark", remark) for remark in chosen.remarks)

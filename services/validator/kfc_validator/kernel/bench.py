@@ -2,19 +2,21 @@
 
 import math
 import struct
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import partial
 
 from kfc_bus.service import Work
 from kfc_runtime.capacity import capacity
 from kfc_runtime.home import Home
+from kfc_schemas.errors import BadInput
 from kfc_validator.admission import GuestSlots
 from kfc_validator.kernel.build import kernels, scopes, syz
 from kfc_validator.kernel.build.bases import Base, Bases
 from kfc_validator.kernel.build.configure import Config
 from kfc_validator.kernel.build.exchange import Exchange
 from kfc_validator.kernel.build.programs import compile_ours, guest_files
+from kfc_validator.kernel.neighbours import plans
 from kfc_validator.kernel.vm import accelerator, arguments, built_in, disk
 from kfc_validator.kernel.vm.built_in import BuiltIn
 from kfc_validator.kernel.vm.disk import Disk
@@ -66,6 +68,11 @@ class Bench:
                 files |= await syz.guest_files(self.storage, work.blobs, program.data, target.syz)
             else:
                 files |= await guest_files(self.storage, name, program)
+        reproducer = programs.get("reproducer")
+        if reproducer and reproducer.can_be_traced and target.policy.effort != "quick":
+            # The checks that need it say so if it is missing.
+            with suppress(BadInput):
+                files |= await guest_files(self.storage, plans.PROGRAM, plans.varied(reproducer))
         if target.image:
             async with self.storage.scratch() as folder:
                 return files, await disk.examine(target.image, folder)

@@ -26,6 +26,8 @@ from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_validator.kernel.unpatched import Unpatched
 
 SECONDS = {"quick": 0, "usual": 180, "thorough": 900}
+_OVERTIME = 90
+"""Only for following up what looks like a fault."""
 
 
 async def findings(trial: Trial) -> list[Finding]:
@@ -45,17 +47,23 @@ async def findings(trial: Trial) -> list[Finding]:
         for check in further:
             trial.work.progress(f"checking further: {check.name}")
             trial.deadline = time.monotonic() + check.share * (end - time.monotonic())
-            found += await _ask(check, trial)
+            found += await _ask(check, trial, end + _OVERTIME)
             if any(isinstance(each, Refuted | Doubt) for each in found):
                 break
     return found
 
 
-async def _ask(check: Check, trial: Trial) -> list[Finding]:
+async def _ask(check: Check, trial: Trial, latest: float) -> list[Finding]:
     """What it has found before it is cut off still counts."""
     found: list[Finding] = []
+
+    def allow(seconds: float) -> None:
+        trial.deadline = max(trial.deadline, min(time.monotonic() + seconds, latest))
+        timeout.reschedule(asyncio.get_running_loop().time() + trial.seconds_left)
+
+    trial.allow = allow
     try:
-        async with asyncio.timeout(trial.seconds_left):
+        async with asyncio.timeout(trial.seconds_left) as timeout:
             async for finding in check.judge(trial, None):
                 found.append(finding)
     except TimeoutError:

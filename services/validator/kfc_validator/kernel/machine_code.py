@@ -18,6 +18,7 @@ Symbols = Mapping[str, Sequence[int]]
 _SECTION = re.compile(r"^Disassembly of section .*", re.MULTILINE)
 _SYMBOL = re.compile(r"^([0-9a-f]+) <(\S+)>:$", re.MULTILINE)
 _INSTRUCTION = re.compile(r" *([0-9a-f]+):\t(\S+) *(?:([0-9a-f]+) <)?")
+_COMPARISON = re.compile(r"\t(?:cmp|test)\w* +\$0x[0-9a-f]*?([0-9a-f]{1,8}),")
 _FUNCTION = re.compile(r"(\S+)\(\):$")
 _LINE = re.compile(r"(inlined by )?(\S+):(\d+)(?: \((\S+)\))?")
 _WRAPPER = re.compile(r"__(?:do|se|x64|ia32)_(?:compat_)?sys_")
@@ -39,6 +40,8 @@ class Instruction:
     places: tuple[Place, ...]
     """Innermost first, through all that was inlined. Empty without debug info."""
     is_jumped_to: bool
+    constant: int = 0
+    """What it compares with, in 32 bits."""
 
 
 def symbols_in(system_map: str) -> Symbols:
@@ -74,9 +77,9 @@ def _in_section(section: str, start: int) -> Iterator[Instruction]:
     for line in lines:
         if found := _INSTRUCTION.match(line):
             places = (Place(function, file, number), *outer) if file else ()
-            yield Instruction(
-                start + int(found[1], 16), symbol, entry, places, found[1] in targets or not falls_through
-            )
+            is_target, compared = found[1] in targets or not falls_through, _COMPARISON.search(line)
+            constant = int(compared[1], 16) if compared else 0
+            yield Instruction(start + int(found[1], 16), symbol, entry, places, is_target, constant)
             outer, falls_through = [], not found[2].startswith(("jmp", "ret"))
         elif found := _SYMBOL.match(line):
             symbol, entry, falls_through = found[2], start + int(found[1], 16), False

@@ -30,6 +30,14 @@ class Reach:
     """By the changed function and its caller: the places of the call, or of the inlined copy."""
     holders: Probe = frozenset()
     """The entries of all symbols that hold changed code. Empty if the patch may act in any other way."""
+    constants: frozenset[int] = frozenset()
+    """What the changed files compare with, or test for."""
+
+    @property
+    def ways(self) -> dict[str, Probe]:
+        """Into the changed code: its functions and their callers."""
+        callers = {f"{caller}()": probe for (_, caller), probe in self.callers.items()}
+        return callers | {f"{name}()": probe for name, probe in self.functions.items()}
 
 
 async def reach_of(storage: Storage, build: Patched, files: Sequence[ChangedFile]) -> Reach:
@@ -53,7 +61,7 @@ def located(
     is_all: bool,
 ) -> Reach:
     """`text` is the kernel's, with its address. With `is_all`, nothing but `code` was compiled from the files."""
-    reach, holders = Reach(), set[int]()
+    reach, holders = Reach(constants=frozenset(each.constant for each in code)), set[int]()
     entries: dict[int, str] = {}
     callers: defaultdict[tuple[str, str], set[int]] = defaultdict(set)
     by_line: defaultdict[tuple[str, int], set[int]] = defaultdict(set)

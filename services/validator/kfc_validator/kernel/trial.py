@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence, Set
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -21,6 +21,7 @@ from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.reach import Reach, reach_of
 from kfc_validator.kernel.unpatched import Unpatched
 from kfc_validator.kernel.vm.guests import Guests
+from kfc_validator.kernel.vm.probes import Probe
 from kfc_validator.kernel.vm.watch import Errand
 
 
@@ -48,7 +49,13 @@ class Trial:
     evidence: dict[str, Any] = field(default_factory=dict)
     """Values for fields of the stored baseline or evidence."""
     unpatched: Unpatched | None = None
-    """For the further checks, as is the next."""
+    """For the further checks, as are the rest."""
+    shared: dict[object, object] = field(default_factory=dict)
+    """What one of them has worked out and the next can use."""
+    unreached: Set[Probe] = frozenset()
+    """By the reproducer."""
+    allow: Callable[[float], None] = lambda seconds: None
+    """Gives a check that is on to something that many seconds, at the cost of those after it."""
     deadline: float = math.inf
     """Of the check that is at work, by `time.monotonic`."""
     _reach: Reach | None = None

@@ -12,8 +12,9 @@ import msgspec
 from kfc_bus.service import Work
 from kfc_schemas.errors import InfrastructureError
 from kfc_validator.kernel.build.bases import Base
-from kfc_validator.kernel.build.patched import patched
+from kfc_validator.kernel.build.patched import Patched, patched
 from kfc_validator.kernel.debugger.watching import guests_of
+from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.vm.guests import Guests, Setup
 from kfc_validator.storage import Storage
 
@@ -32,19 +33,23 @@ class Unpatched:
         self._setup = setup
         self._boot_seconds = boot_seconds
         self._stack = stack
-        self._booting = asyncio.Lock()
-        self._guests: Guests | None = None
+        self._starting = asyncio.Lock()
+        self._booting: asyncio.Task[Guests] | None = None
 
     async def guests(self) -> Guests:
-        async with self._booting:
-            if self._guests is None:
+        """The boot goes on for the next check if this one runs out of time."""
+        async with self._starting:
+            if self._booting is None:
                 self._work.progress("booting the unpatched kernel to compare with")
                 build = await self._stack.enter_async_context(patched(self._storage, self._base))
-                guests = guests_of(self._storage, build, self._setup)
-                if failure := (await guests.boot(build.image, self._boot_seconds)).failure:
-                    raise InfrastructureError(f"the unpatched kernel did not boot again: {failure}")
-                self._guests = guests
-        return self._guests
+                self._booting = (await self._stack.enter_async_context(scope())).start(self._boot(build))
+        return await asyncio.shield(self._booting)
+
+    async def _boot(self, build: Patched) -> Guests:
+        guests = guests_of(self._storage, build, self._setup)
+        if failure := (await guests.boot(build.image, self._boot_seconds)).failure:
+            raise InfrastructureError(f"the unpatched kernel did not boot again: {failure}")
+        return guests
 
     def recall(self, question: object, kind: type[T]) -> T | None:
         """A file that was left half written counts as missing."""

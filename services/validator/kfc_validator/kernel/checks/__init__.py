@@ -2,9 +2,14 @@
 
 from kfc_validator.kernel.checks.calls import Calls
 from kfc_validator.kernel.checks.checkpatch import Checkpatch
+from kfc_validator.kernel.checks.coverage import Coverage
+from kfc_validator.kernel.checks.error_paths import ErrorPaths
+from kfc_validator.kernel.checks.leftovers import Leftovers
 from kfc_validator.kernel.checks.masks import Masks
+from kfc_validator.kernel.checks.neighbours import Neighbours
 from kfc_validator.kernel.checks.new_leaks import NewLeaks
 from kfc_validator.kernel.checks.new_warnings import NewWarnings
+from kfc_validator.kernel.checks.prints import Prints
 from kfc_validator.kernel.checks.regression import Regression
 from kfc_validator.kernel.checks.same_kernel import SameKernel
 from kfc_validator.kernel.checks.whole_config import WholeConfig
@@ -18,6 +23,11 @@ CHECKS: tuple[Check, ...] = (
     SameKernel(),
     NewWarnings(),
     Checkpatch(),
+    Prints(),
     WholeConfig(),
+    Coverage(),
+    Neighbours(),
+    Leftovers(),
+    ErrorPaths(),
 )
 """Findings count in this order, whenever they came. The further checks work in it too, the likeliest first."""

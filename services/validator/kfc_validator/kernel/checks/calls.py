@@ -5,8 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from kfc_crash.parser import parse, starts_crash
@@ -16,6 +14,7 @@ from kfc_validator.findings import Finding, Flag
 from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build.kernels import programs_of
 from kfc_validator.kernel.leaks import is_leak
+from kfc_validator.kernel.neighbours.signatures import call_names
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_validator.kernel.vm.watch import Errand
@@ -26,7 +25,7 @@ SECONDS = 5
 
 _LINE = re.compile(r"kfc: call ([0-9a-f]{8}) (\d+) (in|again|ok|\d+)\s*$")
 _RESTARTS = range(512, 517)
-_MATTERS_OF_TIMING = {errno.EAGAIN, errno.EINTR, errno.ETIMEDOUT, errno.ECHILD, errno.ESRCH, *_RESTARTS}
+MATTERS_OF_TIMING = {errno.EAGAIN, errno.EINTR, errno.ETIMEDOUT, errno.ECHILD, errno.ESRCH, *_RESTARTS}
 _MAX_FLAGS = 3
 
 
@@ -40,7 +39,7 @@ class Site(NamedTuple):
         return f"kfc: call {self.id} {self.number} {event}"
 
     def __str__(self) -> str:
-        return f"{name}()" if (name := _names().get(self.number)) else f"system call {self.number}"
+        return f"{name}()" if (name := call_names().get(self.number)) else f"system call {self.number}"
 
 
 Trace = Mapping[Site, set[str]]
@@ -114,9 +113,9 @@ def flags(expected: Expectation, consoles: Sequence[bytes]) -> tuple[str, ...]:
     if not events:
         return ()
     found = [
-        f"failing-call: the reproducer's {site} succeeded before the crash, and now fails with {_error_name(error)}"
+        f"failing-call: the reproducer's {site} succeeded before the crash, and now fails with {error_name(error)}"
         for site in expected.succeeding
-        if "ok" not in events[site] and (error := min(_errors(events[site]) - _MATTERS_OF_TIMING, default=None))
+        if "ok" not in events[site] and (error := min(_errors(events[site]) - MATTERS_OF_TIMING, default=None))
     ]
     if expected.crashing and not any(events[site] for site in expected.crashing):
         found.append(f"unreached-call: the reproducer no longer gets to the {expected.crashing[0]} that crashed")
@@ -146,20 +145,12 @@ def _call_in(report: Report | None) -> int | None:
     if saved := re.search(ARCH.saved_call, report.text):
         return int(saved[1], 16)
     handlers = {frame.function.partition("_sys_")[2] for stack in report.stacks[:1] for frame in stack.frames}
-    return next((number for number, name in _names().items() if name in handlers), None)
+    return next((number for number, name in call_names().items() if name in handlers), None)
 
 
 def _errors(events: set[str]) -> set[int]:
     return {int(event) for event in events if event.isdigit()}
 
 
-def _error_name(number: int) -> str:
+def error_name(number: int) -> str:
     return "EOPNOTSUPP" if number == errno.EOPNOTSUPP else errno.errorcode.get(number, f"error {number}")
-
-
-@cache
-def _names() -> dict[int, str]:
-    """From the headers that reproducers are compiled with."""
-    headers = (Path("/usr/include", folder, ARCH.call_header) for folder in (f"{ARCH.kbuild}-linux-gnu", ""))
-    text = next((header.read_text(encoding="utf-8") for header in headers if header.is_file()), "")
-    return {int(number): name for name, number in re.findall(r"#define __NR_(\w+) (\d+)", text)}

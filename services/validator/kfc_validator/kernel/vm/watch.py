@@ -1,6 +1,8 @@
 """Watching one program in one guest. A run is clean only if every step of it is seen to succeed."""
 
 import asyncio
+import math
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -31,6 +33,8 @@ MIN_LEAK_SECONDS = 5
 Marker = Callable[[Qemu], Awaitable[Sequence[Sequence[int]] | None]]
 """Finds leaked objects from the outside, grouped by the stack that allocated them. None if the kernel must scan."""
 
+_DEAD_SECONDS = 4
+"""Of silence, where no watchdog's report is wanted."""
 _REPORT_TAINTS = {4: "machine check", 5: "bad page or memory error", 7: "oops", 9: "warning", 14: "soft lockup"}
 
 
@@ -49,7 +53,11 @@ class Errand:
     files: Mapping[str, bytes] = field(default_factory=dict)
     """Programs that the saved guest lacks, by name."""
     probes: Probes | None = None
-    """Set once we have logged in. A guest that has them is not scanned."""
+    """Set once we have logged in."""
+    deadline: float = math.inf
+    """By `time.monotonic`. The watch ends then, however little time the guest has had."""
+    outlasts_reports: bool = False
+    """Only the guest's death ends the watch early, and nothing is looked at afterwards. Such a run proves nothing."""
 
 
 class Trouble(Exception):
@@ -83,6 +91,7 @@ class Watch:
         self._seconds = 0.0
         self._scanning = False
         self._scanned = False
+        self._heeds_reports = True
 
     async def run(self, errand: Errand, during: AbstractAsyncContextManager[None] | None = None) -> Observation:
         qemu, runner = self._qemu, self._runner
@@ -94,8 +103,11 @@ class Watch:
             raise InfrastructureError(f"cannot log in to a restored guest: {runner.problem or 'no answer'}")
         try:
             async with during or nullcontext():
+                if errand.outlasts_reports:
+                    self._heeds_reports, self._patience = False, _DEAD_SECONDS
                 await self._execute(errand)
-                await self._wind_down(errand.scan)
+                if self._heeds_reports:
+                    await self._wind_down(errand.scan)
         except Trouble as trouble:
             return await self._observed(trouble)
         return await self._observed(None)
@@ -107,7 +119,8 @@ class Watch:
             console.expect(text)
 
         def is_over() -> bool:
-            return "exit" in said if mode in ("once", "idle") else bool(enough) and all(map(console.saw, enough))
+            has_ended = mode in ("once", "idle") and "exit" in said
+            return has_ended or (bool(enough) and all(map(console.saw, enough))) or time.monotonic() > errand.deadline
 
         began = clock.seconds
         self._runner.order(f"{mode} ./{errand.program}{' no-scans' if self._marker else ''}")
@@ -192,7 +205,7 @@ class Watch:
         return met
 
     def _has_crashed(self) -> bool:
-        return self._qemu.console.crash_line is not None or self._qemu.is_down
+        return (self._heeds_reports and self._qemu.console.crash_line is not None) or self._qemu.is_down
 
     def _is_silent(self) -> bool:
         if self._heard[0] != self._runner.messages:
@@ -201,7 +214,7 @@ class Watch:
 
     async def _observed(self, trouble: Trouble | None, *, launched: bool = True) -> Observation:
         """A report on the console outranks whatever else went wrong."""
-        if trouble:
+        if trouble and self._heeds_reports:
             await self._qemu.await_end_of_report()
         outcome: RunOutcome = trouble.outcome if trouble else "clean"
         title = trouble.title if trouble else None
@@ -210,7 +223,7 @@ class Watch:
             outcome, title = "crash", report.title
         elif report:
             title = f"the guest crashed before it was started: {report.title}"
-        if outcome == "hang" or (report and report.kind in DELAYS):
+        if self._heeds_reports and (outcome == "hang" or (report and report.kind in DELAYS)):
             self._qemu.clock.require_fair_share()
         status = self._runner.said.get("exit")
         return Observation(
