@@ -28,7 +28,7 @@ _FILES = {
     """,
     "library": r"""
         kernel/locking/(?!lockdep_proc|lock_events)\w+\.c | kernel/sched/completion\.c | arch/\w+/lib/(?:mem|str)\w+\.c
-      | mm/(?:usercopy|failslab|fail_page_alloc|page_table_check)\.c
+      | kernel/dma/debug\.c | mm/(?:usercopy|failslab|fail_page_alloc|page_table_check)\.c
       | lib/(?:debugobjects|list_debug|refcount|ref_tracker|string|kasprintf|kstrtox|hexdump|rbtree|plist|usercopy
           |strncpy_from_user|strnlen_user|smp_processor_id|dec_and_lock|find_bit)\.c
     """,

@@ -10,6 +10,7 @@ import webencodings
 
 from kfc_crash.decoding import decode, tidy
 from kfc_schemas.errors import BadInput
+from kfc_text.decoding import decode as readable
 
 MAX_DOCUMENT = 1 << 23
 """Mails and pstore records need all their text at once. Past this many characters, the rest is read as a plain log."""
@@ -28,11 +29,19 @@ _QUOTES = re.compile(r"(?:> ?){0,20}")
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _JSON_LINE = re.compile(r'\s*(?:[\[\]{}, ]*$|[\[{ ]*"[^"]{1,64}" ?:)')
 _JSON_FIELD_WITH_A_FRAME = re.compile(r'"([\w.@]{1,64})" ?: ?"(?:[^"\\\n]|\\.)*?\w\+0x')
+_JSON_ITEM = re.compile(rf"{_JSON_STRING} ?:|({_JSON_STRING})")
+_JSON_ITEM_WITH_A_FRAME = re.compile(r'\+0x[^"\n]{0,200}"\s*[,\]]')
 _USUAL_FIELDS = ("MESSAGE", "message", "msg", "log")
 _JOURNAL_FIELD = re.compile(r" *[A-Z_][A-Z0-9_]*=")
+_HTML = re.compile(r"<(?:html|pre|br ?/?)>|<(?:html|pre) ")
+_HTML_BREAK = re.compile(r"(?:<br ?/?>)?</(?:div|p|tr|li)>\n?|<br ?/?>\n?")
+_HTML_TAG = re.compile(r"</?(?:html|body|pre|code|div|span|font|p|a|b|i|tt|tr|td|li|wbr)(?: [^<>]{0,500})?>")
 _WALL = "Message from syslogd@"
-_NEWEST_FIRST = re.compile(r"<TASK>.*\n.*Call Trace:")
-_OLDEST_FIRST = re.compile(r"Call Trace:.*\n.*<TASK>")
+_ESCAPED_MARKDOWN = re.compile(r"\\([_*#<>\[\]()+.!-])")
+_NEWEST_FIRST = re.compile(
+    r"\+0x.{0,200}\n(?:.{0,300}\+0x.{0,200}\n){2}(?:.{0,300}<TASK>.{0,9}\n)?.{0,300}Call [Tt]race:"
+)
+_OLDEST_FIRST = re.compile(r"Call [Tt]race:.{0,200}\n.{0,300}(?:<[A-Z]+>|\+0x|\.[chS]:\d)")
 
 
 def unpack(lines: Iterable[str]) -> Iterator[str]:
@@ -50,6 +59,10 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
         text = "\n".join(_all_parts(_NEXT_MAIL.split(text)))
     if len(_QUOTED_PRINTABLE.findall(text)) >= 2:
         text = _unquoted(text)
+    if "<" in text and _HTML.search(text):
+        text = _without_markup(text)
+    if "\\" in text and text.count("\\_") > text.count("_") // 2:
+        text = _ESCAPED_MARKDOWN.sub(r"\1", text)
     if " Part" in text:
         text = _in_order(text)
     every_line = (line for piece in chain([text], rest) for line in piece.split("\n"))
@@ -59,11 +72,24 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
         text = "\n".join(line for line in text.split("\n") if line.strip() and not line.startswith(_WALL))
     if '":' in text or '" :' in text:
         fields = set(_JSON_FIELD_WITH_A_FRAME.findall(text)) if "+0x" in text else set()
-        if fields or text.lstrip("[ \n").startswith("{"):
-            return _json_messages(every_line, fields or set(_USUAL_FIELDS))
-    if size <= MAX_DOCUMENT and _NEWEST_FIRST.search(text) and not _OLDEST_FIRST.search(text):
+        is_json = text.lstrip("[ \n").startswith("{")
+        if is_json and not fields and _JSON_ITEM_WITH_A_FRAME.search(text):
+            text = "\n".join(_json_text(item) for item in _JSON_ITEM.findall(text) if " " in item)
+        elif fields or is_json:
+            messages = _json_messages(every_line, fields or set(_USUAL_FIELDS))
+            if size > MAX_DOCUMENT:
+                return messages
+            text = "\n".join(messages)
+    if size <= MAX_DOCUMENT and not _OLDEST_FIRST.search(text) and _NEWEST_FIRST.search(text):
         return reversed(text.split("\n"))
     return chain([text], rest)
+
+
+def _without_markup(text: str) -> str:
+    """No parser of HTML will do: in what people paste, `<TASK>` and `[<ffff>]` are often not escaped."""
+    import html
+
+    return tidy(html.unescape(_HTML_TAG.sub("", _HTML_BREAK.sub("\n", text))))
 
 
 def _journal_messages(lines: Iterable[str]) -> Iterator[str]:
@@ -77,7 +103,7 @@ def _journal_messages(lines: Iterable[str]) -> Iterator[str]:
 
 def _json_messages(lines: Iterable[str], fields: set[str]) -> Iterator[str]:
     """Line by line, since an export may be of any size, or cut off."""
-    field = re.compile(rf'"(?:{"|".join(map(re.escape, fields))})" ?: ?({_JSON_STRING})')
+    field = re.compile(rf'"(?:{"|".join(map(re.escape, fields))})" ?: ?({_JSON_STRING}|\[[\d, ]+\])')
     for line in lines:
         if values := field.findall(line):
             for value in values:
@@ -87,8 +113,10 @@ def _json_messages(lines: Iterable[str], fields: set[str]) -> Iterator[str]:
 
 
 def _json_text(value: str) -> str:
+    """The journal gives a message that is not plain text as a list of its bytes."""
     try:
-        return tidy(json.loads(value, strict=False).encode(errors="backslashreplace").decode())
+        said = json.loads(value, strict=False)
+        return tidy(readable(bytes(said) if isinstance(said, list) else said.encode(errors="backslashreplace")))
     except ValueError:
         return value
 
@@ -110,15 +138,17 @@ def _mail_parts(mail: str, room: int) -> list[str]:
     except RecursionError:
         return [mail]
     texts = []
+    has_plain = any(part.get_content_type() == "text/plain" for part in parts)
     for part in parts:
-        if not isinstance(data := part.get_payload(decode=True), bytes) or part.get_content_subtype() == "html":
+        is_html = part.get_content_subtype() == "html"
+        if not isinstance(data := part.get_payload(decode=True), bytes) or (is_html and has_plain):
             continue
         with suppress(BadInput):
             text = decode(_as_utf8(data, part.get_content_charset()), limit=min(MAX_DOCUMENT, room))
             room -= len(text)
             if str(part.get_param("format")).lower() == "flowed":
                 text = unflowed(text, delete_space=str(part.get_param("delsp")).lower() == "yes")
-            texts.append(text)
+            texts.append(_without_markup(text) if is_html else text)
     # A pasted log may start with something that only looks like a mail header.
     return texts if any(text.strip() for text in texts) else [mail]
 

@@ -23,14 +23,14 @@ _SOURCE = (
 _SYMBOL = re.compile(rf"{_NAME}(?:{_OFFSET})?{_MODULE}\)?{_SOURCE}(?P<inline> \[inline\])?")
 _PROGRAM_COUNTER = re.compile(
     r"\s*(?:[RE]?IP: (?:[0-9a-f]{4}:)?|RIP |EIP is at |pc ?: |PC is at |(?:epc|ERA) *: (?:[0-9a-f]{8,16} )?"
-    r"|NIP:? \[[0-9a-f]+\] |Krnl PSW ?: [0-9a-f ]+\(|T?PC: <|IAOQ\[0\]: )"
+    r"|NIP:? \[[0-9a-f]+\] \.?|Krnl PSW ?: [0-9a-f ]+\(|T?PC: <|IAOQ\[0\]: )"
     rf"(?: *{_ADDRESS})* *"
 )
 # arm32 prints `[<a>] (callee) from [<b>] (caller+0x4/0x8)`, and newer kernels the same without the addresses.
 _ARM_CALLER = re.compile(rf" from (?:{_ADDRESS} \()?")
 _LEAD = re.compile(
     r"\s*(?:<<?/?(?:IRQ|EO[IE]|NMI|TASK|#DF)>>?\s*)?(?:#\d+:? +)?"
-    rf"(?:(?:\(|Caller)?(?:{_ADDRESS}|\[<?[0-9a-f]{{1,16}}>?\]):? +)*(?P<doubt>\? +)?\(?"
+    rf"(?:(?:\(|Caller)?(?:{_ADDRESS}|\[<?[0-9a-f]{{1,16}}>?\]):? +)*(?P<doubt>\? +)?\(?\.?"
 )
 _SHORTENED = re.compile(
     r"\s*(?P<doubt>\? )?(?P<name>[A-Za-z_]\w*)(?P<suffix>\.[\w.]+)?(?:\(\)|\+\w+(?:/\w+)?)?(?: \[(?P<module>\w+)\])?$"
@@ -39,10 +39,13 @@ _CRASH_UTILITY = re.compile(
     r"\s*(?:#\d+ \[[0-9a-f]+\] (?P<name>[\w.]+) at [0-9a-f]+|\[exception RIP: (?P<pc>[\w.]+)\+\d+\])"
     r"(?: \[(?P<module>\w+)\])?"
 )
+_GDB = re.compile(rf"\s*#\d+ +(?:0x[0-9a-f]+ in )?(?P<name>\w+) \(.*\) at (?P<file>{_FILE}):(?P<line>\d{{1,8}})$")
 _PLACE = re.compile(r"\.(?:[chS]|rs):[\d?]|\?\?:|\[inline\]")
 _BPF_TAG = re.compile(r"^bpf_prog_[0-9a-f]{16}")
 _TRAILING_MODULE = re.compile(r" \[?([\w-]+)\]?$")
 _MODULE_BUILD = re.compile(r"/(?:dkms|akmods\w*)[/.]")
+_A_TREE = re.compile(r"(?i:linux|kernel)|(?:^|/)(?:src|source|build|common)$")
+_NEVER_ADDED_TO = ("arch", "kernel", "lib")
 TOP_FOLDERS = frozenset(
     ("arch", "block", "certs", "crypto", "drivers", "fs", "include", "init", "io_uring", "ipc", "kernel", "lib", "mm",
      "net", "rust", "samples", "security", "sound", "virt")
@@ -62,6 +65,8 @@ def parse_frame(text: str) -> Printed | None:
     if counter := _PROGRAM_COUNTER.match(text):
         frame = symbol_at(text, counter.end())
         return Printed(frame, True) if frame else None
+    if shown := _GDB.match(text):
+        return Printed(Frame(shown["name"], source_path(shown["file"]), int(shown["line"])), False)
     lead = _LEAD.match(text)
     assert lead, "every part of the pattern is optional"
     start = lead.end()
@@ -122,15 +127,16 @@ def source_path(path: str) -> str:
         elif part not in ("", ".", ".."):
             parts.append(part)
     tidy = "/".join(parts)
-    if not path.startswith("/"):
+    if not path.startswith(("/", "../../")):
         return tidy
     if _MODULE_BUILD.search(path):
         return "/" + tidy
     # A build folder may itself be called `kernel` or `lib`. A vendor's tree may have folders that mainline lacks.
     tops = [index for index, part in enumerate(parts[:-1]) if part in TOP_FOLDERS]
     known = (top for top in tops if top == len(parts) - 2 or "/".join(parts[top : top + 2]) in from_source()["folders"])
-    start = next(known, next((top for top in tops if parts[top] not in ("kernel", "lib")), None))
-    return path if start is None else "/".join(parts[start:])
+    added = (top for top in tops if parts[top] not in _NEVER_ADDED_TO and _A_TREE.search("/".join(parts[:top])))
+    start = next(known, next(added, None))
+    return "/".join(parts[start:]) if start is not None or not path.startswith("/") else path
 
 
 def _from_crash_utility(text: str) -> Printed | None:

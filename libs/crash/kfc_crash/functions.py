@@ -43,12 +43,19 @@ _PRINTERS = """
 PRINTERS = Names(_PRINTERS)
 """Nothing that these call has a part in the bug."""
 
+COMPLAINTS = Names(
+    "(?:*_)?(?:assert*|bug|corruption|error|err|panic|report|warn)(?:_(?:failed|func|report|inode|file|i))?"
+)
+"""How a subsystem or a module tends to name what prints its errors."""
+
 _TRAPS = """
     (?:asm_)?exc_* (?:do_)?general_protection el1h?_(?:64_)?error* (?:end_repeat_)?nmi Ldiv0* error_entry
     (?:data_access|program_check|instruction_access)_common* pgm_check_handler tlb_do_page_fault* error_code
     (?:do_|async_|handle_)?page_fault bad_area* do_(?:kern|user)_addr_fault ex_handler_*
     do_(?:translation|alignment)_fault do_mem_abort el1h?_(?:64_)?(?:abort|sync*|dbg|da|undef) do_(?:Data|Prefetch)Abort
     [dp]abt_svc und_svc* und_fault do_undefinstr (?:arm|arm64)_notify_die handle_exception print_tainted
+    (?:asm_)?sysvec_* (?:asm_)?common_interrupt *apic_timer_interrupt do_IRQ ret_from_intr el1h?_(?:64_)?(?:irq|fiq)
+    irq_svc
 """
 TRAPS = Names(_TRAPS, "traps")
 """The way from a fault to its report, on each architecture."""
@@ -104,6 +111,7 @@ _LOCKING = """
     percpu_(?:down|up|rwsem)_* lock_sock* release_sock sb_start_write local_bh_(?:en|dis)able*
     might_(?:sleep|resched|fault) cant_(?:sleep|migrate) preempt_count_* this_cpu_preempt_check
     rcu_(?:read_)?(?:un)?lock* rcu_note_context_switch schedule schedule_(?:bug|debug|(?:hr)?timeout*|preempt_disabled)
+    io_schedule*
     preempt_schedule* cond_resched* context_switch switch_to (?:do_)?wait_for_(?:common|completion)* complete
     wake_up(?:_common*|_process)? try_to_wake_up retint_kernel irqentry_exit* finish_wait prepare_to_wait* kthread_stop
     cpus_read_lock console_(?:un|try)?lock* down_console_sem *_lockdep_assert*
@@ -128,9 +136,9 @@ _REGISTRIES = """
 """
 _CHECKED_ACCESSORS = """
     skb_(?:put|push|pull|panic|over_panic|under_panic) iput *(?:drop|inc|clear|set)_nlink mark_buffer_dirty folio_unlock
-    unlock_page *assertfail assfail (?:reiserfs|btrfs)_panic
+    unlock_page *assertfail assfail (?:reiserfs|btrfs)_panic dma_(?:(?:un)?map_(?:page|sg)*|sync_s*|free_attrs)
 """
-_RUST_LIBRARY = r"<?(?:core|alloc)::.+ <[^:]+\sas\score::.+"
+_RUST_LIBRARY = r"<?(?:core|alloc|kernel|bindings)::.+ <[^:]+\sas\score::.+"
 HELPERS = Names(
     f"{_MEMORY_AND_STRINGS}{_CIPHERS}{_ALLOCATION}{_LOCKING}{_CONTAINERS}{_DEFERRED_WORK}{_REGISTRIES}"
     f"{_CHECKED_ACCESSORS}{_RUST_LIBRARY}",
@@ -143,7 +151,7 @@ ALLOCATOR_INTERNALS = Names("", "allocator")
 """When one of these itself faults, the heap was corrupted earlier, and its caller is only a passer-by."""
 
 WAITS = Names("""
-    io_schedule* *wait_on_* *wait_bit* bit_wait* lock_page* folio_lock* lock_buffer rwbase_* call_rwsem_* ldsem_*
+    *wait_on_* *wait_bit* bit_wait* lock_page* folio_lock* lock_buffer rwbase_* call_rwsem_* ldsem_*
     msleep* usleep_range* wait_rcu_gp exp_funnel_lock rcu_barrier *fdatawait* folio_wait_* submit_bio_wait
     wb_wait_for_completion mmap_(?:read|write)_lock* *write_and_wait_range filemap_get_folio
     *read_cache_(?:folio|page) pagecache_get_page blk_mq_freeze_queue_wait wait_for_device_probe

@@ -14,7 +14,7 @@ _SHARED = re.compile(
       .*\.h$ | lib/ | virt/lib/ | rust/(?:helpers|kernel)/ | /(?!.*/(?:dkms|akmods))
     | mm/(?:k[am]san/|kfence/|(?:sl[auo]b\w*|util|vmalloc|percpu|page_alloc|mempolicy|mempool|memory|kmemleak|usercopy
         |failslab|maccess|filemap|truncate|swap|page-writeback|folio-compat)\.c)
-    | kernel/(?:entry/|locking/|rcu/|sched/|kcsan/|printk/|time/(?:timer|hrtimer|tick-\w+)\.c
+    | kernel/(?:entry/|locking/|rcu/|sched/|kcsan/|printk/|dma/(?:debug|mapping)\.c|time/(?:timer|hrtimer|tick-\w+)\.c
         |(?:panic|softirq|kthread|workqueue|kcov|stacktrace|smp|watchdog|hung_task)\.c)
     | arch/\w+/(?:entry/|lib/|mm/(?:fault|physaddr|extable)\.c
         |kernel/(?:traps|debug-monitors|dumpstack\w*|stacktrace|unwind\w*|irq\w*|entry[\w-]*|process\w*|kvm|apic/\w+)\.[cS])

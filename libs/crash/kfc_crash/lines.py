@@ -16,6 +16,8 @@ _WIDEST_MAIL = 100
 _SHORT_PREFIX = 8
 """Quotes or a level, which a mailer repeats on both halves of a line."""
 
+_ESCAPED_END = "#012"
+"""How rsyslog writes a line end within a message."""
 _LATER_FRAGMENT = re.compile(r"[^;]{0,160},ncfrag=[1-9]\d*/\d+[^;]{0,40};")
 _NEXT_STAMP = re.compile(rf"(?={UPTIME})")
 _FRAME_START = r"(?<!\?)(?<!\])(?<! in)(?<!:)(?<!\bat)(?<!\bis) (?=(?:\? )?[\w.]{1,200}\+0x)"
@@ -46,7 +48,10 @@ def kernel_lines(raw_lines: Iterable[str]) -> Iterator[Line]:
 def _separated(first: int, raw_lines: list[str]) -> Iterator[tuple[int, str]]:
     """Split where line ends were lost."""
     for number, raw in enumerate(raw_lines, first):
-        if raw.count("[") > 1 and len(pieces := _NEXT_STAMP.split(raw)) > 2 and not _is_double_stamp(pieces):
+        if _ESCAPED_END in raw:
+            prefix = raw[: strip(number, raw).prefix]
+            yield from ((number, prefix + piece) for piece in raw[len(prefix) :].split(_ESCAPED_END))
+        elif raw.count("[") > 1 and len(pieces := _NEXT_STAMP.split(raw)) > 2 and not _is_double_stamp(pieces):
             yield number, pieces[0] + pieces[1]
             yield from ((number, piece) for piece in pieces[2:])
         elif len(raw) > 160 and raw.count("+0x") > 2:

@@ -15,7 +15,7 @@ from kfc_crash.guilt import guilty_file
 from kfc_crash.lines import Line, kernel_lines, strip
 from kfc_crash.patterns import compiled
 from kfc_crash.report import Frame, Report, Stack
-from kfc_crash.rules import STACK_TRACE, Blame, match_header, notices
+from kfc_crash.rules import ON_PURPOSE, STACK_TRACE, Blame, Place, match_header, notices
 from kfc_crash.segments import Segment, segments
 from kfc_crash.stacks import split_stacks
 from kfc_crash.suspects import rank
@@ -27,6 +27,7 @@ _NAMES_A_FUNCTION = re.compile(
     r"(?: in:?|:\d+(?: at)?|WARNING: at|, at:|caller is|ENDBR:) (?:\[<[0-9a-f]+>\] )?(?=[\w.]+\+0x)"
 )
 _WORKQUEUE = re.compile(r"process_(?:one_work|scheduled_works)$")
+_START_AND_END = (Place.FIRST, Place.LATE)
 _HEADER_LINES = 24
 _MAX_NOTICE_LINES = 100_000
 
@@ -61,10 +62,16 @@ def crashes_or_notices(lines: Iterable[str]) -> Iterator[Report]:
     for segment in segments(keeping()):
         has_crash = True
         yield _report(segment)
+    previous = None
     for segment in () if has_crash else segments(kept, notices()):
+        rule = segment.rule
         # A lone address is something that a driver has printed.
-        if segment.rule.title and (segment.calls > 1 or segment.rule.title != STACK_TRACE):
+        is_stray = rule.title == STACK_TRACE and segment.calls < 2
+        # The OOM killer lists every task before it names the one that it kills.
+        is_its_end = previous and previous.title == rule.title and (previous.place, rule.place) == _START_AND_END
+        if rule.title and not is_stray and not is_its_end:
             yield _report(segment)
+        previous = rule
 
 
 def with_stacks(report: Report, stacks: tuple[Stack, ...]) -> Report:
@@ -87,12 +94,13 @@ def _report(segment: Segment) -> Report:
     names = _blamed(segment, stacks, site)
     titles = _titles(segment, text, names or ["corrupted"])
     kernel, taint, task = facts.machine(text)
+    not_a_bug = _cause_outside(segment, names)
     report = Report(
         title=titles[0],
         alt_titles=tuple(titles[1:]),
         kind=rule.kind,
         text=text,
-        function=names[0] if names and not rule.not_a_bug else None,
+        function=names[0] if names and not not_a_bug else None,
         facts=facts.telling_lines(segment.before, segment.start.text if segment.headless else header, segment.lines),
         damage=damage(segment, site, blamed=bool(names) or "{fn}" not in rule.title),
         taint=taint,
@@ -100,9 +108,18 @@ def _report(segment: Segment) -> Report:
         kernel=kernel,
         task=task,
         line=segment.start.number,
-        not_a_bug=rule.not_a_bug,
+        not_a_bug=not_a_bug,
     )
     return with_stacks(report, stacks)
+
+
+def _cause_outside(segment: Segment, names: list[str]) -> str | None:
+    # Old kernels obey SysRq by following a NULL pointer.
+    if "sysrq_handle_crash" in names:
+        return ON_PURPOSE
+    # A screen often shows only a panic's last line, which repeats its first.
+    repeated = match_header(segment.start.text.partition("---[ end ")[2])
+    return (repeated[0] if repeated else segment.rule).not_a_bug
 
 
 def _blamed(segment: Segment, stacks: tuple[Stack, ...], site: Frame | None) -> list[str]:

@@ -73,7 +73,9 @@ _DIE = r"[0-9a-f]{1,16} \[#\d+\]"
 _NO_MEMORY = "Memory ran out. Look for what used it up; the stack shows only who asked for more."
 _HARDWARE = "The hardware or its firmware reported an error."
 _NO_BOOT = "The kernel found no root file system or init to run. Check the command line, the initramfs and the drivers."
-_ON_PURPOSE = "Somebody asked for it, through SysRq or an NMI."
+_INIT_ENDED = "The init program exited. Look at what it printed before, and at the root file system."
+_UNFED = "The program that feeds the watchdog stopped doing so. The stack is only that of the timer."
+ON_PURPOSE = "Somebody asked for it, through SysRq or an NMI."
 # With DEBUG_BUGVERBOSE_DETAILED, some architectures put the asserted expression before the file's name.
 _CONDITION = r"(?:\[.*?\] )?"
 
@@ -255,13 +257,17 @@ RULES = (
     Rule("stack-overflow", _PANIC + "[Kk]ernel stack overflow", "kernel stack overflow in {fn}", _OVERFLOW,
          blame=Blame.ENTRY),
     Rule("panic", _PANIC + "stack-protector", "kernel panic: stack is corrupted in {fn}"),
+    Rule("panic", _PANIC + r"(?P<what>Attempted to kill init!) exitcode=0x0000\w\w00", "kernel panic: {what}",
+         place=Place.LATE, has_stack=False, not_a_bug=_INIT_ENDED),
     Rule("panic", _PANIC + r"(?P<what>Attempted to kill (?:init|the idle task)!)", "kernel panic: {what}",
          place=Place.LATE, has_stack=False),
     _outside(r"(?:Out of memory|System is deadlocked on memory).*", _NO_MEMORY),
-    _outside(r".*(?:[Mm]achine [Cc]heck|[Hh]ardware [Ee]rror|\bMCE|MCA |GHES|NMI.*Not continuing|[Mm]emory failure).*",
-             _HARDWARE),
-    _outside(r"(?:VFS: Unable to mount root|No (?:working )?init found|Requested init|Failed to execute).*", _NO_BOOT),
-    _outside(r"sysrq triggered crash|An NMI occurred.*", _ON_PURPOSE),
+    _outside(r"(?:.*(?:[Mm]achine [Cc]heck|[Hh]ardware [Ee]rror|\bMCE|MCA |GHES|NMI.*Not continuing|[Mm]emory failure"
+             r"|An NMI occurred)|EDAC|UE |Timeout: .*CPU|Failed kernel mode recovery).*", _HARDWARE),
+    _outside(r"(?:VFS: Unable to mount root|No (?:working )?init found|Requested init|Failed to execute"
+             r"|Could not decompress initial ramdisk).*", _NO_BOOT),
+    _outside(r"sysrq triggered crash|System Reset|Arm Generic Diagnostic Dump.*", ON_PURPOSE),
+    _outside(r"(?:Software Watchdog Timer expired|[Ww]atchdog pre-?timeout).*", _UNFED),
     Rule("panic", _PANIC + r"(?P<what>.*(?:panic_on_|\.fault=panic|Fatal exception|hung_task: |softlockup: |RCU Stall"
          r"|Hard LOCKUP|scheduling while atomic|Aiee, killing|Machine halted|Oops|kmsan\.panic).*)",
          "kernel panic: {what}", place=Place.LATE, title_is_sure=False),
@@ -290,22 +296,25 @@ NOTICES = (
     Rule("injection", r"FAULT_INJECTION: forcing", ""),
     # mm/oom_kill.c, mm/page_alloc.c
     Rule("out-of-memory", r" invoked oom-killer: ", "out of memory", has_stack=False, not_a_bug=_NO_MEMORY),
+    Rule("out-of-memory", r"ut of memory: Kill", "out of memory", place=Place.LATE, has_stack=False,
+         not_a_bug=_NO_MEMORY),
     Rule("out-of-memory", r": (?:page allocation|vmalloc:? allocation) (?:failure|stall)|: vmalloc error",
          "allocation failure in {fn}", blame=Blame.ALLOCATOR, needs_stack=True, not_a_bug=_NO_MEMORY),
-    # arch/x86/kernel/cpu/mce, drivers/acpi/apei
-    Rule("hardware", r"\[Hardware Error\]", "hardware error", place=Place.LATE, has_stack=False, not_a_bug=_HARDWARE),
+    # arch/x86/kernel/cpu/mce, drivers/acpi/apei, drivers/edac, mm/memory-failure.c, drivers/pci/pcie/aer.c
+    Rule("hardware", r"\[Hardware Error\]|EDAC MC\d+: \d+ [UC]E |Memory failure: 0x|PCIe Bus Error: severity=Unc",
+         "hardware error", place=Place.LATE, has_stack=False, not_a_bug=_HARDWARE),
     # kernel/irq/spurious.c
     Rule("trace", r"irq \d+: nobody cared", "unhandled interrupt {handler}",
          detail=r"handlers:\n\s*(?:\[<\w+>\] )?(?P<handler>\w+)", needs_stack=True, has_stack=False,
          not_a_bug="No handler claimed an interrupt that kept coming. Look at the devices that share its line."),
     # drivers/tty/sysrq.c
-    Rule("trace", r"(?:sysrq|SysRq) ?: Show ", "stacks shown by SysRq", needs_stack=True, not_a_bug=_ON_PURPOSE),
+    Rule("trace", r"(?:sysrq|SysRq) ?: Show ", "stacks shown by SysRq", needs_stack=True, not_a_bug=ON_PURPOSE),
     Rule("fuzzer", r"(?P<level>SYZFAIL|SYZFATAL): (?P<what>.+)", "{level}: {what}", has_stack=False,
          not_a_bug="The fuzzer failed."),
     Rule(OTHER_SYSTEM, r"Fatal trap \d|KDB: stack backtrace", "FreeBSD", place=Place.LATE, has_stack=False),
     Rule(OTHER_SYSTEM, r"panic\(cpu ", "macOS", place=Place.LATE, has_stack=False),
     # Any other stack: from dump_stack(), from the scheduler or the crash utility, or its frames alone
-    Rule("trace", r"^\s*(?:CPU: \d+ .*Comm: |task:.* state:|PID: \d+ +TASK: |Call [Tt]race:)", STACK_TRACE,
+    Rule("trace", r"^\s*(?:CPU: \d+ .*Comm: |task:.* state:|PID: \d+ +TASK: |Call [Tt]race:|#0  )", STACK_TRACE,
          place=Place.DIE, needs_stack=True),
     Rule("trace", r"^[^:]*\w\+0x\w+/0x", STACK_TRACE, place=Place.LATE, needs_stack=True),
 )

@@ -29,7 +29,7 @@ _CAUSE = re.compile(
     r"|\[Hardware Error\]|invoked oom-killer|VFS: Cannot open root"
 )
 # Words of the stack, bytes of an object, and modules that a console has put one to a line
-_FILLER = re.compile(r"[0-9a-f]{4}: +[0-9a-f]{8} |[A-Z][a-z]+ +\S+: [0-9a-f]{2} | [\w-]+(?:\([A-Z+-]+\))?$")
+_FILLER = re.compile(r"[0-9a-f]{4}: +[0-9a-f]{8} |[A-Z][a-z]+ +\S+: [0-9a-f]{2} |(?: [\w-]++(?:\([A-Z+-]+\))?)++$")
 _TRACE = re.compile(r"\s*(?:Call [Tt]race|[Bb]acktrace):")
 _HAS_ITS_OWN_STACK = re.compile(r"FAULT_INJECTION|invoked oom-killer|allocation failure|nobody cared")
 _NO_MESSAGE = re.compile(r"\s*(?:$|<|R[\w]{1,2}: |Code: |crash> )")
@@ -104,6 +104,9 @@ class Segment:
         # A symbolizer repeats the header for each inlined function.
         if "[inline]" in self.lines[-1] and rule.kind == self.rule.kind and not self.calls:
             return True
+        # Old kernels' WARN() printed its message after its header.
+        if rule.place is Place.CAUSE and rule.title == self.rule.title and self.rule.place is Place.FIRST:
+            return not self.calls and len(self.lines) < 4
         if self.rule.place is Place.CAUSE:
             return len(self.lines) <= _NEARBY and rule.place is not Place.CAUSE and not self.calls
         # One overflow is announced by the fault handler, die() and panic() in turn.

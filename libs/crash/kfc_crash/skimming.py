@@ -19,7 +19,7 @@ _AFTER_ITS_END = 32
 _GAP = 2 * _MARGIN
 """Two that are no further apart are read with all that lies between."""
 _MAX_PASSAGE = 1024
-_STACK_WORDS = ("+0x", "Call Trace", "Call trace", "COMMAND: ")
+_STACK_WORDS = ("+0x", "Call Trace", "Call trace", "COMMAND: ", "#0  ")
 _NO_NUMBERS = bytes.maketrans(b"123456789", b"0" * 9)
 
 

@@ -88,10 +88,10 @@ def split_stacks(
         draft = drafts[-1]
         if printed:
             # powerpc doubts its first frame, but the link register may bear it out.
-            is_borne_out = link and text.endswith(f"{link} (unreliable)")
+            is_borne_out = text.endswith("(unreliable)") and printed.frame.function == link
             draft.add(Printed(replace(printed.frame, reliable=True), False) if is_borne_out else printed)
         elif text.startswith("LR ["):
-            link = text.partition("] ")[2]
+            link = text.partition("] ")[2].lstrip(".").partition("+")[0].partition(".")[0]
         elif not (heading := _HEADINGS.match(text)):
             continue
         elif heading.lastgroup != "untitled":
@@ -135,7 +135,17 @@ def _from_the_fault(frames: list[Frame], site: Frame | None) -> list[Frame]:
             start -= 1
         return frames[start:]
     printers = [index for index, name in enumerate(names[:_MACHINERY_DEPTH]) if name in functions.PRINTERS]
-    return frames[printers[-1] + 1 :] or frames if printers else frames
+    if not printers:
+        return frames
+    start = printers[-1] + 1
+    # What shows a stack or panics, and is named for a fault, does so for its caller. A checker's caller does neither.
+    while names[printers[-1]].startswith(("dump_stack", "panic")) and start < len(names) - 1:
+        if not (frames[start].inline or not names[start] or names[start] in functions.COMPLAINTS):
+            break
+        start += 1
+    while start > printers[-1] + 1 and (frames[start - 1].inline or not names[start - 1]):
+        start -= 1
+    return frames[start:] or frames
 
 
 def _without_machinery(frames: Sequence[Frame]) -> Sequence[Frame]:
