@@ -1,20 +1,20 @@
 """What a kernel's source says about its reports: the functions that only make them, and the lines that open them.
 
-`python -m benchmarks.reporters TREE...` makes kfc_crash's from_source.json again. One tree must have its drivers.
+`python -m benchmarks.reporters TREE...` makes kfc_crash's from_source.txt again.
 With `--headers` it lists the opening lines instead, each with the title that it gets today.
 """
 
 import argparse
 import ast
-import json
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from kfc_crash.frames import TOP_FOLDERS
-from kfc_crash.functions import DISPATCHERS, TABLE_FILE
+from kfc_crash.functions import DISPATCHERS, HELPERS, REPORTING, TABLE_FILE, TRAPS
 from kfc_crash.rules import match_header
 
 # Every function in these files has the role.
@@ -60,6 +60,8 @@ _CONVERSION = re.compile(r"%[-#0-9.*]*(?:ll|l|z|h)?(p[A-Za-z]*|[a-zA-Z])")
 _MADE_UP = {"s": "foo", "pS": "foo_tx+0x1d/0x90", "pB": "foo_tx+0x1d/0x90", "ps": "foo_tx"}
 _CORE = ("kernel/", "lib/", "mm/")
 _MAX_OTHER_CALLS = 5
+_BY_PATTERN = {"reporting": REPORTING, "traps": TRAPS, "library": HELPERS}
+_NOTICE = "Names from the source of Linux 5.10, 6.12 and 7.2, written by `python -m benchmarks.reporters`."
 
 
 class Function(NamedTuple):
@@ -130,6 +132,12 @@ def table(trees: list[Path]) -> dict[str, list[str]]:
     ordinary |= {each.name for each in others if not each.file.startswith("arch/")}
     names = sorted(name for name in roles.keys() - ordinary if "_" in name.strip("_") and not name.isupper())
     first = {name: min(roles[name], key=list(_FILES).index) for name in names if name not in DISPATCHERS}
+    # What a pattern already covers need not be listed.
+    first = {
+        name: role
+        for name, role in first.items()
+        if role not in _BY_PATTERN or not _BY_PATTERN[role].has_pattern_for(name)
+    }
     folders = {f"{top}/{each.name}" for tree in trees for top in TOP_FOLDERS for each in tree.glob(f"{top}/*/")}
     return {role: [name for name in first if first[name] == role] for role in _FILES} | {"folders": sorted(folders)}
 
@@ -174,7 +182,11 @@ def main() -> None:
     parser.add_argument("--headers", action="store_true")
     args = parser.parse_args()
     if not args.headers:
-        TABLE_FILE.write_text(json.dumps(table(args.trees), indent=0) + "\n", encoding="utf-8")
+        rows = (
+            f"{role}:\n{textwrap.fill(' '.join(names), 120, break_on_hyphens=False)}"
+            for role, names in table(args.trees).items()
+        )
+        TABLE_FILE.write_text("\n\n".join([_NOTICE, *rows]) + "\n", encoding="utf-8")
         return
     for file, text in sorted({(each.function.file, each.text) for tree in args.trees for each in headers(tree)}):
         header = match_header(filled(text))

@@ -1,5 +1,6 @@
-"""How well `kfcctl triage` agrees with labelled reports, and what a large log costs it."""
+"""How well `kfcctl triage` agrees with labelled reports, and how long it takes against an earlier commit."""
 
+import random
 import re
 import subprocess
 import sys
@@ -8,26 +9,34 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from benchmarks import reference
 from benchmarks.figures import Figure, share
 from benchmarks.suspect_model import FOLDS, Example, examples, fit, fold_of, records
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
 from kfc_crash.suspects import candidates, rank
-from tests.crash.logs import BOOT, KASAN, stamped
-from tests.support.kfcctl import PROGRAM
+from tests.crash.logs import BOOT, KASAN, SYMBOLIZED, stamped
+from tests.support.kfcctl import PROGRAM, Kfcctl
 
 _HELD_OUT_FROM = "2024"
 _YEARS = ("2021", "2022", "2023")
 _MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
-used = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
+_LOG_BYTES = 100 * 10**6
+_MESSAGES = (
+    "usb 1-{}: new high-speed USB device number {} using xhci_hcd",
+    'audit: type=1400 audit({1}.123:{0}): apparmor="DENIED" operation="open" name="/proc/{0}/stat" comm="foo"',
+    "EXT4-fs (loop{}): mounted filesystem {:x} r/w without journal. Quota mode: none.",
+    "[UFW BLOCK] IN=eth0 OUT= SRC=192.0.2.{} DST=192.0.2.1 LEN=40 TOS=0x00 PREC=0x00 TTL=243 ID={} PROTO=TCP",
+    "br0: port {}(veth{:x}) entered forwarding state",
+)
 
 
 def run() -> Iterable[Figure]:
-    yield from _large_log()
+    yield from _speed()
     yield from _labelled_reports()
     yield from _syzbot_bugs()
 
@@ -91,21 +100,44 @@ def _suspects(bugs: list[Example]) -> Iterator[Figure]:
     yield share("A fixed file is among the candidates", reachable)
 
 
-def _large_log() -> Iterator[Figure]:
-    (small, _), (large, memory) = _cost(megabytes=10), _cost(megabytes=100)
-    yield Figure("CPU time for a 100 MB log", large, "s")
-    yield Figure("CPU time for a 100 MB log, over that for 10 MB", large / small, "x", at_most=12)
-    yield Figure("Peak memory for a 100 MB log", memory, "MB", at_most=300)
+def _speed() -> Iterator[Figure]:
+    with reference.programs() as programs, tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        kfcctls = {side: Kfcctl(folder / side, program=program) for side, program in programs._asdict().items()}
+        log = folder / "log"
 
+        def seconds(pieces: Iterable[str], repeats: int) -> dict[str, float]:
+            with log.open("w", encoding="utf-8") as file:
+                file.writelines(pieces)
+            return reference.cpu_seconds(kfcctls, "triage", log, repeats=repeats)
 
-def _cost(megabytes: int) -> tuple[float, float]:
-    """The log has a crash every 100 kB or so."""
-    block = stamped(BOOT * 100 + KASAN).encode()
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "log")
-        with log.open("wb") as file:
-            file.writelines(block for _ in range(megabytes * 10**6 // len(block)))
+        for kind, report in (("raw", KASAN), ("symbolized", SYMBOLIZED)):
+            taken = seconds([stamped(report)], 15)
+            yield Figure(f"One {kind} report, start to end", taken["now"], "s")
+            yield Figure(f"  that over {reference.COMMIT}'s", taken["now"] / taken["then"], "x", at_most=0.5)
+        for kind, lines in (("ten crashes", _ordinary_log()), ("a crash every 90 kB", _crowded_log())):
+            taken = seconds(lines, 3)
+            yield Figure(f"A 100 MB log with {kind}", taken["now"], "s")
+            yield Figure(f"  speed-up over {reference.COMMIT}", taken["then"] / taken["now"], "x", at_least=5)
         # A child's peak memory starts at its parent's, so a small process stands between and does the measuring.
         command = [sys.executable, "-c", _MEASURE, PROGRAM, "triage", log, "--json"]
-        seconds, kibibytes = subprocess.run(command, capture_output=True, check=True).stdout.split()
-    return float(seconds), int(kibibytes) * 1024 / 10**6
+        kibibytes = int(subprocess.run(command, capture_output=True, check=True).stdout)
+        yield Figure("Peak memory for that log", kibibytes * 1024 / 10**6, "MB", at_most=300)
+
+
+def _ordinary_log() -> Iterator[str]:
+    """A busy server's messages, no two of them alike."""
+    draw = random.Random(0)
+    for _ in range(10):
+        yield stamped(BOOT + KASAN)
+        size = 0
+        while size < _LOG_BYTES // 10:
+            message = draw.choice(_MESSAGES).format(draw.randrange(256), draw.getrandbits(28))
+            yield (line := f"[{size / 100:12.6f}] {message}\n")
+            size += len(line)
+
+
+def _crowded_log() -> list[str]:
+    """Half of the lines between its crashes look like headers."""
+    block = stamped(BOOT * 100 + KASAN)
+    return [block] * (_LOG_BYTES // len(block))

@@ -1,4 +1,4 @@
-"""What crashed and where to look. It has to answer at once, so the history and drgn are loaded only when needed."""
+"""What crashed and where to look. It has to answer at once, so it loads only what it needs."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kfc.debug_info import DebugInfo, read_dump
-from kfc_crash.definitions import Tree
 from kfc_crash.dumps.values import Overview
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
@@ -17,6 +16,7 @@ from kfc_history.presence import may_exist
 from kfc_schemas.errors import BadInput, KfcError
 
 if TYPE_CHECKING:
+    from kfc_crash.definitions import Tree
     from kfc_history.search import Match
     from kfc_history.store import Store
     from kfc_runtime.home import Home
@@ -67,7 +67,11 @@ def findings(
     logs: list[Source], tree_root: Path | None, vmlinux: Path | None, tell: Callable[[str], None]
 ) -> Iterator[Finding]:
     """A stream, as logs may hold more reports than fit in memory. One that cannot be read does not stop the others."""
-    tree = Tree(tree_root) if tree_root else None
+    tree = None
+    if tree_root:
+        from kfc_crash.definitions import Tree
+
+        tree = Tree(tree_root)
     debug_info = DebugInfo(vmlinux, tell) if vmlinux else None
     # Of a dump it is more telling that its version differs.
     if debug_info and not any(log.is_dump for log in logs):
@@ -99,7 +103,7 @@ def _symbolized(reports: Iterable[Report], debug_info: DebugInfo) -> Iterator[Re
         raise mismatch
 
 
-def _resolved(found: Iterator[Finding], tree: Tree) -> Iterator[Finding]:
+def _resolved(found: Iterator[Finding], tree: "Tree") -> Iterator[Finding]:
     while batch := list(islice(found, _BATCH)):
         reports = iter(tree.resolve([each for _, each in batch if isinstance(each, Report)]))
         yield from ((path, next(reports) if isinstance(each, Report) else each) for path, each in batch)

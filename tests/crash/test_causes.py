@@ -30,6 +30,10 @@ NOTICED = {
     "mce: [Hardware Error]: CPU 2: Machine Check: 0 Bank 5\nmce: [Hardware Error]: TSC 0\n": "hardware error",
     f"irq 16: nobody cared\n{TRACE}handlers:\n[<00000000a1b2c3d4>] foo_irq [foo]\n": "unhandled interrupt foo_irq",
     f"sysrq: Show backtrace of all active CPUs\n{TRACE}": "stacks shown by SysRq",
+    "Out of memory: Killed process 7 (a.out) total-vm:8kB\n": "out of memory",
+    f"a invoked oom-killer: order=0\n{TRACE}{QUIET * 9}Out of memory: Killed process 7 (a)\n": "out of memory",
+    "EDAC MC0: 1 UE memory read error on DIMM#0\n": "hardware error",
+    "#0  foo_tx (dev=0x0) at net/foo.c:4\n#1  0xffff8100 in foo_ioctl () at net/foo.c:9\n": "stack trace in foo_tx",
     "SYZFAIL: no tun device 3\n": "SYZFAIL: no tun device NUM",
 }
 
@@ -66,6 +70,7 @@ def test_nothing_to_show(log):
         ("a invoked oom-killer: order=0", "Out of memory: system-wide panic_on_oom is enabled", "Memory ran out"),
         ("{1}[Hardware Error]: event severity: fatal", "Fatal hardware error!", "The hardware"),
         ('VFS: Cannot open root device "sda1"', "VFS: Unable to mount root fs on unknown-block(0,0)", "no root file"),
+        ("mce: [Hardware Error]: CPU 1", "Timeout: Not all CPUs entered broadcast exception handler", "The hardware"),
     ],
 )
 def test_a_panic_that_is_no_bug_has_no_suspects(cause, panic, why):
@@ -74,7 +79,24 @@ def test_a_panic_that_is_no_bug_has_no_suspects(cause, panic, why):
     assert (report.facts[0], report.suspects, report.damage) == (cause, (), None)
 
 
+OUTSIDE = {
+    f"{PANIC}Attempted to kill init! exitcode=0x00007f00\n{TRACE}": "init program exited",
+    f"---[ end {PANIC}VFS: Unable to mount root fs on unknown-block(0,0) ]---": "no root file",
+    f"BUG: kernel NULL pointer dereference\n{trace('sysrq_handle_crash __handle_sysrq')}": "SysRq",
+    f"{PANIC}Attempted to kill init! exitcode=0x0000000b\n{TRACE}": None,
+}
+
+
+@pytest.mark.parametrize(("log", "why"), OUTSIDE.items())
+def test_other_causes_outside_the_kernel(log, why):
+    (report,) = parse(log)
+    assert why in report.not_a_bug if why else report.not_a_bug is None
+
+
 REPORTERS = {
+    PANIC + "FOO-fs: panic forced after error": "panic foo_handle_error __foo_error_inode",
+    "WARNING: CPU: 1 PID: 7 at kernel/dma/debug.c:9": "check_unmap debug_dma_unmap_page dma_unmap_page_attrs",
+    "SError Interrupt on CPU0": "do_serror el1h_64_error el1_interrupt el1h_64_irq_handler el1h_64_irq",
     "BUG: Bad page state in process a": "dump_stack_lvl bad_page free_page_is_bad_report free_unref_page",
     "BUG kmalloc-8 (Not tainted): Bad object": "check_bytes_and_report check_object free_to_partial_list kfree",
     PANIC + "Asynchronous SError Interrupt": "panic arm64_serror_panic do_serror el1h_64_error_handler el1h_64_error",
@@ -86,6 +108,23 @@ REPORTERS = {
 def test_what_reports_a_fault_is_not_blamed(header, helpers):
     (report,) = parse(f"{header}\n{CPU}\n{trace(helpers + ' foo_tx foo_ioctl')}")
     assert report.suspects[0].function == "foo_tx"
+
+
+def test_a_checkers_caller_is_blamed_whatever_its_name():
+    (report,) = parse("UBSAN: shift-out-of-bounds in a.c:4:2\n" + trace("dump_stack __ubsan_handle_x foo_err foo_rx"))
+    assert report.function == "foo_err"
+
+
+def test_an_old_warnings_message_and_stale_interrupt():
+    opening = "WARNING: at lib/list_debug.c:48 list_del+0x1d/0x90()\nlist_del corruption. prev->next is NULL\n"
+    (report,) = parse(opening + trace("warn_slowpath_fmt list_del apic_timer_interrupt foo_tx", " [<c10a1000>] ? "))
+    assert report.title == "BUG: corrupted list in foo_tx"
+
+
+def test_powerpcs_link_register_bears_out_a_leafs_caller():
+    registers = "BUG: Unable to handle kernel data access\nNIP [c01] .memcpy+0x8/0x90\nLR [c02] .foo_tx+0x40/0x90\n"
+    frames = "Call Trace:\n[f1] [c03] .foo_tx+0x20/0x90 (unreliable)\n[f2] [c04] .foo_ioctl+0x8/0x90\n"
+    assert parse(registers + frames)[0].function == "foo_tx"
 
 
 def test_a_fault_inside_the_allocator_is_not_its_callers():
@@ -160,6 +199,8 @@ def test_a_decoded_frame_is_in_the_last_of_its_places():
         ("/home/a/kernel/src/kernel/sched/core.c", "kernel/sched/core.c"),
         ("/var/lib/ci/linux/arch/x86/kernel/traps.c", "arch/x86/kernel/traps.c"),
         ("/var/lib/ci/kernel/out/../drivers/acme/a.c", "drivers/acme/a.c"),
+        ("../../../kernel/msm-4.19/net/core/dev.c", "net/core/dev.c"),
+        ("/home/arch/drivers/foo/a.c", "/home/arch/drivers/foo/a.c"),
         ("/var/lib/dkms/foo/1/build/kernel/a.c", "/var/lib/dkms/foo/1/build/kernel/a.c"),
     ],
 )

@@ -1,6 +1,7 @@
 """One crash, in each form that people paste or save."""
 
 import gzip
+import html
 import json
 import quopri
 import textwrap
@@ -96,6 +97,12 @@ FORMS = {
     "JSON lines": each_line(lambda n, line: json.dumps({"stream": "stdout", "said": line + "\n"})),
     "indented JSON": each_line(lambda n, line: json.dumps(record(line), indent=1, separators=(",", " : "))),
     "one JSON string": lambda log: json.dumps({"title": "It broke", "body": log}),
+    "a JSON list": lambda log: json.dumps({"values": [[str(n), line] for n, line in enumerate(log.splitlines())]}),
+    "the journal's bytes": each_line(lambda n, line: json.dumps(record(list(line.encode())))),
+    "HTML": lambda log: f"<div>{html.escape(log).replace(' ', '&nbsp;')}</div>".replace("\n", "<br>"),
+    "Markdown's escapes": lambda log: stamped(log).replace("_", r"\_").replace("[", r"\["),
+    "rsyslog's line ends": lambda log: "Mar  5 10:11:12 box kernel: " + log.replace("\n", "#012"),
+    "newest first, without markers": lambda log: "\n".join(reversed(log.replace(" <TASK>\n", "").splitlines())),
     "journal export": each_line(lambda n, line: f"_TRANSPORT=kernel\nMESSAGE={line}\n_HOSTNAME=box\n"),
     "newest first": lambda log: "\n".join(reversed(log.splitlines())),
     "Latin-1 mail": latin_1,
@@ -188,6 +195,13 @@ def test_a_list_of_modules_of_any_length():
     modules = "Modules linked in:\n" + "".join(f" snd_{n}(E)\n" for n in range(400))
     (report,) = parse(stamped(KASAN.replace("Call Trace:", modules + "Call Trace:")))
     assert (report.title, report.damage) == (KASAN_TITLE, None)
+
+
+def test_a_mail_that_is_only_html():
+    message = EmailMessage()
+    message["From"] = "a@example.org"
+    message.set_content("".join(f"<div>{html.escape(line)}</div>" for line in KASAN.split("\n")), "html", cte="base64")
+    assert parse(message.as_string())[0].stacks == parse(KASAN)[0].stacks
 
 
 def test_a_flowed_mail():

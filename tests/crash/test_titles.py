@@ -121,6 +121,8 @@ HEADERS = {
     PANIC + "kernel stack overflow": "kernel stack overflow in foo_ioctl",
     PANIC + "stack-protector: Kernel stack is corrupted in: foo_tx": "kernel panic: stack is corrupted in foo_tx",
     PANIC + "Attempted to kill init! exitcode=0x0000000b": "kernel panic: Attempted to kill init!",
+    PANIC + "Attempted to kill init! exitcode=0x00000100": "kernel panic: Attempted to kill init!",
+    PANIC + "Software Watchdog Timer expired": "kernel panic: Software Watchdog Timer expired",
     PANIC + "foo0: ring 12 at 0xffff8880 is stuck": "kernel panic: foo0: ring NUM at ADDR is stuck",
     "Missing ENDBR: foo_tx+0x0/0x90\nkernel BUG at arch/x86/kernel/cet.c:133!": "Missing ENDBR in foo_tx",
     "CFI failure at foo_tx+0x1d/0x90 (no target information)\ninvalid opcode: 0000 [#1]": "CFI failure in foo_tx",

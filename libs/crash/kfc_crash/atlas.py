@@ -3,7 +3,7 @@
 import gzip
 import json
 import math
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from posixpath import dirname, split
 from typing import NamedTuple
@@ -31,12 +31,21 @@ class Folder(NamedTuple):
 
 
 @cache
-def _folders() -> dict[str, Folder]:
-    return {name: Folder(*row) for name, row in json.loads(gzip.decompress(ATLAS_FILE.read_bytes())).items()}
+def _text() -> str:
+    return gzip.decompress(ATLAS_FILE.read_bytes()).decode()
+
+
+@lru_cache(maxsize=1 << 12)
+def _folder(name: str) -> Folder:
+    """Parsing the whole atlas would take longer than reading a report."""
+    key = f"{json.dumps(name)}:"
+    if name.endswith(".c") or (start := _text().find(f"{key}[")) < 0:
+        return Folder(0, 0, {})
+    return Folder(*json.JSONDecoder().raw_decode(_text(), start + len(key))[0])
 
 
 def folder_of(path: str) -> Folder:
-    return _folders().get(dirname(path), Folder(0, 0, {}))
+    return _folder(dirname(path))
 
 
 def file_at(path: str) -> File:

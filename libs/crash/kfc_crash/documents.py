@@ -57,12 +57,7 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
     text = "\n".join(head)
     if _MAIL_HEADER.match(text) and _MAIL_FIELD.search(text.partition("\n\n")[0]):
         text = "\n".join(_all_parts(_NEXT_MAIL.split(text)))
-    if len(_QUOTED_PRINTABLE.findall(text)) >= 2:
-        text = _unquoted(text)
-    if "<" in text and _HTML.search(text):
-        text = _without_markup(text)
-    if "\\" in text and text.count("\\_") > text.count("_") // 2:
-        text = _ESCAPED_MARKDOWN.sub(r"\1", text)
+    text = _unescaped(text)
     if " Part" in text:
         text = _in_order(text)
     every_line = (line for piece in chain([text], rest) for line in piece.split("\n"))
@@ -83,6 +78,16 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
     if size <= MAX_DOCUMENT and not _OLDEST_FIRST.search(text) and _NEWEST_FIRST.search(text):
         return reversed(text.split("\n"))
     return chain([text], rest)
+
+
+def _unescaped(text: str) -> str:
+    if len(_QUOTED_PRINTABLE.findall(text)) >= 2:
+        text = _unquoted(text)
+    if "<" in text and _HTML.search(text):
+        text = _without_markup(text)
+    if "\\" in text and text.count("\\_") > text.count("_") // 2:
+        text = _ESCAPED_MARKDOWN.sub(r"\1", text)
+    return text
 
 
 def _without_markup(text: str) -> str:

@@ -1,17 +1,19 @@
 """What is known about kernel functions by name: which only pass trouble on, and which hand work to a handler."""
 
-import json
 import re
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
-TABLE_FILE = Path(__file__).with_name("from_source.json")
-"""Functions by role, and the tree's second level of folders, as benchmarks/reporters.py finds them."""
+from kfc_crash.patterns import Sieve, compiled
+
+TABLE_FILE = Path(__file__).with_name("from_source.txt")
+"""Functions by role, and the tree's second level of folders: a paragraph each, whose first word is its name."""
 
 
 @cache
 def from_source() -> dict[str, frozenset[str]]:
-    return {role: frozenset(names) for role, names in json.loads(TABLE_FILE.read_bytes()).items()}
+    paragraphs = map(str.split, TABLE_FILE.read_text(encoding="utf-8").split("\n\n")[1:])
+    return {role.rstrip(":"): frozenset(names) for role, *names in paragraphs}
 
 
 class Names:
@@ -19,21 +21,29 @@ class Names:
 
     def __init__(self, patterns: str, role: str = "") -> None:
         """`role` adds the functions that the table lists under it."""
-        self._patterns = patterns
+        self._patterns = patterns.replace("*", r"\w*").split()
         self._role = role
         # Logs repeat the same few hundred functions.
         self._has = lru_cache(maxsize=1 << 14)(self._lookup)
 
     def _lookup(self, name: str) -> bool:
-        return name in from_source().get(self._role, ()) or bool(self._compiled.fullmatch(name.lstrip("_")))
+        return bool(self._role and name in from_source()[self._role]) or self.has_pattern_for(name)
+
+    def has_pattern_for(self, name: str) -> bool:
+        name = name.lstrip("_").removesuffix("_noprof")
+        patterns = map(self._patterns.__getitem__, self._sieve.candidates(name))
+        return any(_is_whole(pattern, name) for pattern in patterns)
 
     @cached_property
-    def _compiled(self) -> re.Pattern[str]:
-        choices = "|".join(pattern.replace("*", r"\w*") for pattern in self._patterns.split())
-        return re.compile(f"(?:{choices})(?:_noprof)?")
+    def _sieve(self) -> Sieve:
+        return Sieve(self._patterns)
 
     def __contains__(self, name: str) -> bool:
         return self._has(name)
+
+
+def _is_whole(pattern: str, name: str) -> bool:
+    return pattern == name if pattern.isidentifier() else bool(compiled(pattern).fullmatch(name))
 
 
 _PRINTERS = """
@@ -130,7 +140,8 @@ _REGISTRIES = """
     device_(?:add|del|release|(?:un)?register|destroy|(?:create|remove)_file|remove_attrs)
     device_create(?:_groups*|_with_groups|_vargs)?
     sysfs_(?:remove|create|warn|unmerge)* internal_create_group* proc_(?:register|create*|mkdir*|symlink)
-    remove_proc_entry rollback_registered* unregister_netdev(?:ice*)? device_add_disk devres_*
+    kernfs_remove_by_name_ns remove_files remove_proc_entry
+    rollback_registered* unregister_netdev(?:ice*)? device_add_disk devres_*
     i2c_del_adapter
     usb_(?:submit_urb|kill_urb|kill_anchored_urbs|start_wait_urb|(?:control|bulk|interrupt)_msg*)
 """

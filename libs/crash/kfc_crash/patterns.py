@@ -1,7 +1,7 @@
 """Keeping hundreds of patterns cheap. Compiling them all takes longer than reading a report, which needs few."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 # A token, and the repeat that follows it. A repeat after plain text is of its last character alone.
@@ -19,8 +19,24 @@ def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern)
 
 
+class Sieve:
+    """Says which of some patterns could find something in a text, without compiling any."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self.words: dict[str, list[int]] = {}
+        """The patterns that each is a word of, by index."""
+        for index, pattern in enumerate(patterns):
+            for word in required_words(pattern):
+                self.words.setdefault(word, []).append(index)
+
+    def candidates(self, text: str) -> list[int]:
+        return sorted({index for word in filter(text.__contains__, self.words) for index in self.words[word]})
+
+
 def required_words(pattern: str) -> tuple[str, ...]:
     """Text in which the pattern finds something holds one of these. They are as long as can be, and may be empty."""
+    if (plain := pattern.removesuffix(r"\w*")).isidentifier():
+        return (plain,)
     return _group(_TOKEN.finditer(pattern))[0]
 
 

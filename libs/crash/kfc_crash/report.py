@@ -1,7 +1,6 @@
 """What the parser finds."""
 
 from dataclasses import dataclass
-from hashlib import sha256
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,6 +92,8 @@ class Report:
     @property
     def key(self) -> str:
         """A short digest that is equal for repeats of one crash, whatever their addresses, offsets or log form."""
+        from hashlib import sha256
+
         return sha256(self.title.encode(errors="backslashreplace")).hexdigest()[:16]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cache, lru_cache
 
-from kfc_crash.patterns import compiled, required_words
+from kfc_crash.patterns import Sieve, compiled
 
 
 class Blame(Enum):
@@ -130,7 +130,8 @@ RULES = (
     Rule("refcount", _warning_at("lib/refcount.c"), "WARNING: refcount bug in {fn}",
          helpers=r"(?:kfree|consume)_skb\w*|sk_skb_reason_drop"),
     Rule("refcount", r"refcount_t overflow at ", "WARNING: refcount bug in {fn}", place=Place.CAUSE),
-    Rule("WARNING", _warning_at("lib/debugobjects.c"), "WARNING: ODEBUG bug in {fn}"),
+    Rule("WARNING", _warning_at("lib/debugobjects.c"), "WARNING: ODEBUG bug in {fn}",
+         helpers=r"_*(?:hrtimer_\w+|enqueue_hrtimer|init_work|timer_init_key)"),
     Rule("WARNING", _warning_at("mm/usercopy.c"), "WARNING: bad usercopy in {fn}"),
     Rule("WARNING", _warning_at("lib/kobject.c"), "WARNING: kobject bug in {fn}"),
     Rule("WARNING", _warning_at("fs/proc/generic.c") + ".* proc_register", "WARNING: proc registration bug in {fn}"),
@@ -326,20 +327,18 @@ class Headers:
 
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
-        self._words: dict[str, list[int]] = {}
-        for index, rule in enumerate(rules):
-            for word in required_words(rule.header):
-                self._words.setdefault(word, []).append(index)
+        self._sieve = Sieve(rule.header for rule in rules)
         # Large logs get large by repeating themselves.
         self.match = lru_cache(maxsize=1 << 12)(self._match)
 
     @property
     def words_without_a_stack(self) -> list[str]:
         """Every line that counts even if no stack follows holds one of these."""
-        return [word for word, owners in self._words.items() if not all(self._rules[at].needs_stack for at in owners)]
+        words = self._sieve.words
+        return [word for word in words if not all(self._rules[index].needs_stack for index in words[word])]
 
     def _match(self, text: str) -> tuple[Rule, re.Match[str]] | None:
-        for index in sorted({index for word in filter(text.__contains__, self._words) for index in self._words[word]}):
+        for index in self._sieve.candidates(text):
             rule = self._rules[index]
             # DEBUG: is not BUG:.
             if (found := compiled(rule.header).search(text)) and not text[: found.start()].endswith("DE"):
