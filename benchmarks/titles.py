@@ -171,7 +171,7 @@ _KINDS = (
          "__dev_printk _dev_notice", "KASAN: global-out-of-bounds Read in foo_tx", _READ),
     Kind("mm/kasan/report.c", "BUG: KASAN: %s in %pS", ("invalid-access", "__pi_strlen+0x1d/0x90"),
          "print_report kasan_report __do_kernel_fault do_tag_check_fault do_mem_abort el1_abort el1h_64_sync_handler "
-         "el1h_64_sync __pi_strlen", "KASAN: invalid-access Read in foo_tx", "Read at addr f0ff000004a1c008 by task a"),
+         "el1h_64_sync __pi_strlen", "KASAN: invalid-access Read in foo_tx", "Read at addr f0ff0008 by task a"),
     Kind("mm/kmsan/report.c", "BUG: KMSAN: %s in %pSb", ("kernel-infoleak", "_copy_to_user+0x1d/0x90"),
          "_copy_to_user", "KMSAN: kernel-infoleak in foo_tx"),
     Kind("mm/kmsan/report.c", "BUG: KMSAN: %s in %pSb", ("kernel-usb-infoleak", "usb_submit_urb+0x1d/0x90"),
@@ -197,8 +197,8 @@ _KINDS = (
          "BUG: using __this_cpu_add() in preemptible code in foo_tx"),
     Kind("lib/bug.c", "kernel BUG at %s:%u!", ("lib/string_helpers.c", 1040), "__fortify_panic", "kernel BUG in foo_tx",
          traps=True),
-    Kind("lib/bug.c", "kernel BUG at %s:%u!", ("lib/list_debug.c", 62), "__list_del_entry_valid_or_report klist_release "
-         "klist_put klist_del device_del", "BUG: corrupted list in foo_tx", traps=True),
+    Kind("lib/bug.c", "kernel BUG at %s:%u!", ("lib/list_debug.c", 62), "__list_del_entry_valid_or_report "
+         "klist_release klist_put klist_del device_del", "BUG: corrupted list in foo_tx", traps=True),
     Kind("arch/x86/mm/fault.c", "BUG: unable to handle page fault for address: %px", (), "memcpy_orig _copy_to_iter",
          "BUG: unable to handle kernel paging request in foo_tx", traps=True),
     Kind("arch/x86/mm/fault.c", "BUG: kernel NULL pointer dereference, address: %px", (),

@@ -116,7 +116,7 @@ def _speed() -> Iterator[Figure]:
             yield Figure(f"One {kind} report, start to end", taken["now"], "s")
             yield Figure(f"  that over {reference.COMMIT}'s", taken["now"] / taken["then"], "x", at_most=0.5)
         for kind, lines in (("ten crashes", _ordinary_log()), ("a crash every 90 kB", _crowded_log())):
-            taken = seconds(lines, 3)
+            taken = seconds(lines, 1)
             yield Figure(f"A 100 MB log with {kind}", taken["now"], "s")
             yield Figure(f"  speed-up over {reference.COMMIT}", taken["then"] / taken["now"], "x", at_least=5)
         # A child's peak memory starts at its parent's, so a small process stands between and does the measuring.

@@ -47,6 +47,10 @@ def test_long_repeats_do_not_make_patterns_backtrack(start):
         assert parse(f"{line}\n\n{KASAN}{WARNING.replace('Code:', line)}")
 
 
+def test_a_json_string_that_never_ends():
+    assert parse('{"lines": ["foo+0x1/0x2", ' + '"\\' * 300_000) == []
+
+
 def test_a_log_is_read_as_a_stream():
     def endless():
         while True:

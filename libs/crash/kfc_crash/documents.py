@@ -29,7 +29,8 @@ _QUOTES = re.compile(r"(?:> ?){0,20}")
 _JSON_STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _JSON_LINE = re.compile(r'\s*(?:[\[\]{}, ]*$|[\[{ ]*"[^"]{1,64}" ?:)')
 _JSON_FIELD_WITH_A_FRAME = re.compile(r'"([\w.@]{1,64})" ?: ?"(?:[^"\\\n]|\\.)*?\w\+0x')
-_JSON_ITEM = re.compile(rf"{_JSON_STRING} ?:|({_JSON_STRING})")
+_JSON_ITEM = re.compile(rf"({_JSON_STRING}?)( ?:)?")
+"""A string, even one that is cut off, and the colon that makes it a key."""
 _JSON_ITEM_WITH_A_FRAME = re.compile(r'\+0x[^"\n]{0,200}"\s*[,\]]')
 _USUAL_FIELDS = ("MESSAGE", "message", "msg", "log")
 _JOURNAL_FIELD = re.compile(r" *[A-Z_][A-Z0-9_]*=")
@@ -38,8 +39,9 @@ _HTML_BREAK = re.compile(r"(?:<br ?/?>)?</(?:div|p|tr|li)>\n?|<br ?/?>\n?")
 _HTML_TAG = re.compile(r"</?(?:html|body|pre|code|div|span|font|p|a|b|i|tt|tr|td|li|wbr)(?: [^<>]{0,500})?>")
 _WALL = "Message from syslogd@"
 _ESCAPED_MARKDOWN = re.compile(r"\\([_*#<>\[\]()+.!-])")
+_FRAME_LINE = r"(?>.{0,300}?\+0x).{0,200}+\n"
 _NEWEST_FIRST = re.compile(
-    r"\+0x.{0,200}\n(?:.{0,300}\+0x.{0,200}\n){2}(?:.{0,300}<TASK>.{0,9}\n)?.{0,300}Call [Tt]race:"
+    rf"\+0x.{{0,200}}+\n(?:{_FRAME_LINE}){{2}}(?:.{{0,300}}<TASK>.{{0,9}}\n)?.{{0,300}}?Call [Tt]race:"
 )
 _OLDEST_FIRST = re.compile(r"Call [Tt]race:.{0,200}\n.{0,300}(?:<[A-Z]+>|\+0x|\.[chS]:\d)")
 
@@ -69,7 +71,7 @@ def unpack(lines: Iterable[str]) -> Iterator[str]:
         fields = set(_JSON_FIELD_WITH_A_FRAME.findall(text)) if "+0x" in text else set()
         is_json = text.lstrip("[ \n").startswith("{")
         if is_json and not fields and _JSON_ITEM_WITH_A_FRAME.search(text):
-            text = "\n".join(_json_text(item) for item in _JSON_ITEM.findall(text) if " " in item)
+            text = "\n".join(_json_text(item) for item, key in _JSON_ITEM.findall(text) if " " in item and not key)
         elif fields or is_json:
             messages = _json_messages(every_line, fields or set(_USUAL_FIELDS))
             if size > MAX_DOCUMENT:
