@@ -39,7 +39,8 @@ _PACKAGES = {"cscope": "cscope", "ctags": "universal-ctags", "rg": "ripgrep"}
 _ASKING_THE_TOOL = """
 import asyncio, inspect, pathlib, sys, time
 from kfc_trace import indexing, tool
-graph = asyncio.run(indexing.index_folder(*map(pathlib.Path, sys.argv[1:]), lambda line: None)).graph
+from kfc_trace.graph import Graph
+graph = Graph(asyncio.run(indexing.index_folder(*map(pathlib.Path, sys.argv[1:]), lambda line: None)).view)
 # It has since gained a parameter, for what the job's config builds.
 rest = [None] * (len(inspect.signature(tool._answer).parameters) - 2)
 start = time.process_time()

@@ -2,13 +2,12 @@
 
 import contextlib
 import gc
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from kfc_runtime.home import Home
 from kfc_trace import queries
-from kfc_trace.folders import existing_folder, list_sources
+from kfc_trace.folders import existing_folder
 from kfc_trace.indexed import Indexed, if_unchanged, naming_damage
 from kfcctl.render.terminal import note
 from kfcctl.render.trace import Form, note_omissions, print_neighbours
@@ -27,14 +26,13 @@ def indexed(tree: Path) -> Iterator[Indexed]:
     # The command is short and makes no cycles, but a great many tuples.
     gc.disable()
     cache, folder = Home.from_settings().cache, existing_folder(tree)
-    sources = list_sources(folder, cache)
     with naming_damage(cache):
-        if (index := if_unchanged(folder, sources, cache)) is None:
+        if (index := if_unchanged(folder, cache)) is None:
             import asyncio
 
-            from kfc_trace.indexing import index_tree
+            from kfc_trace.indexing import index_folder
 
-            index = asyncio.run(index_tree(os.fsencode(folder), folder, lambda: sources, cache, note))
+            index = asyncio.run(index_folder(folder, cache, note))
         with contextlib.closing(index.view.store):
             note_omissions(index, tree)
             yield index

@@ -130,6 +130,8 @@ def test_a_variable_that_ends_a_called_name_is_not_called(folder):
 CHANGES = {
     "an edit": lambda folder: folder.write({"a.c": "void a(void) { g(); }"}),
     "a new file": lambda folder: folder.write({"new/c.c": ""}),
+    "a new file below": lambda folder: folder.write({"empty/below/c.c": ""}),
+    "an edit behind a link": lambda folder: folder.path.with_name("outside.c").write_text("int b;"),
     "a deletion": lambda folder: (folder.path / "b.c").unlink(),
     "a damaged index": lambda folder: index_file(folder.cache).write_bytes(b"not a database" * 1000),
 }
@@ -138,10 +140,11 @@ CHANGES = {
 @pytest.mark.parametrize("change", CHANGES.values(), ids=list(CHANGES))
 def test_only_an_unchanged_tree_is_answered_without_the_indexer(folder, monkeypatch, change):
     def found():
-        index = if_unchanged(folder.path, folders.list_sources(folder.path, folder.cache), folder.cache)
+        index = if_unchanged(folder.path, folder.cache)
         return index and (index.view.store.close() or index.files)
 
-    folder.write({"a.c": "void a(void) { f(); }", "b.c": ""}).index().view.store.close()
+    (outside := folder.path.with_name("outside.c")).write_text("int a;")
+    folder.write({"a.c": "void a(void) { f(); }", "b.c": outside, "empty/below/notes": ""}).index().view.store.close()
     assert found() is None, "files this fresh could change unnoticed"
     monkeypatch.setattr(folders, "_SETTLE_SECONDS", -1)
     folder.index().view.store.close()

@@ -10,9 +10,9 @@ from pathlib import Path
 import msgspec
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_trace.folders import Sources
+from kfc_trace.folders import is_as_surveyed
 from kfc_trace.graph import Graph
-from kfc_trace.store import Listing, Store, index_file
+from kfc_trace.store import Store, index_file
 from kfc_trace.view import View
 
 
@@ -25,25 +25,20 @@ class Indexed:
     skipped: dict[str, str]
     """With the reasons."""
 
-    @classmethod
-    def of(cls, store: Store, root: Path, listing: Listing, sources: Sources, parsed: int = 0) -> "Indexed":
-        skipped = {os.fsdecode(path): reason for path, reason in sorted(sources.skipped.items())}
-        return cls(View(store, root, listing), len(listing), parsed, skipped)
-
     @property
     def graph(self) -> Graph:
         return Graph(self.view)
 
 
-def if_unchanged(folder: Path, sources: Sources, cache: Path) -> Indexed | None:
+def if_unchanged(folder: Path, cache: Path) -> Indexed | None:
     """An index that is missing or damaged is left to the indexer."""
     with contextlib.suppress(sqlite3.DatabaseError), contextlib.ExitStack() as closing:
         if (file := index_file(cache)).exists():
             store = closing.enter_context(contextlib.closing(Store(file)))
-            known, marks = store.listing(os.fsencode(folder)), sources.marks
-            if all(marks.values()) and marks == {path: mark for path, (mark, _) in known.items()}:
+            if is_as_surveyed(folder, store.survey(os.fsencode(folder))):
+                listing = store.listing(os.fsencode(folder))
                 closing.pop_all()
-                return Indexed.of(store, folder, known, sources)
+                return Indexed(View(store, folder, listing), len(listing), 0, {})
     return None
 
 

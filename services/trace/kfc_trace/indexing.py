@@ -20,6 +20,7 @@ from kfc_text.showing import one_line, readable
 from kfc_trace.folders import Sources, existing_folder, list_sources
 from kfc_trace.indexed import Indexed, unusable
 from kfc_trace.store import Store, index_file
+from kfc_trace.view import View
 from kfc_trace.worker import Outcome, Task, add_contents, read_files
 from kfc_workspace.threads import in_thread
 
@@ -72,7 +73,10 @@ async def index_tree(
         await _read(store, os.fsencode(root), new, take)
         if new or len(listing) != len(known):
             await in_thread(partial(store.keep_listing, name, listing))
-    return Indexed.of(store, root, listing, found, meter.parsed)
+        if found.survey and not found.skipped:
+            await in_thread(partial(store.keep_survey, name, found.survey))
+    skipped = {os.fsdecode(path): reason for path, reason in sorted(found.skipped.items())}
+    return Indexed(View(store, root, listing), len(listing), meter.parsed, skipped)
 
 
 async def _read(store: Store, root: bytes, paths: list[bytes], take: Callable[[list[bytes], Outcome], None]) -> None:

@@ -9,6 +9,7 @@ from zlib import crc32
 
 import msgspec
 
+from kfc_trace.folders import Survey
 from kfc_trace.units import Unit
 
 # Raise it whenever the same content would give another unit.
@@ -25,6 +26,7 @@ _SCHEMA = """
     CREATE TABLE IF NOT EXISTS postings (bucket INTEGER NOT NULL, pairs BLOB NOT NULL);
     CREATE INDEX IF NOT EXISTS postings_by_bucket ON postings (bucket);
     CREATE TABLE IF NOT EXISTS listings (tree BLOB PRIMARY KEY, listing BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS surveys (tree BLOB PRIMARY KEY, survey BLOB NOT NULL);
 """
 _decode_unit = msgspec.msgpack.Decoder(Unit).decode
 
@@ -47,7 +49,7 @@ class Entry:
 
 
 class Store:
-    """Every write is one transaction and nothing is ever changed but listings, so any process may be killed."""
+    """Every write is one transaction and only listings and surveys ever change, so any process may be killed."""
 
     def __init__(self, file: Path) -> None:
         self.file = file
@@ -110,3 +112,11 @@ class Store:
 
     def keep_listing(self, tree: bytes, listing: Listing) -> None:
         self._db.execute("INSERT OR REPLACE INTO listings VALUES (?, ?)", (tree, msgspec.msgpack.encode(listing)))
+
+    def survey(self, tree: bytes) -> Survey:
+        row = self._db.execute("SELECT survey FROM surveys WHERE tree = ?", (tree,)).fetchone()
+        return msgspec.msgpack.decode(row[0], type=Survey) if row else []
+
+    def keep_survey(self, tree: bytes, survey: Survey) -> None:
+        """After the listing that it vouches for."""
+        self._db.execute("INSERT OR REPLACE INTO surveys VALUES (?, ?)", (tree, msgspec.msgpack.encode(survey)))
