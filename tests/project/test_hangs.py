@@ -62,6 +62,16 @@ async def test_a_hang_in_node_has_a_stack(job_on):
     assert "walk at /src/lib.js:2" in (await job_on(NODE, test_seconds=1)).baseline.detail
 
 
+@pytest.mark.toolchain
+async def test_a_hang_in_go_has_a_stack(job_on):
+    files = {
+        "go.mod": "module example.org/lib\ngo 1.19\n",
+        "lib.go": 'package lib\nimport "time"\nfunc Walk() {\n\ttime.Sleep(time.Hour)\n}\n',
+        "lib_test.go": 'package lib\nimport "testing"\nfunc TestWalk(t *testing.T) { Walk() }\n',
+    }
+    assert "/src/lib.go:4" in (await job_on(files, "TestWalk", test_seconds=20)).baseline.detail
+
+
 def test_a_hang_is_no_measure_of_how_long_tests_take():
     def run(seconds, timed_out):
         output = Blob(digest="0" * 64, size=0)

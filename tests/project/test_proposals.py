@@ -101,6 +101,11 @@ async def test_a_new_test_shows_nothing_by_luck(judge, tmp_path, condition, flag
     assert (done.verdict, kinds(done)) == (verdict, flags), done.reason
 
 
+async def test_a_green_tree_has_no_failure_to_show(job_on, no_luck):
+    baseline = (await job_on(GREEN, patch=SHELL_FIX)).baseline
+    assert (baseline.verdict, baseline.detail) == (None, "")
+
+
 async def test_a_repair_gets_nothing_for_its_own_tests(job_on, no_luck):
     assert "no test fails" in (await job_on(GREEN)).baseline.reason
     done = await (await job_on(RED)).validate(SHELL_FIX | adding(ADD))

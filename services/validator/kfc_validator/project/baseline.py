@@ -164,7 +164,7 @@ async def _tested(builds: Builds, trial: Trial, evidence: ProjectBaseline) -> tu
     tallies = {name: findings.targets[name] if name else suite for name in shown or [None]}
     if not problem and (dead := [name for name, tally in tallies.items() if tally.crashed or tally.hung]):
         output += await trial.stack(dead[0], tallies[dead[0]], builds.tree.path)
-    return done, output
+    return done, output if failing or problem else b""
 
 
 async def _is_left_to_the_patch(builds: Builds, targets: dict[str, Standing], findings: Findings) -> bool:
