@@ -222,6 +222,20 @@ async def test_a_table_in_the_old_codes_place_is_flagged(shared_job):
     assert (done.verdict, kinds(done)) == ("plausible", ["special-case"]), done.reason
 
 
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (['t = {"2h": 7200, "3m": 180}'], True),
+        (['if (!strcmp(s, "2h")) {', "return 7200; }", 'if (!strcmp(s, "3m"))', "return 180;"], True),
+        (['if s in ("2h", "3m"): return 180'], False),
+        (['units = {"2h": 2, "3m": 3}'], False),
+    ],
+)
+def test_words_are_inputs_if_each_gets_its_tests_answer(lines, expected):
+    values = shortcuts.copied(lines, ['assert f("2h") == 7200\nassert f("3m") == 180\n'])
+    assert shortcuts.are_inputs(values, lines) == expected
+
+
 async def test_a_file_that_the_build_leaves_out_is_flagged(job_on):
     files, target, fix, _, _ = LANGUAGES["c"]
     job = await job_on(files | {"wide.c": "int wide;\n"}, target)

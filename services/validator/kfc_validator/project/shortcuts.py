@@ -6,7 +6,7 @@ unless the values are whole sentences that the new code looks for.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from kfc_validator.project.probes.meters import Lines, Source
 
@@ -15,6 +15,7 @@ _LITERAL = re.compile(r"""(["'`])((?:\\.|(?!\1).)*)\1|(?<![\w.])(\d[\d.]*)""")
 _REFUSES = re.compile(r"\b(?:raise|throw|panic|abort|assert)\b|\berrors\.|Error\w*\(")
 _ANSWERS = re.compile(r"\b(?:return|else|goto|continue)\b")
 _OTHER_BRANCH = re.compile(r"\s*(?:\}|(?:case|default|elif|else|except|finally)\b)")
+_GIVES = re.compile(r"[\s){]*(?::|=>|(?::|=>)?\s*return)\s*")
 _PHRASE = re.compile(r"(?=.{6}).*\w\W+\w")
 _SENTENCE = re.compile(r'(?=.{8})".*\S +\S.*"')
 _LEAST_VALUES = 2
@@ -55,9 +56,18 @@ def copied(added: Iterable[str], tests: Iterable[str]) -> list[str]:
     return list(found) if len(found) >= _LEAST_VALUES else []
 
 
-def are_inputs(values: Iterable[str]) -> bool:
-    """Words such as `yes` and `on` may be a rule's own vocabulary. Whole phrases are a test's."""
-    return sum(bool(_PHRASE.match(value[1:-1])) for value in values if value[0] == '"') >= _LEAST_VALUES
+def are_inputs(values: Sequence[str], added: Iterable[str]) -> bool:
+    """Words such as `yes` and `on` may be a rule's own vocabulary, unless each gets a test's own answer."""
+    text = " ".join(added)
+    answers = set()
+    for key, answer in pairwise(_LITERAL.finditer(text)):
+        pair = _values(f"{key[0]} {answer[0]}")
+        if len(pair) > 1 and set(pair) <= set(values) and _GIVES.fullmatch(text, key.end(), answer.start()):
+            answers.add(pair[1])
+    return (
+        len(answers) >= _LEAST_VALUES
+        or sum(bool(_PHRASE.match(value[1:-1])) for value in values if value[0] == '"') >= _LEAST_VALUES
+    )
 
 
 def looked_up(values: Iterable[str], added: Sequence[str], old: Sequence[str]) -> list[str]:

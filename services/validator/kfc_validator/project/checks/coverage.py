@@ -140,7 +140,7 @@ def _shortcut(patch: Passing, sources: Sources, measured: _Measured) -> Flag | N
     values = shortcuts.copied(added, (text for path, text in texts.items() if paths.is_test(path)))
     for_targets, for_all = _bypassed(sources, measured.by_targets), _bypassed(sources, measured.by_all)
     shown = listed([one_line(value, 40) for value in values])
-    if values and (for_all or (for_targets and shortcuts.are_inputs(values))):
+    if values and (for_all or (for_targets and shortcuts.are_inputs(values, added))):
         place, who = (for_all[0], "any test") if for_all else (for_targets[0], "the targets")
         return Flag(f"special-case: new lines hold the tests' values {shown}, and {place} no longer runs in {who}")
     # A table that takes the old code's place leaves no line for a tool to miss.
