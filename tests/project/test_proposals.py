@@ -3,6 +3,7 @@
 import pytest
 
 from kfc_schemas.project import EnvironmentChoice
+from kfc_validator.project.review import code
 from tests.project.jobs import kinds, told
 from tests.project.samples import CMAKE, SHELL, SHELL_FIX, changed
 
@@ -146,10 +147,10 @@ GROWN = {
 }
 
 
-@pytest.mark.parametrize(("code", "fault", "verdict", "flags", "before"), GROWN.values(), ids=list(GROWN))
-async def test_a_test_that_is_added_to_an_old_program(judge, no_luck, code, fault, verdict, flags, before):
+@pytest.mark.parametrize(("body", "fault", "verdict", "flags", "before"), GROWN.values(), ids=list(GROWN))
+async def test_a_test_that_is_added_to_an_old_program(judge, no_luck, body, fault, verdict, flags, before):
     test = ("    return 0", f"    int one(void);\n    if ({fault}) return 1;\n    return 0")
-    done = await judge(PROGRAM, {"lib.c": ("a - b; }", code), "tests/t.c": test}, effort="quick")
+    done = await judge(PROGRAM, {"lib.c": ("a - b; }", body), "tests/t.c": test}, effort="quick")
     assert (done.verdict, kinds(done)) == (verdict, flags), told(done)
     assert [test.before for test in done.evidence.new_tests] == before
 
@@ -172,3 +173,10 @@ async def test_a_new_program_that_the_change_breaks(judge, no_luck):
     }
     done = await judge(CMAKE | {"zero.h": "static int zero(void) { return 0; }\n"}, edits, effort="quick")
     assert (done.verdict, done.evidence.regressions) == ("noisefix", ("less",)), told(done)
+
+
+@pytest.mark.parametrize(("body", "rest"), [("2", ""), ("1", ""), ("2", "fn g() {}\n")])
+def test_a_rust_files_first_tests_are_told_from_its_code(body, rest):
+    old, fixed = "fn f() -> u8 { 1 }\n", f"fn f() -> u8 {{ {body} }}\n"
+    new = f"{fixed}\n#[cfg(test)]\nmod tests {{\n    #[test]\n    fn t() {{}}\n}}\n{rest}"
+    assert code.with_original_tests("src/lib.rs", old, new).strip() == (new if rest else fixed).strip()

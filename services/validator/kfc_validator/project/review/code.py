@@ -92,6 +92,8 @@ def with_original_tests(path: str, old: str, new: str) -> str:
     if path.endswith(".rs") and (module := _RUST_TESTS.search(old)):
         kept = _RUST_TESTS.search(new)
         return new[: kept.start() if kept else None] + old[module.start() :]
+    if path.endswith(".rs") and old and (first := _RUST_TESTS.search(new)) and _is_last(new[first.start() :]):
+        return old if new[: first.start()].rstrip() == old.rstrip() else new[: first.start()]
     if path.endswith(".rs"):
         return old if old.count("#[test]") > new.count("#[test]") or _more(re.compile(r"#\[ignore"), old, new) else new
     if path.endswith(".py"):
@@ -99,6 +101,10 @@ def with_original_tests(path: str, old: str, new: str) -> str:
         return new if all(now.get(name) == forms for name, forms in then.items()) else old
     is_test_program = _MAIN.search(old) and not _DOCUMENT.search(path)
     return old if is_test_program and _loses_assertions(old, new) else new
+
+
+def _is_last(module: str) -> bool:
+    return not module.partition("\n}")[2].strip()
 
 
 def _loses_assertions(old: str, new: str) -> bool:
