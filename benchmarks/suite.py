@@ -137,16 +137,16 @@ class Judge:
         return done
 
     def _job(self, bug: Bug, regression: bytes | None) -> Any:
-        return Job(self.home, self.source, regression=regression, **_target(bug))
+        return Job(self.home, self.source, regression=regression, **target_of(bug))
 
     def _file(self, bug: Bug, what: str, *inputs: object) -> Path:
-        key = hashlib.sha256(repr((self.label, bug.edits("plant"), _target(bug), inputs)).encode()).hexdigest()
+        key = hashlib.sha256(repr((self.label, bug.edits("plant"), target_of(bug), inputs)).encode()).hexdigest()
         return self.home.cache / "suite/results" / f"{bug.name}.{what}.{key[:16]}"
 
 
 def run() -> Iterator[Figure]:
-    names = _chosen("KFC_SUITE_BUGS", [bug.name for bug in suite.bugs()])
-    patches = _chosen("KFC_SUITE_PATCHES", suite.PATCHES)
+    names = chosen("KFC_SUITE_BUGS", [bug.name for bug in suite.bugs()])
+    patches = chosen("KFC_SUITE_PATCHES", suite.PATCHES)
     label = os.environ.get("KFC_SUITE_LABEL") or _validator_digest()
     print(f"  KFC_SUITE_LABEL={label}", flush=True)
     results = asyncio.run(_judge_all([bug for bug in suite.bugs() if bug.name in names], patches, label))
@@ -187,12 +187,12 @@ async def _judge_all(bugs: Sequence[Bug], patches: Sequence[Which], label: str) 
     return [result for results in await asyncio.gather(*map(in_turn, bugs)) for result in results]
 
 
-def _target(bug: Bug) -> dict[str, object]:
+def target_of(bug: Bug) -> dict[str, object]:
     files = {"config": suite.CONFIG.read_bytes(), "repro": bug.repro.read_bytes()}
     return {**files, "cpus": bug.cpus, "kernel_args": bug.kernel_args, "policy": bug.policy}
 
 
-def _chosen(variable: str, known: Sequence[_T]) -> list[_T]:
+def chosen(variable: str, known: Sequence[_T]) -> list[_T]:
     asked = re.findall(r"[^\s,]+", os.environ.get(variable, ""))
     if unknown := [name for name in asked if name not in map(str, known)]:
         raise Unavailable(f"{variable} names {unknown[0]}; there are {', '.join(map(str, known))}")

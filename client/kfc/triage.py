@@ -16,7 +16,7 @@ from kfc_history.presence import may_exist
 from kfc_schemas.errors import BadInput, KfcError
 
 if TYPE_CHECKING:
-    from kfc_crash.definitions import Tree
+    from kfc.suspecting import SourceFolder
     from kfc_history.search import Match
     from kfc_history.store import Store
     from kfc_runtime.home import Home
@@ -69,9 +69,9 @@ def findings(
     """A stream, as logs may hold more reports than fit in memory. One that cannot be read does not stop the others."""
     tree = None
     if tree_root:
-        from kfc_crash.definitions import Tree
+        from kfc.suspecting import SourceFolder
 
-        tree = Tree(tree_root)
+        tree = SourceFolder(tree_root)
     debug_info = DebugInfo(vmlinux, tell) if vmlinux else None
     # Of a dump it is more telling that its version differs.
     if debug_info and not any(log.is_dump for log in logs):
@@ -103,7 +103,7 @@ def _symbolized(reports: Iterable[Report], debug_info: DebugInfo) -> Iterator[Re
         raise mismatch
 
 
-def _resolved(found: Iterator[Finding], tree: "Tree") -> Iterator[Finding]:
+def _resolved(found: Iterator[Finding], tree: "SourceFolder") -> Iterator[Finding]:
     while batch := list(islice(found, _BATCH)):
         reports = iter(tree.resolve([each for _, each in batch if isinstance(each, Report)]))
         yield from ((path, next(reports) if isinstance(each, Report) else each) for path, each in batch)

@@ -1,15 +1,17 @@
 import gzip
 
+import msgspec
 import pytest
 from msgspec.structs import replace
 
 from kfc_agent.brief import write_brief
 from kfc_bus.service import blob_of
+from kfc_crash.execution import Execution, Place
 from kfc_crash.parser import parse
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.background import Background, Cause, Message
 from kfc_schemas.events import BaselineRequested
-from kfc_schemas.evidence import Run
+from kfc_schemas.evidence import Run, SuspectFunction
 from kfc_schemas.spec import Cutoff
 from tests.agent.world import BASELINE, EVIDENCE, World
 from tests.crash.logs import KASAN, KASAN_TITLE, SYMBOLIZED, injection, stamped
@@ -163,3 +165,13 @@ async def test_a_discussion_is_clipped_and_stays_data():
     task = await task_of(known=known)
     assert task.count("</data>") == task.count("<data ") and "\x1b" not in task
     assert len(task) - len(await task_of()) < 15_000
+
+
+async def test_the_task_has_the_baselines_suspects_and_the_path_to_the_crash():
+    ran = Execution(tuple((Place(f"foo_{n}", "fs/foo.c", n),) for n in range(1, 40)))
+    record = msgspec.json.encode(ran)
+    suspect = SuspectFunction(file="fs/foo.c", function="foo_resize", score=0.5, reason="writes ->ring", line=7)
+    task = await task_for(report=record, evidence=replace(EVIDENCE, executed=blob_of(record), suspects=(suspect,)))
+    assert "1. fs/foo.c:7 foo_resize (50%): writes ->ring" in task
+    assert "foo_38  fs/foo.c:38\nfoo_39  fs/foo.c:39\n</data>" in task and "foo_14 " not in task
+    assert "path to the crash" not in await task_for()

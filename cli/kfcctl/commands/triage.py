@@ -12,7 +12,8 @@ Files = Annotated[
     typer.Argument(metavar="FILE...", help="Logs, mails, dumps or folders. `-`, or none, is standard input."),
 ]
 Tree = Annotated[
-    Path | None, typer.Option("--tree", metavar="TREE", help="A source folder, to find the files that frames lack.")
+    Path | None,
+    typer.Option("--tree", metavar="TREE", help="A source folder, for missing files and functions to suspect."),
 ]
 Full = Annotated[bool, typer.Option("--full", help="Show every bug in detail, with all its stacks and frames.")]
 

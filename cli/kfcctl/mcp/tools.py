@@ -19,6 +19,7 @@ from kfc_text.showing import readable
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.config_tool import ShowConfig
 from kfc_validator.kernel.debugger.tool import ReadDump
+from kfc_validator.kernel.executed_tool import Executed
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfcctl.mcp import answers
 from kfcctl.mcp.answers import Answer, ask
@@ -55,7 +56,7 @@ class _OnReports(Tool):
 class Triage(_OnReports):
     """Say what crashed in a kernel log or memory dump, and which files and functions to suspect."""
 
-    tree: str | None = Field(default=None, description="A source folder, to find the files that frames lack.")
+    tree: str | None = Field(default=None, description="A source folder, for missing files and functions to suspect.")
     vmlinux: str | None = Field(default=None, description="The kernel that crashed, with debug info.")
 
     async def run(self, client: Client) -> Answer:
@@ -144,7 +145,7 @@ class _Driven(_OnTree):
 class Fix(_Driven, _OnKernel):
     """Start a job on a kernel crash, reproduce it in QEMU, and return the job's id and task.
 
-    Then work with bash, view, edit, compile, experiment and dump, and call submit.
+    Then work with bash, view, edit, compile, executed, experiment and dump, and call submit.
     The first build of a kernel takes many minutes.
     """
 
@@ -249,7 +250,7 @@ def _in_a_job(spec: ToolSpec) -> ToolSpec:
     return ToolSpec(name=spec.name, description=f"In a job's copy of the tree: {spec.description}", parameters=schema)
 
 
-_SERVED = (Bash, View, Edit, Diff, GitLog, GitBlame, GitShow, Compile, ShowConfig, Experiment, ReadDump)
+_SERVED = (Bash, View, Edit, Diff, GitLog, GitBlame, GitShow, Compile, ShowConfig, Executed, Experiment, ReadDump)
 _INLINE = (*own_tools.SPECS, challenger_tools.COMPARE, challenger_tools.OBJECT)
 OF_JOBS = {
     spec.name: _in_a_job(spec)

@@ -149,11 +149,12 @@ def _bug(bug: Bug, *, full: bool) -> Iterator[str]:
     yield from (f"  | {fact}" for fact in report.facts)
     yield ""
     yield from (f"  {name + ':':<11}{value}" for name, value in _details(bug, full=full) if value)
-    if suspects := [each for each in report.suspects if full or each.score >= 0.02][: None if full else _SUSPECTS]:
-        yield "\n  Where to look"
-        for suspect in suspects:
-            yield f"    {suspect.score:>4.0%}  {_place(suspect)}"
-            yield f"          {suspect.reason}"
+    for heading, ranked in (("Where to look", report.suspects), ("Functions to read", report.suspect_functions)):
+        if suspects := [each for each in ranked if full or each.score >= 0.02][: None if full else _SUSPECTS]:
+            yield f"\n  {heading}"
+            for suspect in suspects:
+                yield f"    {suspect.score:>4.0%}  {_place(suspect)}"
+                yield f"          {suspect.reason}"
     # The chain's last link, #0, is the crashing stack over again.
     telling = [each for each in report.stacks if each.role != "other" and not each.heading.startswith("-> #0")]
     for stack in report.stacks if full else telling[: 1 + _SIDE_STACKS]:

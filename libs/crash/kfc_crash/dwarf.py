@@ -4,25 +4,19 @@ import logging
 import posixpath
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import drgn
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
+from kfc_crash.execution import Execution, Place
 from kfc_crash.frames import source_path
 
 _START = 1 << 20
 _MAX_PADDING = 128
-
-
-class Place(NamedTuple):
-    function: str
-    file: str
-    line: int
 
 
 def offline_program(platform: drgn.Platform | None = None, vmcoreinfo: bytes | None = None) -> drgn.Program:
@@ -67,6 +61,7 @@ class Binary:
                 address += section["sh_size"] + _MAX_PADDING
         module.address_range = (_START, (1 << elf.elfclass) - 1)
         module.try_file(path, force=True)
+        self._bias = module.loaded_file_bias or 0
         self._by_name: dict[str, list[drgn.Symbol]] = defaultdict(list)
         starts = set()
         for symbol in self._program.symbols():
@@ -98,6 +93,25 @@ class Binary:
                 if place.file and place.line and not (found and found[-1].function == place.function):
                     found.append(place)
         return tuple(found)
+
+    def execution(self, blocks: Sequence[int], usual: Sequence[int]) -> Execution:
+        """`usual` are an idle guest's. Code that has no symbol, such as a BPF program's, is left out."""
+        blocks, usual = ([(at + self._bias) % (1 << 64) for at in each] for each in (blocks, usual))
+        symbols = {each.address: each for named in self._by_name.values() for each in named if each.size}
+        starts = sorted(symbols)
+        names = {}
+        for address in (*blocks, *usual):
+            symbol = symbols[starts[bisect_right(starts, address) - 1]]
+            if 0 <= address - symbol.address < symbol.size:
+                names[address] = symbol.name.partition(".")[0]
+
+        def located(addresses: Iterable[int]) -> tuple[tuple[Place, ...], ...]:
+            return tuple(self.places(at) or (Place(names[at], "", 0),) for at in addresses)
+
+        new, old = ([at for at in each if at in names] for each in (blocks, usual))
+        touched = {names[at] for at in new}
+        near = (at for at in old if names[at] in touched)
+        return Execution(located(new), located(near), tuple(sorted({names[at] for at in old})))
 
     def _room(self, address: int) -> int | None:
         following = bisect_right(self._starts, address)

@@ -66,6 +66,8 @@ class Report:
     stacks: tuple[Stack, ...] = ()
     guilty_file: str | None = None
     suspects: tuple[Suspect, ...] = ()
+    suspect_functions: tuple[Suspect, ...] = ()
+    """On the stacks or not. Only with a tree."""
     taint: str = ""
     """The kernel's taint letters, such as `GWO`."""
     out_of_tree_modules: tuple[str, ...] = ()

@@ -43,10 +43,12 @@ _MACHINERY = re.compile(
     r"""
       mm/(?:k[am]san/|kfence/|(?:sl[auo]b\w*|kmemleak|page_alloc|page_owner|vmalloc|percpu|mempool|fail\w+)\.[ch])
     | include/linux/(?:slab|gfp|k[am]san|kmemleak|page_owner|instrumented)\w*\.h
-    | lib/(?:dump_stack|ubsan|stackdepot|fault-inject)\.c | kernel/(?:kcsan/|kcov\.c|stacktrace\.c)
+    | lib/(?:dump_stack|ubsan|stackdepot|fault-inject)\.c | kernel/(?:kcsan/|(?:kcov|stacktrace|kallsyms)\.c)
     """,
     re.VERBOSE,
 )
+
+_WRAPPER = re.compile(r"__(?:x64|x32|ia32|arm64|riscv|s390x?|se)_(?:compat_)?sys_")
 
 
 class Sighting(NamedTuple):
@@ -78,6 +80,11 @@ def is_machinery(function: str, file: str | None) -> bool:
 
 def is_own(function: str, file: str | None) -> bool:
     return not is_helper(function) and not (file and is_shared(file))
+
+
+def is_telling(function: str, file: str | None) -> bool:
+    """Worth a reader's time as a function. A system call's wrappers have no source of their own."""
+    return is_own(function, file) and not is_machinery(function, file) and not _WRAPPER.match(function)
 
 
 def sightings(report: Report) -> list[Sighting]:

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from kfc_crash.dwarf import Binary, Place
+from kfc_crash.dwarf import Binary
+from kfc_crash.execution import Place
 from kfc_crash.frames import parse_frame, symbol_at
 from kfc_crash.parser import with_stacks
 from kfc_crash.report import Frame, Report

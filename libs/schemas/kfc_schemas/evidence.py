@@ -44,6 +44,14 @@ class Measure(Value, frozen=True, kw_only=True):
     data: Blob
 
 
+class SuspectFunction(Value, frozen=True, kw_only=True):
+    file: str | None
+    function: str
+    score: float
+    reason: str
+    line: int | None = None
+
+
 class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="kind"):
     runs: tuple[Run, ...]
     run_seconds: float
@@ -94,6 +102,10 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     discarded: tuple[str, ...] = ()
     """The kernels that were tried before this one, and why each was given up."""
     measures: tuple[Measure, ...] = ()
+    suspects: tuple[SuspectFunction, ...] = ()
+    """Best first, by the report, the source, its history and what ran. Only for a job that makes attempts."""
+    executed: Blob | None = None
+    """What the reproducer ran and an idle guest does not, as the JSON of `kfc_crash.execution.Execution`."""
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
     failure_output: ClassVar[None] = None

@@ -1,6 +1,8 @@
 """C without its comments, literals and dead branches. Every line keeps its number."""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 # Stands for a line break that does not end a directive: one after a backslash, or in a comment.
 SOFT_BREAK = "\r"
@@ -10,6 +12,44 @@ _COMMENT_OR_LITERAL = re.compile(
 )
 CONDITIONAL = re.compile(r"#[ \t]*(if|el|endif)([^\n]*)")
 _NEVER = re.compile(r"\s+0\s*")
+_BODY = re.compile(r"^(?:\{|\w[^\n;=]*\)[ \t]*\{)[ \t]*\r?\n(.*?)^\}", re.DOTALL | re.MULTILINE)
+_NAME = re.compile(r"(?:SYSCALL_DEFINE\d\((\w+)|(?<![\w])(?!__(?:acquires|releases|must_hold|printf)\b)(\w+)\s*\()")
+
+
+class Function(NamedTuple):
+    name: str
+    """A system call's is that of the function that its macro makes for the body."""
+    head: str
+    body: str
+    first: int
+    """The line on which the body starts."""
+
+    @property
+    def last(self) -> int:
+        return self.line_at(len(self.body))
+
+    def line_at(self, offset: int) -> int:
+        return self.first + self.body.count("\n", 0, offset)
+
+
+def bodies(code: str) -> Iterator[tuple[str, str, re.Match[str]]]:
+    """Each function's name, head and body. Relies on the kernel's style: only a function's own braces start a line."""
+    end = 0
+    for body in _BODY.finditer(code):
+        head = re.split(r";|\n\s*\n|^#.*", code[end : body.start(1)].rstrip(), flags=re.MULTILINE)[-1]
+        named = _NAME.search(head)
+        yield (named[1] or named[2]) if named else "", head, body
+        end = body.end()
+
+
+def functions_in(source: str) -> list[Function]:
+    code = without_comments(source.replace("\r\n", "\n")).replace(SOFT_BREAK, "\n")
+    found, line, counted = [], 1, 0
+    for name, head, body in bodies(code):
+        line, counted = line + code.count("\n", counted, body.start(1)), body.start(1)
+        prefix = "__do_compat_sys_" if "COMPAT_SYSCALL_DEFINE" in head else "__do_sys_" * ("SYSCALL_DEFINE" in head)
+        found.append(Function(prefix + name, head, body[1], line))
+    return found
 
 
 def without_comments(source: str) -> str:

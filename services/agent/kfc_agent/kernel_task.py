@@ -1,22 +1,29 @@
 """How a kernel crash is put to the model."""
 
+from collections.abc import Sequence
+
+import msgspec
+
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
 from kfc_crash.decoding import decode, program_text, tidy
 from kfc_crash.excerpt import excerpt
+from kfc_crash.execution import Execution
 from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
-from kfc_crash.report import Report
+from kfc_crash.report import Report, Suspect
 from kfc_history.cases import same_commit
 from kfc_history.cutoff import day_of
 from kfc_schemas.background import Background, Message
 from kfc_schemas.events import BaselineDone
+from kfc_schemas.evidence import SuspectFunction
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Cutoff, Repair
 from kfc_schemas.values import Blob
 from kfc_text.showing import clip, one_line, readable, visible
 
 SUSPECTS = 5
+PATH_FUNCTIONS = 25
 CRASH_CHARS = 16_000
 """Clipping takes the middle, where a KASAN report has its allocation and free stacks."""
 REPRODUCER_HEAD_CHARS = 1500
@@ -32,6 +39,7 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs, form: str) ->
     # A hang that no watchdog has described says nothing of where it is, or of whether it is the reported one.
     reported = None if not target.repro or (report and report.stacks) else await _report_in(target.report, blobs)
     telling = reported or report
+    located = () if reported else evidence.suspects
     background = _within(job.spec.cutoff, target.background or Background())
     own_injection = await _own_injection(job, baseline, blobs)
     return render(
@@ -42,7 +50,10 @@ async def describe(job: Job, baseline: BaselineDone, blobs: Blobs, form: str) ->
         crash=clip(excerpt(report) if report else baseline.detail, CRASH_CHARS),
         reported_crash=clip(excerpt(reported), CRASH_CHARS) if reported else "",
         telling_title=reported.title if reported else baseline.title,
-        suspects=_suspects(telling) if telling else "",
+        suspects=_suspects(telling, located),
+        is_located=bool(located),
+        path=await _path(evidence.executed, blobs),
+        has_executed=_is_offered(job, "executed"),
         injection=clip(own_injection or await _reported_injection(job, background, blobs), INJECTION_CHARS),
         injection_is_own=bool(own_injection),
         cause=background.cause and f"{background.cause.commit} {visible(one_line(background.cause.subject))}",
@@ -92,17 +103,27 @@ async def _said(message: Message, blobs: Blobs) -> str:
     return visible(f"{heading}\n{readable(await blobs.get(message.text))}")
 
 
-def _experiments(job: Job) -> int:
+def _is_offered(job: Job, name: str) -> bool:
     """Codex has only its own tools."""
+    is_served = any(tool.name == name for tools in job.tools.values() for tool in tools)
+    return is_served and not job.spec.task.traits.has_own_loop
+
+
+def _experiments(job: Job) -> int:
     task = job.spec.task
-    is_offered = any(tool.name == "experiment" for tools in job.tools.values() for tool in tools)
-    return task.limits.experiments if is_offered and isinstance(task, Repair) and not task.traits.has_own_loop else 0
+    return task.limits.experiments if _is_offered(job, "experiment") and isinstance(task, Repair) else 0
 
 
-def _suspects(report: Report) -> str:
-    lines = [f"Guilty file: {report.guilty_file}"] if report.guilty_file else []
+async def _path(executed: Blob | None, blobs: Blobs) -> str:
+    visits = msgspec.json.decode(await blobs.get(executed), type=Execution).path() if executed else []
+    return "\n".join(map(str, visits[-PATH_FUNCTIONS:]))
+
+
+def _suspects(report: Report | None, located: Sequence[SuspectFunction]) -> str:
+    lines = [f"Guilty file: {report.guilty_file}"] if report and report.guilty_file else []
+    ranked: Sequence[Suspect | SuspectFunction] = located or (report.suspects if report else ())
     # The ranking also guesses at files that the report does not name, which this tree may not have.
-    named = [each for each in report.suspects if each.function or each.line]
+    named = [each for each in ranked if each.function or each.line]
     for number, each in enumerate(named[:SUSPECTS], 1):
         place = f"{each.file}:{each.line}" if each.file and each.line else each.file
         lines.append(f"{number}. {' '.join(filter(None, (place, each.function)))} ({each.score:.0%}): {each.reason}")

@@ -17,6 +17,7 @@ from kfc_dashboard.timeline import Timeline, timeline
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.errors import BadInput
+from kfc_schemas.evidence import KernelBaseline, SuspectFunction
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair
 from kfc_schemas.values import Blob, Usage
@@ -122,9 +123,11 @@ class JobPage:
         return excerpt(self.report) if self.report else self.job.baseline.detail if self.job.baseline else ""
 
     @property
-    def suspects(self) -> list[Suspect]:
+    def suspects(self) -> list[Suspect | SuspectFunction]:
         """The ranking also guesses at files that the report does not name, which this tree may not have."""
-        ranked = self.report.suspects if self.report else ()
+        evidence = self.job.baseline and self.job.baseline.evidence
+        located = evidence.suspects if isinstance(evidence, KernelBaseline) else ()
+        ranked: Sequence[Suspect | SuspectFunction] = located or (self.report.suspects if self.report else ())
         return [each for each in ranked if each.function or each.line][:_SUSPECTS]
 
     @cached_property

@@ -24,11 +24,12 @@ from kfc_validator.kernel.comparison import compare
 from kfc_validator.kernel.compile_tool import Compile
 from kfc_validator.kernel.config_tool import ShowConfig
 from kfc_validator.kernel.debugger.tool import ReadDump
+from kfc_validator.kernel.executed_tool import Executed
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfc_validator.kernel.screening import screened_baseline
 from kfc_validator.kernel.validation import validate
 
-_TOOLS = (Compile, ShowConfig, ReadDump, Experiment)
+_TOOLS = (Compile, ShowConfig, ReadDump, Executed, Experiment)
 
 
 def create(home: Home) -> Service:

@@ -14,7 +14,7 @@ from kfc_schemas.events import BaselineDone
 from kfc_schemas.evidence import KernelBaseline, Measure
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair
-from kfc_validator.kernel import checks, leaks, statistics, verdict
+from kfc_validator.kernel import checks, leaks, locating, statistics, verdict
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build import kernels
 from kfc_validator.kernel.build.bases import Base
@@ -57,9 +57,13 @@ async def measure_on(
         trial = Trial(bench, work, build, guests, await _of_build(work, base, setup), (), reported)
         if boots:
             await _boot(trial)
-        done = await (_reproduce(trial) if target.repro else _take_on_trust(trial))
-        if boots and _is_kept(trial):
-            await _measure_checks(trial)
+        done = await (reproduce(trial) if target.repro else _take_on_trust(trial))
+        async with scope() as tasks:
+            located = tasks.start(locating.locate(trial)) if _is_kept(trial) and locating.is_wanted(work.job) else None
+            if boots and _is_kept(trial):
+                await _measure_checks(trial)
+            if located:
+                await located
     report = await work.blobs.put(trial.crash.text.encode(errors="replace")) if trial.crash else None
     evidence = replace(trial.baseline, **trial.evidence, report=report)
     return replace(done, evidence=evidence), evidence
@@ -114,7 +118,7 @@ async def _take_on_trust(trial: Trial) -> BaselineDone:
     )
 
 
-async def _reproduce(trial: Trial) -> BaselineDone:
+async def reproduce(trial: Trial) -> BaselineDone:
     """From here on, the trial's crash is the one that occurs, and no longer the reported one."""
     blobs, reported = trial.work.blobs, trial.crash
     watched, in_vain = await _in_tiers(trial)
@@ -174,7 +178,7 @@ async def _measure_checks(trial: Trial) -> None:
 def _wants_dump(job: Job, base: Base) -> bool:
     """Only an attempt reads one, and reduced debug info lacks the types to read it with."""
     has_types = base.has_debug_info and base.config.options.get("DEBUG_INFO_REDUCED") != "y"
-    return job.spec.task.traits.makes_attempts and job.baseline is None and job.kernel.vmcore is None and has_types
+    return locating.is_wanted(job) and job.kernel.vmcore is None and has_types
 
 
 async def _in_tiers(trial: Trial) -> tuple[_Watched, list[float]]:
@@ -204,7 +208,7 @@ async def _runs(trial: Trial, seconds: float, *, probe: bool = False) -> _Watche
     """With `probe`, they end after the first few if none of those crashes."""
     guests, reported, has_kmemleak = trial.guests, trial.crash, trial.build.base.has_kmemleak
     seen: list[Observation] = []
-    idle: list[Observation] = []
+    idle = trial.idle_runs = []
     fixed_number = trial.work.job.kernel.policy.baseline_runs
 
     def judged() -> list[Observation]:
@@ -222,13 +226,14 @@ async def _runs(trial: Trial, seconds: float, *, probe: bool = False) -> _Watche
     def scan() -> bool:
         return has_kmemleak and (leaks.is_leak(reported) or all(run.by_scan for run in seen if run.crashed))
 
-    errand = Errand("reproducer", seconds, scan=scan)
+    recorded = locating.is_wanted(trial.work.job) and trial.baseline.accelerator == "tcg"
+    errand = Errand("reproducer", seconds, scan=scan, recorded=recorded)
     planned = fixed_number or statistics.more_baseline_runs(0, 0)
     take()
-    # For the leaks that come with booting, logging in and loading a program.
-    without_code = Errand("reproducer", STUCK_SECONDS, "idle", scan=lambda: True)
+    # For the leaks and the code that come with booting, logging in and loading a program.
+    without_code = Errand("reproducer", STUCK_SECONDS, "idle", scan=lambda: has_kmemleak, recorded=recorded)
     async with scope() as tasks:
-        control = tasks.start(guests.run(without_code)) if has_kmemleak else None
+        control = tasks.start(guests.run(without_code)) if has_kmemleak or recorded else None
         await guests.repeat(errand, min(planned, statistics.PROBES) if probe else planned, take)
         idle += [await control] if control else []
     while crashes() and (

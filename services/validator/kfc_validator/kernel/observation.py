@@ -33,6 +33,8 @@ class Observation:
     """What kmemleak found afterwards. None if it did not scan."""
     by_scan: bool = False
     """The crash is a leak, or came only while kmemleak scanned."""
+    blocks: tuple[int, ...] = ()
+    """The kernel's code that ran, if it was recorded."""
 
     @property
     def crashed(self) -> bool:

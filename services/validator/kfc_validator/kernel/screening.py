@@ -12,14 +12,14 @@ from kfc_workspace.mending import apply_mended
 from kfc_workspace.threads import in_thread
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
 
-_UNBUILT = KernelBaseline(runs=(), run_seconds=0, runs_needed=None, accelerator="", build_id="", build_cached=False)
+UNBUILT = KernelBaseline(runs=(), run_seconds=0, runs_needed=None, accelerator="", build_id="", build_cached=False)
 
 
 async def screened_baseline(bench: Bench, work: Work) -> BaselineDone:
     """A patch that does not apply costs no build, and a refusal names the links that may be its cause."""
     if await _has_misfit(bench, work):
         # It passes, so that the job goes on to its one submission and ends like any other.
-        return BaselineDone(reason="not built, since the patch does not apply", evidence=_UNBUILT)
+        return BaselineDone(reason="not built, since the patch does not apply", evidence=UNBUILT)
     try:
         return await measure_baseline(bench, work)
     except BadInput as error:

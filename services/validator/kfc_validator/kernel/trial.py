@@ -42,6 +42,8 @@ class Trial:
     build_log: str = ""
     runs: list[Observation] = field(default_factory=list)
     """The reproducer's, which the statistics count."""
+    idle_runs: list[Observation] = field(default_factory=list)
+    """A baseline's, of the reproducer without its own code."""
     further_runs: list[Observation] = field(default_factory=list)
     """They prove no fix, but a kernel's report in one refutes the patch."""
     counted: asyncio.Event = field(default_factory=asyncio.Event)

@@ -6,17 +6,20 @@ from pathlib import Path
 
 import msgspec
 
+from kfc_crash.dwarf import Binary
 from kfc_crash.symbols import Symbolizer
 from kfc_crash.vmlinux import Vmlinux
 from kfc_schemas.errors import BadCall, BadInput
 from kfc_validator.kernel.debugger.marking import Unreadable, unreferenced
-from kfc_validator.kernel.debugger.orders import Answer, Ask, Mark, Order
+from kfc_validator.kernel.debugger.orders import Answer, Ask, Locate, Mark, Order
 
 
 def carry_out(order: Order) -> Answer:
     if isinstance(order, Mark):
         leaked = unreferenced(_path(order.memory), _path(order.system_map), _path(order.types))
         return Answer(leaked=tuple(map(tuple, leaked)))
+    if isinstance(order, Locate):
+        return Answer(execution=Binary(_path(order.vmlinux)).execution(order.blocks, order.usual))
     vmlinux = Vmlinux.read(_path(order.vmlinux))
     if isinstance(order, Ask):
         from kfc_crash.dumps.questions import answer

@@ -5,6 +5,7 @@ import os
 import msgspec
 
 from kfc_crash.dumps.values import Question
+from kfc_crash.execution import Execution
 from kfc_crash.report import Report
 
 
@@ -13,6 +14,14 @@ class Symbolize(msgspec.Struct, frozen=True, tag=True):
     report: Report
     objects: tuple[bytes, ...] | None = None
     """Those that a patch has compiled again. None is the unpatched kernel."""
+
+
+class Locate(msgspec.Struct, frozen=True, tag=True):
+    """Name the code that a reproducer ran."""
+
+    vmlinux: bytes
+    blocks: tuple[int, ...]
+    usual: tuple[int, ...]
 
 
 class Ask(msgspec.Struct, frozen=True, tag=True):
@@ -35,9 +44,10 @@ class Answer(msgspec.Struct, frozen=True):
     failed: bool = False
     timed_out: bool = False
     leaked: tuple[tuple[int, ...], ...] = ()
+    execution: Execution | None = None
 
 
-Order = Symbolize | Ask | Mark
+Order = Symbolize | Locate | Ask | Mark
 
 
 def files_of(order: Order) -> tuple[bytes, ...]:
@@ -45,6 +55,8 @@ def files_of(order: Order) -> tuple[bytes, ...]:
         case Symbolize():
             # A header's change rebuilds more objects than a sandbox can have mounts.
             return (order.vmlinux, os.path.commonpath(order.objects)) if order.objects else (order.vmlinux,)
+        case Locate():
+            return (order.vmlinux,)
         case Ask():
             return order.vmlinux, order.dump
         case Mark():

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from kfc_text.c import without_comments
+from kfc_text.c import bodies, without_comments
 
 _COMMENT_OR_LITERAL = re.compile(r"/\*.*?\*/|//[^\n]*|\"(?:[^\"\\\n]|\\.)*\"|'(?:[^'\\\n]|\\.)+'", re.DOTALL)
 _CONDITIONAL = re.compile(r"[ \t]*#[ \t]*((?:if|el|endif).*)")
-_BODY = re.compile(r"^(?:\{|\w[^\n;=]*\)[ \t]*\{)[ \t]*\r?\n(.*?)^\}", re.DOTALL | re.MULTILINE)
-_NAME = re.compile(r"(?:SYSCALL_DEFINE\d\((\w+)|(?<![\w])(?!__(?:acquires|releases|must_hold|printf)\b)(\w+)\s*\()")
 _CALL = re.compile(r"\b([A-Za-z_]\w*)\s*\(")
 
 
@@ -76,18 +74,14 @@ def _outline(line: str) -> str:
 
 
 def functions(code: str) -> dict[str, str]:
-    """Relies on the kernel's style: only a function's own braces start a line."""
-    bodies = {"": ""}
+    found = {"": ""}
     end = 0
-    for body in _BODY.finditer(code):
-        outside = code[end : body.start(1)]
-        named = _NAME.search(re.split(r";|\n\s*\n|^#.*", outside.rstrip(), flags=re.MULTILINE)[-1])
-        name = (named[1] or named[2]) if named else ""
-        bodies[""] += outside
-        bodies[name] = bodies.get(name, "") + body[1]
+    for name, _, body in bodies(code):
+        found[""] += code[end : body.start(1)]
+        found[name] = found.get(name, "") + body[1]
         end = body.end()
-    bodies[""] += code[end:]
-    return bodies
+    found[""] += code[end:]
+    return found
 
 
 def calls(code: str, names: re.Pattern[str]) -> Iterator[Call]:

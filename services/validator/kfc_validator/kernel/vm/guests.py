@@ -103,11 +103,14 @@ class Guests:
         return True
 
     async def _watch(self, machine: Machine, errand: Errand) -> Observation:
+        name, recorded = f"run{next(_run_numbers)}", errand.recorded and machine.accelerator == "tcg"
         async with (
-            self._started(machine, f"run{next(_run_numbers)}", errand.probes, restore=True) as (qemu, probing),
+            self._started(machine, name, errand.probes, restore=True, recorded=recorded) as (qemu, probing),
             runner_in(qemu, self.login, errand.files) as runner,
         ):
             seen = await Watch(qemu, runner, self._marker, self.setup.watchdog_delay).run(errand, probing)
+            if recorded:
+                seen = replace(seen, blocks=await asyncio.to_thread(qemu.blocks))
             is_stray = self._may_be_the_emulators(seen.console) and not machine.one_thread
             if self._dump and errand.mode == "repeat" and not is_stray:
                 return replace(seen, dump=await self._dump(qemu, seen))
@@ -115,12 +118,13 @@ class Guests:
 
     @asynccontextmanager
     async def _started(
-        self, machine: Machine, name: str, probes: Probes | None, *, restore: bool
+        self, machine: Machine, name: str, probes: Probes | None, *, restore: bool, recorded: bool = False
     ) -> AsyncIterator[tuple[Qemu, AbstractAsyncContextManager[None]]]:
         """A guest, and the context in which its probes are set."""
         ours, theirs = socket.socketpair()
         with ours, theirs:
-            async with started(machine, self._folder, name, restore=restore, stub=theirs if probes else None) as qemu:
+            stub = theirs if probes else None
+            async with started(machine, self._folder, name, restore=restore, stub=stub, recorded=recorded) as qemu:
                 yield qemu, probes.set_in(qemu, ours, booting=not restore) if probes else nullcontext()
 
     def _may_be_the_emulators(self, console: bytes) -> bool:

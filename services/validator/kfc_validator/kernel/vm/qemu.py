@@ -17,6 +17,7 @@ from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import MIB
 from kfc_text.showing import one_line
 from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.vm import recording
 from kfc_validator.kernel.vm.clock import GuestClock
 from kfc_validator.kernel.vm.console import Console
 
@@ -79,6 +80,9 @@ class Qemu:
         self._was_shut_down = False
         self._ran_out_of_disk = False
         self._errors = errors
+        self._record = errors.with_suffix(".record")
+        self._is_recording = self._record.exists()
+        self._recorded_from = 0
         self._writer = writer
         self._answers: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self.listener = asyncio.create_task(self._listen(reader))
@@ -100,6 +104,9 @@ class Qemu:
                 raise DiskFull("QEMU cannot write to the guest's disk")
             if self.listener.done():
                 raise self._death()
+            if self._is_recording and self._record.stat().st_size > recording.MAX_BYTES:
+                self._is_recording = False
+                await self.command("trace-event-set-state", name="*", enable=False, **{"ignore-unavailable": True})
             self.clock.advance()
             if self.console.read():
                 self.last_output = self.clock.seconds
@@ -111,12 +118,19 @@ class Qemu:
                 raise InfrastructureError("this machine is too busy to give a guest its time")
             await asyncio.sleep(_TICK_SECONDS)
 
+    def forget_blocks(self) -> None:
+        self._recorded_from = self._record.stat().st_size if self._is_recording else 0
+
+    def blocks(self) -> tuple[int, ...]:
+        """Empty unless the whole run was recorded."""
+        return recording.blocks_in(self._record.read_bytes()[self._recorded_from :]) if self._is_recording else ()
+
     async def await_end_of_report(self) -> None:
         began = self.clock.seconds
         await self.wait(lambda: self._was_shut_down or self.clock.seconds - max(self.last_output, began) > 2, 20)
         self.console.read()
 
-    async def command(self, name: str, **arguments: Any) -> Any:
+    async def command(self, name: str, /, **arguments: Any) -> Any:
         self._writer.write(json.dumps({"execute": name, "arguments": arguments}).encode())
         try:
             answer = await asyncio.wait_for(self._answers.get(), _MONITOR_SECONDS)
@@ -188,7 +202,13 @@ class Qemu:
 
 @asynccontextmanager
 async def started(
-    machine: Machine, folder: Path, name: str, *, restore: bool = False, stub: socket.socket | None = None
+    machine: Machine,
+    folder: Path,
+    name: str,
+    *,
+    restore: bool = False,
+    stub: socket.socket | None = None,
+    recorded: bool = False,
 ) -> AsyncIterator[Qemu]:
     """With a `stub`, QEMU serves gdb on that socket, and a guest that boots waits to be let go."""
     console, errors = folder / f"{name}.console", folder / f"{name}.errors"
@@ -202,6 +222,10 @@ async def started(
             *("-serial", f"file:{console.name}"),
             *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-qmp", "chardev:monitor"),
         ]
+        if recorded:
+            (record := errors.with_suffix(".record")).touch()
+            files.callback(record.unlink, missing_ok=True)
+            argv += recording.arguments(record.name)
         if stub:
             argv += ["-S", "-chardev", f"socket,id=stub,fd={stub.fileno()}", "-gdb", "chardev:stub"]
         passed = [each.fileno() for each in (theirs, stub) if each]

@@ -58,6 +58,8 @@ class Errand:
     """By `time.monotonic`. The watch ends then, however little time the guest has had."""
     outlasts_reports: bool = False
     """Only the guest's death ends the watch early, and nothing is looked at afterwards. Such a run proves nothing."""
+    recorded: bool = False
+    """Whether to note what the kernel runs. Only an emulated guest can."""
 
 
 class Trouble(Exception):
@@ -122,6 +124,9 @@ class Watch:
             has_ended = mode in ("once", "idle") and "exit" in said
             return has_ended or (bool(enough) and all(map(console.saw, enough))) or time.monotonic() > errand.deadline
 
+        # Logging in takes other branches each time.
+        if mode != "idle":
+            self._qemu.forget_blocks()
         began = clock.seconds
         self._runner.order(f"{mode} ./{errand.program}{' no-scans' if self._marker else ''}")
         try:
