@@ -519,6 +519,7 @@ static void kfc_obey(long letter, long *field)
 		KFC_SYS(mount, (long)"debugfs", (long)"/sys/kernel/debug", (long)"debugfs");
 		kfc_store("/sys/kernel/debug/failslab/ignore-gfp-wait", "N");
 		kfc_store("/sys/kernel/debug/fail_page_alloc/ignore-gfp-wait", "N");
+		kfc_store("/sys/kernel/debug/fail_page_alloc/ignore-gfp-highmem", "N");
 		kfc_store("/sys/kernel/debug/fail_page_alloc/min-order", "0");
 		/* One line for each, since a whole stack is slow to print. */
 		kfc_store("/sys/kernel/debug/failslab/verbose", "1");

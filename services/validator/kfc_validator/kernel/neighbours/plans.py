@@ -66,6 +66,12 @@ class Variant:
     def key(self) -> str:
         return "".join(f";{change}" for change in self.changes)
 
+    @property
+    def sort(self) -> object:
+        """The same for those that change one thing in different ways."""
+        first = self.changes[0]
+        return first.letter, first.site, first.fields[:1] if first.letter in "sm" else ()
+
     def __str__(self) -> str:
         return f"the reproducer {self.words}".strip()
 

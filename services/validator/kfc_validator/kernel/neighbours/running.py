@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -104,6 +105,7 @@ class Neighbourhood:
         """As many as there is time for. TOLERANT ones run on the unpatched kernel, through its crashes."""
         trial, batch = self.trial, Batch()
         is_unpatched, end = plans.TOLERANT in orders, time.monotonic() + seconds
+        losses = Counter[object]()
         while variants and (left := end - time.monotonic()) > 0:
             plan = self.survey.plan(plans.runs_of(variants[:_MAX_PLAN]), *orders)
             errand = replace(_errand(plan, left), deadline=end, probes=probes)
@@ -116,11 +118,14 @@ class Neighbourhood:
             batch.runs |= {variants[run.id].key: run for run in runs if run.is_over}
             if not runs[-1].is_over and time.monotonic() < end:
                 batch.fatal.add(variants[runs[-1].id].key)
+                losses[variants[runs[-1].id].sort] += 1
             reports = () if is_unpatched else self._reports(seen)
             batch.leads += [Lead(each, [variants[run.id] for run in _before(each, runs)]) for each in reports]
             if any(self._is_the_bug(each) for each in reports):
                 break
             variants = variants[_MAX_PLAN if plans.DONE.encode() in seen.console else runs[-1].id + 1 :]
+            # A lost guest costs as much as a hundred runs, so the like of what has lost one can wait.
+            variants = sorted(variants, key=lambda each: losses[each.sort])
         return batch
 
     def alone(self, variants: Sequence[Variant], *orders: str) -> list[str]:

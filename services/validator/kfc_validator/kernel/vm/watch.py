@@ -33,7 +33,7 @@ MIN_LEAK_SECONDS = 5
 Marker = Callable[[Qemu], Awaitable[Sequence[Sequence[int]] | None]]
 """Finds leaked objects from the outside, grouped by the stack that allocated them. None if the kernel must scan."""
 
-_DEAD_SECONDS = 4
+_DEAD_SECONDS = 2.5
 """Of silence, where no watchdog's report is wanted."""
 _REPORT_TAINTS = {4: "machine check", 5: "bad page or memory error", 7: "oops", 9: "warning", 14: "soft lockup"}
 
