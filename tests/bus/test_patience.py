@@ -32,8 +32,11 @@ async def test_a_cancelled_task_can_still_ask_while_it_cleans_up():
     assert answers == ["done"]
 
 
-async def test_a_write_that_meets_a_rivals_in_flight_is_tried_again():
-    refusals = [BadRequestError(code=400, err_code=10164, description="wrong last sequence")]
+@pytest.mark.parametrize(
+    ("code", "words"), [(10164, "wrong last sequence"), (10005, "no suitable peers for placement, peer offline")]
+)
+async def test_a_write_that_meets_a_rivals_in_flight_or_a_server_away_is_tried_again(code, words):
+    refusals = [BadRequestError(code=400, err_code=code, description=words)]
 
     async def write():
         if refusals:

@@ -51,6 +51,8 @@ async def patiently(operation: Callable[[], Awaitable[T]]) -> T:
                     f"the NATS server cannot store data, as its storage is full or failing: {cause}"
                 ) from error
             is_away = error.code == _UNAVAILABLE or isinstance(error, ServiceUnavailableError)
+            # A new stream has no place while one of its servers restarts.
+            is_away = is_away or "peer offline" in (error.description or "")
             if not is_away and error.err_code != _RIVAL_IN_FLIGHT:
                 raise
             cause = error.description or "JetStream is unavailable"

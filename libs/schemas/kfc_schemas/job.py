@@ -203,11 +203,6 @@ class Job(Struct, frozen=True):
         return asked is not None and (self.end is None or isinstance(asked.event, LessonRequested))
 
     @property
-    def is_quick(self) -> bool:
-        """Its patches get no further checks."""
-        return self.spec.target.kind == "kernel" and self.kernel.policy.effort == "quick"
-
-    @property
     def learning(self) -> bool:
         """The job has finished, and memory has yet to hear of it."""
         task = self.spec.task

@@ -12,7 +12,7 @@ _FILES_SHOWN = 5
 def sound_fix(job: Job, end: JobFinished) -> Submission | None:
     """The job's patch, if it was given to every check and none had anything against it."""
     fix = job.submission(end.attempt, end.round) if succeeded(end) else None
-    return fix if fix and not fix.objections and not job.is_quick else None
+    return fix if fix and not fix.objections and job.spec.target.effort != "quick" else None
 
 
 def summary(fix: Submission, diff: str) -> str:
