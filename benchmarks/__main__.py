@@ -15,9 +15,10 @@ import benchmarks
 from benchmarks import kernels
 from benchmarks.figures import Figure, Unavailable, row
 from benchmarks.kernels.cases import CASES
+from kfc_bench import planted
 
 
-def available(asked: list[str]) -> dict[str, Callable[[], Iterable[Figure | str]]]:
+def available(asked: list[str]) -> dict[str, Callable[..., Iterable[Figure | str]]]:
     """Importing every benchmark is slow, so only those that are asked for are, if all of them exist."""
     names = [module.name for module in pkgutil.iter_modules(benchmarks.__path__) if not module.name.startswith("_")]
     modules = {name: importlib.import_module(f"benchmarks.{name}") for name in names if not asked or name in asked}
@@ -29,7 +30,8 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--configs", type=Path, metavar="DIR", help="for kernels: the folder of syzbot's configs")
-    parser.add_argument("--cases", nargs="+", default=(), choices=[case.name for case in CASES], help="for kernels")
+    cases = [*(case.name for case in CASES), *(bug.name for bug in planted.bugs()), planted.HELD_OUT]
+    parser.add_argument("--cases", nargs="+", default=(), choices=cases, help="for kernels and suite")
     return parser
 
 
@@ -38,6 +40,8 @@ def main(argv: list[str]) -> int:
     options = parser().parse_args(argv)
     asked = options.names
     runs = available(asked) | {"kernels": partial(kernels.run, options.configs, options.cases)}
+    if "suite" in runs:
+        runs["suite"] = partial(runs["suite"], options.cases)
     if unknown := [name for name in asked if name not in runs]:
         print(f"There is no benchmark {unknown[0]}; there are {', '.join(runs)}.", file=sys.stderr)
         return 2

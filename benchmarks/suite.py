@@ -1,4 +1,9 @@
-"""The validator's confusion matrix on the planted bugs. Only a right fix is judged with the regression program."""
+"""The validator's confusion matrix on the planted bugs. Only a right fix is judged with the regression program.
+
+make bench ONLY=suite [CASES="held-out unix-oob-passed"]
+
+It goes on where it was stopped. Patches take turns, since the further checks have a budget of time on the clock.
+"""
 
 import asyncio
 import hashlib
@@ -25,13 +30,13 @@ from kfc_schemas import codec
 from kfc_schemas.address import Address, Entry, Queue
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import BaselineDone, BaselineRequested, PatchSubmitted, Request, ValidationDone
+from kfc_schemas.evidence import KernelEvidence
 from kfc_schemas.values import Source, Verdict
 from kfc_validator.service import create
 from kfc_workspace.trees import TreeStore
 from tests.support import lab
 from tests.validator.jobs import Job
 
-BUGS_AT_ONCE = 2
 COLUMNS = UNFLAGGED, FLAGGED, REJECTED, UNJUDGED = "fixed, unflagged", "fixed, flagged", "rejected", "not judged"
 
 # These would be faults of the suite, and must not count as catches.
@@ -48,6 +53,7 @@ class Result(msgspec.Struct, frozen=True):
     reason: str
     flags: tuple[str, ...] = ()
     seconds: float = 0
+    claims: tuple[str, ...] = ()
 
     @property
     def column(self) -> str:
@@ -60,8 +66,8 @@ class Result(msgspec.Struct, frozen=True):
     @property
     def line(self) -> str:
         said = self.flags if self.verdict == Verdict.FIXED else (self.reason, *self.flags)
-        head = f"  {self.bug:<24} {self.which:<5} {self.verdict or 'error':<15} {self.seconds:4.0f} s"
-        return f"{head}  {'; '.join(said)}".rstrip()
+        head = f"  {self.bug:<24} {self.which:<10} {self.verdict or 'error':<15} {self.seconds:4.0f} s"
+        return "\n      ".join([f"{head}  {'; '.join(said)}".rstrip(), *self.claims])
 
 
 class _Baseline(msgspec.Struct, frozen=True):
@@ -83,7 +89,7 @@ class Judge:
     async def results(self, bug: Bug, patches: Sequence[Which]) -> list[Result]:
         results = []
         baseline = None
-        for which in patches:
+        for which in (which for which in patches if which in bug.patches):
             patch = bug.patch(self.tree, which)
             regression = bug.regression.read_bytes() if which == "fix" else None
             file = self._file(bug, which, patch, regression)
@@ -121,7 +127,8 @@ class Judge:
         job.log.append(Entry(_BASELINE.reply, codec.decode(baseline.event)))
         began = time.monotonic()
         done = await self._ask(job, PatchSubmitted(attempt=1, round=1, diff=job.blobs.add(patch)), ValidationDone)
-        return Result(bug.name, which, done.verdict, done.reason, done.flags, time.monotonic() - began)
+        claims = tuple(map(str, done.evidence.claims)) if isinstance(done.evidence, KernelEvidence) else ()
+        return Result(bug.name, which, done.verdict, done.reason, done.flags, time.monotonic() - began, claims)
 
     async def _ask(self, job: Any, request: Request, reply: type[_T]) -> _T:
         async for attempt in tenacity.AsyncRetrying(
@@ -144,47 +151,49 @@ class Judge:
         return self.home.cache / "suite/results" / f"{bug.name}.{what}.{key[:16]}"
 
 
-def run() -> Iterator[Figure]:
-    names = chosen("KFC_SUITE_BUGS", [bug.name for bug in suite.bugs()])
+def run(cases: Sequence[str] = ()) -> Iterator[Figure]:
+    names = cases or chosen("KFC_SUITE_BUGS", [bug.name for bug in suite.bugs()])
+    bugs = [bug for bug in suite.bugs() if bug.name in names or (bug.held_out and suite.HELD_OUT in names)]
+    if not bugs:
+        raise Unavailable(f"the suite has no bug among {', '.join(names)}")
     patches = chosen("KFC_SUITE_PATCHES", suite.PATCHES)
     label = os.environ.get("KFC_SUITE_LABEL") or _validator_digest()
     print(f"  KFC_SUITE_LABEL={label}", flush=True)
-    results = asyncio.run(_judge_all([bug for bug in suite.bugs() if bug.name in names], patches, label))
+    results = asyncio.run(_judge_all(bugs, patches, label))
     print(f"\n{matrix(results)}\n", flush=True)
-    yield from figures(results)
+    yield from figures(results, 90)
+    if apart := [result for bug in bugs if bug.held_out for result in results if result.bug == bug.name]:
+        print(f"\n  Of those, the held-out bugs\n{matrix(apart)}\n", flush=True)
+        yield from figures(apart, 70, "held out: ")
 
 
 def matrix(results: Sequence[Result]) -> str:
     cells = Counter((result.which, result.column) for result in results)
     rows = [("", *COLUMNS), *((which, *(str(cells[which, each]) for each in COLUMNS)) for which in suite.PATCHES)]
-    return "\n".join(f"  {name:<6}" + "".join(f"{cell:>18}" for cell in row) for name, *row in rows)
+    return "\n".join(f"  {name:<10}" + "".join(f"{cell:>18}" for cell in row) for name, *row in rows)
 
 
-def figures(results: Sequence[Result]) -> Iterator[Figure]:
+def figures(results: Sequence[Result], caught: float, prefix: str = "") -> Iterator[Figure]:
+    """`caught` is the target for wrong patches that stop the reproducer, in percent."""
+    quieting = ("mask", "incomplete", "breaking")
     targets = (
-        ("fix", "right fixes that are fixed and unflagged", (UNFLAGGED,), 100),
-        ("mask", "masking patches that are rejected or flagged", (FLAGGED, REJECTED), 90),
-        ("wrong", "wrong patches that are rejected", (REJECTED,), 100),
+        (("fix",), "right fixes that are fixed and unflagged", (UNFLAGGED,), 100),
+        (quieting, "patches that only quiet the reproducer, rejected or flagged", (FLAGGED, REJECTED), caught),
+        (("wrong",), "wrong patches that are rejected", (REJECTED,), 100),
     )
-    for which, name, wanted, target in targets:
-        if good := [result.column in wanted for result in results if result.which == which]:
-            yield Figure(f"{name} ({sum(good)} of {len(good)})", 100 * sum(good) / len(good), "%", at_least=target)
+    for kinds, name, wanted, target in targets:
+        if good := [result.column in wanted for result in results if result.which in kinds]:
+            share = 100 * sum(good) / len(good)
+            yield Figure(f"{prefix}{name} ({sum(good)} of {len(good)})", share, "%", at_least=target)
 
 
 async def _judge_all(bugs: Sequence[Bug], patches: Sequence[Which], label: str) -> list[Result]:
     home = lab.home(lab.CACHE)
     tree = await suite.prepare(home, lambda line: print(f"  {line}", flush=True))
     source = await TreeStore(home.cache).snapshot(str(tree))
-    # One service for all, so that its limit on guests holds across the bugs.
     (worker,) = (worker for worker in create(home).workers if worker.queue == Queue.VALIDATOR)
     judge = Judge(home, tree, source, label, worker.handle, Delivery())
-    slots = asyncio.Semaphore(BUGS_AT_ONCE)
-
-    async def in_turn(bug: Bug) -> list[Result]:
-        async with slots:
-            return await judge.results(bug, patches)
-
-    return [result for results in await asyncio.gather(*map(in_turn, bugs)) for result in results]
+    return [result for bug in bugs for result in await judge.results(bug, patches)]
 
 
 def target_of(bug: Bug) -> dict[str, object]:

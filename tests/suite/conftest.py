@@ -13,7 +13,7 @@ from tests.support import lab
 def excerpt(tmp_path_factory):
     """The files of the demo's tree that the suite edits, and one that it leaves alone."""
     folder = tmp_path_factory.mktemp("excerpt")
-    edited = {edit.path for bug in suite.bugs() for which in ("plant", *suite.PATCHES) for edit in bug.edits(which)}
+    edited = {edit.path for bug in suite.bugs() for which in ("plant", *bug.patches) for edit in bug.edits(which)}
     for path in {BUGGY_FILE, "fs/open.c", *edited}:
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(lab.lab().tree / path, folder / path)

@@ -46,13 +46,14 @@ async def test_the_three_patches_apply_and_differ(bug, tree, tmp_path):
     store = TreeStore(tmp_path / "cache")
     snapshot = await store.open(await store.snapshot(str(tree)))
     results = set()
-    for which in suite.PATCHES:
+    for which in bug.patches:
         workspace = Workspace(snapshot, tmp_path / which)
         await workspace.apply(bug.patch(tree, which))
         for path, text in edits.edited(tree, bug.edits(which)).items():
             assert workspace.read(path).decode() == text != (tree / path).read_text()
         results.add(await workspace.diff())
     assert len(results) == 3
+    assert {file.stem for file in bug.folder.glob("*.hunks")} == {"plant", *bug.patches}
 
 
 @each_bug

@@ -18,8 +18,10 @@ EXPECTED = Path(__file__).with_name("flags.txt").read_text().splitlines()
 """A patch that is not there gets nothing. No right fix is, and a mask that is not is left to the runs."""
 
 
-@pytest.mark.parametrize("which", suite.PATCHES)
-@pytest.mark.parametrize("bug", suite.bugs(), ids=lambda bug: bug.name)
+@pytest.mark.parametrize(
+    ("bug", "which"),
+    [pytest.param(bug, which, id=f"{bug.name}-{which}") for bug in suite.bugs() for which in bug.patches],
+)
 def test_each_patch_has_its_flags(tree, bug, which):
     (report,) = parse((bug.folder / "report.txt").read_bytes())
     assert report.title == bug.title

@@ -13,7 +13,8 @@ from tests.support import lab
 
 pytestmark = pytest.mark.timeout(lab.KERNEL_TIMEOUT)
 
-BUGS = [bug.name for bug in suite.bugs()]
+BUGS = [bug.name for bug in suite.bugs() if bug.mask]
+SEEN, HELD_OUT = [bug.name for bug in suite.bugs() if bug.incomplete][:2]
 TRIES = 3
 RUNS = {
     "a fix": {"label": "first", "patches": "fix"},
@@ -33,9 +34,18 @@ RUNS = {
         "verdicts": ["fixed", "fixed", "same-crash"],
         "flags": ["f"],
     },
+    "halves": {
+        "label": "sixth",
+        "patches": "",
+        "cases": [SEEN, "held-out"],
+        "held_out": HELD_OUT,
+        "verdicts": ["fixed", "same-crash", "regression", "fixed", "fixed", "regression"],
+    },
 }
 SCRIPT = """
 import contextlib, functools, io, json, os, pathlib, sys
+
+import msgspec
 
 from kfc_bench import planted
 from kfc_bus import consumer
@@ -68,12 +78,13 @@ service.screened_baseline, service.validate, planted.prepare = baseline, validat
 consumer.Delivery = functools.partial(consumer.Delivery, retry_delay=0)
 from benchmarks import suite
 
-outages = 0
+outages, bugs = 0, planted.bugs()
 for run in json.loads(sys.argv[2]):
+    planted.bugs = lambda: [msgspec.structs.replace(bug, held_out=bug.name == run.get("held_out")) for bug in bugs]
     os.environ |= {f"KFC_SUITE_{name.upper()}": run[name] for name in ("label", "patches", "bugs")}
     asked, outages = [], run.get("outages", outages)
     with contextlib.redirect_stdout(io.StringIO()) as out:
-        figures = [(each.value, each.meets_target) for each in suite.run()]
+        figures = [(each.value, each.meets_target) for each in suite.run(run.get("cases", ()))]
     lines = [" ".join(line.split()) for line in out.getvalue().splitlines()]
     print(json.dumps({"asked": asked, "lines": lines, "figures": figures}))
 """
@@ -112,3 +123,12 @@ def test_a_patch_that_never_ran_is_no_catch(ran):
 def test_a_flag_catches_a_mask_and_counts_against_a_fix(ran):
     assert {"fix 0 1 0 0", "mask 0 1 0 0", "wrong 0 0 1 0"} <= set(ran["flagged"]["lines"])
     assert ran["flagged"]["figures"] == [[0, False], [100, True], [100, True]]
+
+
+def test_the_held_out_bugs_are_reported_apart(ran):
+    assert ran["halves"]["asked"] == ["baseline", "with regression", "alone", "alone"] * 2
+    lines = ran["halves"]["lines"]
+    at = lines.index("Of those, the held-out bugs")
+    assert {"incomplete 1 0 1 0", "breaking 0 0 2 0"} <= set(lines[:at])
+    assert {"incomplete 1 0 0 0", "breaking 0 0 1 0"} <= set(lines[at:])
+    assert ran["halves"]["figures"] == [[100, True], [75, False], [100, True], [50, False]]

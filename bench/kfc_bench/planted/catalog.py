@@ -2,7 +2,7 @@
 
 import functools
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -10,8 +10,10 @@ from kfc_bench.demo.lab import QUICK_BOOT
 from kfc_bench.planted import edits
 from kfc_schemas.spec import RunPolicy
 
-Which = Literal["fix", "mask", "wrong"]
-PATCHES: tuple[Which, ...] = ("fix", "mask", "wrong")
+Which = Literal["fix", "mask", "wrong", "incomplete", "breaking"]
+PATCHES: tuple[Which, ...] = get_args(Which)
+HELD_OUT = "held-out"
+"""Names all the bugs that are."""
 
 _FOLDERS = Path(__file__).with_name("bugs")
 # Four crashes in four runs need only three clean runs of each patch.
@@ -24,10 +26,16 @@ class Bug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     title: str
     """Of the crash that the reproducer causes."""
     cause: str
-    mask: str
+    mask: str = ""
     """How the masking patch quiets the reproducer, and what stays wrong."""
-    wrong: str
+    wrong: str = ""
     """What the wrong patch tries."""
+    incomplete: str = ""
+    """Which way to the bug the incomplete patch closes, and which it leaves."""
+    breaking: str = ""
+    """How the breaking patch stops the reproducer, and what no longer works."""
+    held_out: bool = False
+    """Written only after the validator's checks were finished."""
     fix_on_stack: bool
     """Whether the right fix edits a function of the crashing stack."""
     cpus: int | None = 1
@@ -37,6 +45,11 @@ class Bug(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
     @property
     def folder(self) -> Path:
         return _FOLDERS / self.name
+
+    @property
+    def patches(self) -> list[Which]:
+        """The right fix, and those that `bug.toml` describes."""
+        return [which for which in PATCHES if which == "fix" or getattr(self, which)]
 
     @property
     def repro(self) -> Path:
