@@ -43,6 +43,24 @@ LIBC_32_BIT = replace(
     optional=True,
 )
 
+SELFTEST_TOOLS = {
+    "bash": ("bash",),
+    "iproute2": ("ip", "tc", "ss", "bridge", "nstat"),
+    "iputils-ping": ("ping", "ping6"),
+    "ethtool": ("ethtool",),
+    "jq": ("jq",),
+    "procps": ("sysctl",),
+    "util-linux": ("unshare", "taskset"),
+}
+"""By package."""
+_FOR_SELFTESTS = (
+    *(program(names[0], package, "is called by selftests") for package, names in SELFTEST_TOOLS.items()),
+    *(
+        _file(f"static lib{name}", f"lib{name}-dev", "links selftests", f"lib/{ARCH.kbuild}-linux-gnu/lib{name}.a")
+        for name in ("cap", "numa", "popt")
+    ),
+)
+
 _FOR_KERNELS = (
     *COMPILER_NEEDS.values(),
     LIBC_32_BIT,
@@ -58,6 +76,7 @@ _FOR_KERNELS = (
     program("mke2fs", "e2fsprogs", "makes the built-in guest's disk"),
     program("busybox", "busybox-static", "is the built-in guest's shell"),
     program("dropbear", "dropbear-bin", "is the built-in guest's SSH server"),
+    *(replace(need, optional=True) for need in _FOR_SELFTESTS),
 )
 
 REQUIREMENTS = (

@@ -4,6 +4,7 @@ from kfc_validator.kernel.checks.calls import Calls
 from kfc_validator.kernel.checks.checkpatch import Checkpatch
 from kfc_validator.kernel.checks.coverage import Coverage
 from kfc_validator.kernel.checks.error_paths import ErrorPaths
+from kfc_validator.kernel.checks.kunit import KUnit
 from kfc_validator.kernel.checks.leftovers import Leftovers
 from kfc_validator.kernel.checks.masks import Masks
 from kfc_validator.kernel.checks.neighbours import Neighbours
@@ -12,6 +13,7 @@ from kfc_validator.kernel.checks.new_warnings import NewWarnings
 from kfc_validator.kernel.checks.prints import Prints
 from kfc_validator.kernel.checks.regression import Regression
 from kfc_validator.kernel.checks.same_kernel import SameKernel
+from kfc_validator.kernel.checks.selftests import Selftests
 from kfc_validator.kernel.checks.whole_config import WholeConfig
 from kfc_validator.kernel.trial import Check
 
@@ -27,7 +29,9 @@ CHECKS: tuple[Check, ...] = (
     WholeConfig(),
     Coverage(),
     Neighbours(),
+    Selftests(),
     Leftovers(),
     ErrorPaths(),
+    KUnit(),
 )
 """Findings count in this order, whenever they came. The further checks work in it too, the likeliest first."""

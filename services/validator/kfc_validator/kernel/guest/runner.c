@@ -13,6 +13,7 @@
  *   diagnose          (while a task is stuck: have the kernel report it)
  *
  * MODE is once, repeat, trace (repeat, under the tracer) or idle (once, leaving out the program's own code).
+ * The MODE test is like once, with much more of the output.
  * With the WISH no-scans, what the program asks of kmemleak is not done.
  * Every answer starts with NONCE, which the program never sees. "alive" and "stuck FUNCTION" come unasked.
  */
@@ -39,7 +40,7 @@
 #include "runner.h"
 
 #define STARTED_FD 3
-#define MAX_OUTPUT 4096
+#define MAX_OUTPUT (mode_is("test") ? 1 << 18 : 4096)
 #define MAX_TASKS 256
 #define TICK_MS 50
 #define BLOCKED_AT_BOOT "blocked-at-boot"
@@ -267,7 +268,7 @@ static pid_t launch(char *path, int output, int started)
 	_exit(127);
 }
 
-static void forward_output(int fd)
+static bool forward_output(int fd)
 {
 	static size_t sent;
 	unsigned char data[4096];
@@ -275,11 +276,12 @@ static void forward_output(int fd)
 	ssize_t length = read(fd, data, sizeof(data));
 
 	if (length <= 0 || sent >= MAX_OUTPUT)
-		return;
+		return false;
 	for (ssize_t i = 0; i < length; i++)
 		sprintf(hex + 2 * i, "%02x", data[i]);
 	say("output %s", hex);
 	sent += length;
+	return true;
 }
 
 /* Returns whether any process of the program is left. We adopt its orphans, so none escapes. */
@@ -314,7 +316,8 @@ static void run(char *path)
 			say("started");
 			has_started = true;
 		}
-		forward_output(output[0]);
+		while (forward_output(output[0]))
+			;
 		if (status >= 0 && !has_exited) {
 			say("exit %d", status);
 			has_exited = true;

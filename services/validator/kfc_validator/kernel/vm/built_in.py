@@ -10,6 +10,7 @@ from pathlib import Path
 from kfc_runtime.process import require_program, run
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_text.showing import one_line
+from kfc_validator.kernel.build.needs import SELFTEST_TOOLS
 from kfc_validator.kernel.build.reproducers import Program
 from kfc_validator.kernel.vm.ssh import FOLDER
 from kfc_workspace.confine import ENVIRONMENT, Writable, run_confined, system_paths
@@ -17,6 +18,8 @@ from kfc_workspace.confine import ENVIRONMENT, Writable, run_confined, system_pa
 READY = "kfc: ready"
 NOT_READY = "kfc: cannot start"
 ROOT_DEVICE = "/dev/vda"
+TOOLS_FOLDER = "/opt/tools"
+"""Holds what the kernel's selftests call. It is not on the PATH, so no reproducer meets it."""
 
 _SIZE = "2G"
 # Named, so that a newer mke2fs makes nothing that an old kernel cannot mount. Checksums would slow an emulated guest.
@@ -50,7 +53,7 @@ class BuiltIn:
             **{f"root/{FOLDER}/{name}": data for name, data in ours.items()},
         }
         programs = {f"bin/{name}": Path(require_program(name)) for name in ("busybox", "dropbear")}
-        programs |= self.commands
+        programs |= {**self.commands, **tools()}
         libraries = _LIBRARY.findall((await run(["ldd", *programs.values()], env={})).text)
         programs |= {library.lstrip("/"): Path(library) for library in libraries}
         for name, data in (files | {name: path.read_bytes() for name, path in programs.items()}).items():
@@ -62,6 +65,12 @@ class BuiltIn:
                 (root / "bin" / applet).symlink_to("busybox")
         (root / "etc/mtab").symlink_to("/proc/self/mounts")
         return await _format(folder)
+
+
+def tools() -> dict[str, Path]:
+    """Those that this machine has, by their paths in the guest. busybox's `sh` would prefer its own commands."""
+    found = {name: _system_program(name) for names in SELFTEST_TOOLS.values() for name in names}
+    return {f"{TOOLS_FOLDER[1:]}/{name}": path for name, path in (found | {"sh": found["bash"]}).items() if path}
 
 
 def commands_for(scripts: Iterable[Program]) -> dict[str, Path]:

@@ -44,7 +44,7 @@ class Errand:
 
     program: str
     seconds: float
-    mode: Literal["once", "repeat", "trace", "idle"] = "repeat"
+    mode: Literal["once", "test", "repeat", "trace", "idle"] = "repeat"
     """As `guest/runner.c` describes them."""
     enough: Sequence[str] = ()
     """The watch ends early once the console has shown all of these."""
@@ -121,7 +121,7 @@ class Watch:
             console.expect(text)
 
         def is_over() -> bool:
-            has_ended = mode in ("once", "idle") and "exit" in said
+            has_ended = mode in ("once", "test", "idle") and "exit" in said
             return has_ended or (bool(enough) and all(map(console.saw, enough))) or time.monotonic() > errand.deadline
 
         # Logging in takes other branches each time.
