@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from kfc_crash.report import Report
 from kfc_schemas.evidence import KernelBaseline, Run
@@ -111,3 +112,12 @@ def test_the_baseline_prefers_the_reported_crash_and_remembers_the_others():
 def test_a_baseline_without_a_crash_ends_the_job():
     assert judge_baseline([CLEAN, IDLE], 30, report(UAF)).verdict == "not-reproduced"
     assert judge_baseline([IDLE, IDLE], 30, None).verdict == "did-not-run"
+
+
+def test_a_leak_is_called_a_leak():
+    title = "memory leak in foo_open"
+    leak = Observation("crash", 1, title, Report(title=title, kind="memory-leak", text=""))
+    before = replace(baseline(), runs=(Run(outcome="crash", seconds=1, title=title),) * 6)
+    assert judge_baseline([leak], 30, None).reason.startswith("1 of 1 runs leaked")
+    assert "against 6 leaks" in decide(before, [title], [CLEAN] * 3).reason
+    assert decide(before, [title], [leak]).reason.startswith("the same leak")
