@@ -140,3 +140,14 @@ async def test_a_fuzzers_program_is_set_up_once_and_varied_in_its_rounds(run):
         (True, errno.EINVAL),
         (True, 0),
     ]
+
+
+async def test_a_run_takes_away_only_what_it_has_made(run, tmp_path):
+    source = b"""#include <fcntl.h>
+    #include <stdio.h>
+    int main(void) { creat("new", 0600); creat("old", 0600); creat("moved", 0600); rename("kept", "moved"); }"""
+    (folder := tmp_path / "guest").mkdir()
+    for name in ("old", "kept"):
+        (folder / name).touch()
+    await run(source, ["v 0"])
+    assert {path.name for path in folder.iterdir()} - {"varied", "plan", "log"} == {"old", "moved"}

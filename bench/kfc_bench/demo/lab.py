@@ -17,7 +17,7 @@ from kfc_text.showing import one_line
 ARCHIVE = Path("/usr/src/linux-source-6.1.tar.xz")
 BUGGY_FILE = "fs/eventfd.c"
 
-QUICK_BOOT = "initcall_blacklist=tracer_init_tracefs,param_sysfs_init"
+QUICK_BOOT = "initcall_blacklist=tracer_init_tracefs,param_sysfs_init,slab_sysfs_init"
 """Kernel arguments. An emulated guest spends most of its boot on files in /sys that none of our programs reads."""
 
 REQUIREMENT = Requirement(

@@ -15,6 +15,8 @@ PATCHES: tuple[Which, ...] = get_args(Which)
 HELD_OUT = "held-out"
 """Names all the bugs that are."""
 
+# Exact counts of what stays behind need /sys/kernel/slab.
+_BOOT = QUICK_BOOT.removesuffix(",slab_sysfs_init")
 _FOLDERS = Path(__file__).with_name("bugs")
 # Four crashes in four runs need only three clean runs of each patch.
 _CHEAPEST = RunPolicy(baseline_runs=4, run_seconds=3)
@@ -74,4 +76,4 @@ def bugs() -> tuple[Bug, ...]:
 
 def _read(file: Path) -> Bug:
     bug = msgspec.convert({"name": file.parent.name, **msgspec.toml.decode(file.read_bytes())}, Bug)
-    return msgspec.structs.replace(bug, kernel_args=f"{QUICK_BOOT} {bug.kernel_args}".strip())
+    return msgspec.structs.replace(bug, kernel_args=f"{_BOOT} {bug.kernel_args}".strip())

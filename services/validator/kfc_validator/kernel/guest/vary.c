@@ -41,7 +41,7 @@ static struct {
 	long run, serving, sites, results, made, has_changed, has_failed, is_described, last_news, longest_wait;
 	struct kfc_site site[KFC_SITES];
 	struct kfc_result result[KFC_RESULTS];
-	struct { long is_mount; char path[512]; } thing[KFC_MADE];
+	struct { long is_mount, identity; char path[512]; } thing[KFC_MADE];
 } *kfc_shared;
 
 static struct kfc_change kfc_changes[KFC_CHANGES];
@@ -278,16 +278,15 @@ static void *kfc_race(void *data)
 	return 0;
 }
 
-/* The path that a call is about to create or to mount on, which is taken away again after the run. */
-static const char *kfc_new_path(long number, long *a)
+/* Tells one file from another, and is 0 for none. */
+static long kfc_identity(const char *path)
 {
-	long arg = kfc_creates(number) - 1;
+	long status[18];
 
-	if (arg < 0 || !kfc_readable(a[arg]))
-		return 0;
-	return number == KFC_NR_mount || KFC_SYS(readlink, a[arg], (long)&arg, 1) == -2 ? (char *)a[arg] : 0;
+	return KFC_SYS(lstat, (long)path, (long)status) ? 0 : status[0] << 32 ^ status[1];
 }
 
+/* What a run creates or mounts is taken away after it, if that is still what the path means outside the run. */
 static void kfc_remember(const char *path, long is_mount)
 {
 	long at = __sync_fetch_and_add(&kfc_shared->made, 1);
@@ -297,6 +296,7 @@ static void kfc_remember(const char *path, long is_mount)
 		KFC_SYS(getcwd, (long)folder, sizeof(folder));
 	if (at < KFC_MADE) {
 		kfc_shared->thing[at].is_mount = is_mount;
+		kfc_shared->thing[at].identity = kfc_identity(path);
 		kfc_format(kfc_shared->thing[at].path, sizeof(kfc_shared->thing[at].path), "%s/%s", folder, path);
 	}
 }
@@ -339,11 +339,14 @@ static long kfc_changed(struct kfc_site *site, long *a)
 		if ((*each)->letter == 'p' && is_first && !kfc_thread(&id, 0, kfc_race, site))
 			KFC_SYS(sched_yield, 0);
 	if (!is_dropped) {
-		path = kfc_run ? kfc_new_path(site->number, a) : 0;
+		long arg = kfc_run ? kfc_creates(site->number) - 1 : -1, is_mount = site->number == KFC_NR_mount;
+		long before = arg < 0 ? 0 : kfc_identity((char *)a[arg]), after;
+
 		value = nth ? kfc_failing(nth, site->number, a) :
 			is_first ? kfc_observed(site, 0, site->number, a) : kfc_raw(site->number, a);
-		if (path && value >= 0)
-			kfc_remember(path, site->number == KFC_NR_mount);
+		after = arg < 0 || value < 0 || (before && !is_mount) ? 0 : kfc_identity((char *)a[arg]);
+		if (after && after != before)
+			kfc_remember((char *)a[arg], is_mount);
 	}
 	for (each = own; each < end; each++) {
 		long *field = (*each)->field;
@@ -456,6 +459,8 @@ static void kfc_finish_run(long child, long sites)
 	for (i = kfc_shared->made < KFC_MADE ? kfc_shared->made : KFC_MADE; i--;) {
 		long path = (long)kfc_shared->thing[i].path;
 
+		if (kfc_identity((char *)path) != kfc_shared->thing[i].identity)
+			continue;
 		if (kfc_shared->thing[i].is_mount)
 			KFC_SYS(umount2, path, 2);
 		else if (KFC_SYS(unlink, path))
