@@ -55,12 +55,15 @@ async def compare(bench: Bench, request: ComparisonRequested, work: Work) -> Com
         report = seen.report and await symbolized_on(bench.storage, seen.report, build)
         return outcome_of(seen, titles, crash, verdict.report_detail(report) if report else "")
 
+    def building(at: str) -> None:
+        work.progress(f"building the patched kernel for a challenger's program: {at}")
+
     async with AsyncExitStack() as stack:
         sides = []
         for name, change in (("unpatched", None), ("patched", diff)):
             work.progress(f"getting the {name} kernel ready for a challenger's program")
             build = await stack.enter_async_context(patched(bench.storage, base, change))
-            if change and not (built := await build.make_image()).ok:
+            if change and not (built := await build.make_image(building)).ok:
                 raise InfrastructureError(f"the patched kernel did not build again: {first_error(built.text)}")
             guests = guests_of(bench.storage, build, setup)
             if failure := (await guests.boot(build.image, verdict.boot_seconds(baseline))).failure:
