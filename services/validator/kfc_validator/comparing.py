@@ -13,7 +13,8 @@ from kfc_text.showing import clip
 RUNS = 3
 """On each side, before a difference counts. Two sides that are alike differ in all of them at most once in 64."""
 
-_DETAIL_CHARS = {"Without the patch": 1000, "With the patch": 3500}
+_BEFORE_CHARS = 1000
+_DETAIL_CHARS = 4500
 
 
 @dataclass(frozen=True)
@@ -65,12 +66,14 @@ async def compared(request: ComparisonRequested, work: Work, unpatched: Side, pa
             break
     then, now = _worst(before), _worst(after)
     passes = now.kind == "passed"
-    details = zip(_DETAIL_CHARS.items(), (then.detail.strip(), now.detail.strip()), strict=True)
+    # Its readers have the bug's report already, and need the room for the patched side's.
+    earlier = "" if then.kind == "bug" else clip(then.detail.strip(), _BEFORE_CHARS)
+    details = {"Without": earlier, "With": clip(now.detail.strip(), _DETAIL_CHARS - len(earlier))}
     return await _done(
         request,
         work,
         reason=_reason(before, after),
-        detail="\n\n".join(f"{side}:\n{clip(text, size)}" for (side, size), text in details if text),
+        detail="\n\n".join(f"{side} the patch:\n{text}" for side, text in details.items() if text),
         passes=passes,
         meets_bug=then.kind == "bug" or (is_test and passes and then.kind == "failed"),
         **{"verdict" if isinstance(found, Verdict) else "sign": found},
