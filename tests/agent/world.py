@@ -19,10 +19,10 @@ from kfc_schemas import codec
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of, start_of
 from kfc_schemas.errors import KfcError
-from kfc_schemas.evidence import Claim, KernelBaseline, KernelEvidence
+from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.fold import fold
 from kfc_schemas.spec import Repair, RunPolicy
-from kfc_schemas.values import Call, ToolSpec, Usage, Verdict
+from kfc_schemas.values import Call, Claim, ToolSpec, Usage, Verdict
 from kfc_text.showing import clip
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
 

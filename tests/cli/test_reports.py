@@ -12,10 +12,10 @@ from markdown_it import MarkdownIt
 
 from kfc.result import Result
 from kfc_schemas import events as ev
-from kfc_schemas.evidence import Claim, KernelEvidence, Run
+from kfc_schemas.evidence import KernelEvidence, Run
 from kfc_schemas.job import Job, Submission
 from kfc_schemas.project import ProjectEvidence
-from kfc_schemas.values import Verdict
+from kfc_schemas.values import Claim, Verdict
 from kfcctl import main
 from kfcctl.app import app
 from kfcctl.results import exit_status

@@ -4,11 +4,11 @@ import json
 
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Address, Entry, end_of
-from kfc_schemas.evidence import Claim, KernelBaseline, KernelEvidence, Run
+from kfc_schemas.evidence import KernelBaseline, KernelEvidence, Run
 from kfc_schemas.lessons import Lesson
 from kfc_schemas.plans import Lead, SimilarCase
 from kfc_schemas.spec import ChallengeBudget
-from kfc_schemas.values import Call, Source, ToolSpec, Usage, Verdict
+from kfc_schemas.values import Call, Claim, Source, ToolSpec, Usage, Verdict
 from tests.crash.logs import SYMBOLIZED
 from tests.support.memory import submission
 

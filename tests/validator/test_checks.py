@@ -10,9 +10,8 @@ from kfc_crash.parser import parse
 from kfc_runtime.home import Home
 from kfc_runtime.process import Finished
 from kfc_schemas import codec
-from kfc_schemas.evidence import Claim
 from kfc_schemas.spec import RunPolicy
-from kfc_schemas.values import Verdict
+from kfc_schemas.values import Claim, Verdict
 from kfc_validator.findings import Doubt, Flag, Refuted, Remark
 from kfc_validator.kernel import checks, further, statistics
 from kfc_validator.kernel.build.reproducers import examine

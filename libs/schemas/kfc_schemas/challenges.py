@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec import Struct
 
 from kfc_schemas.events import ComparisonDone
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
 
 _CHECK = "challenge"

@@ -3,8 +3,7 @@
 from typing import ClassVar, Literal
 
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence
-from kfc_schemas.values import Blob, Value
-from kfc_schemas.values import Claim as Claim
+from kfc_schemas.values import Blob, Claim, Value
 
 RunOutcome = Literal["clean", "crash", "hang", "did-not-run"]
 Scope = Literal["cut", "widened", "whole"]

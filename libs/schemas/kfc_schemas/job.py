@@ -32,10 +32,10 @@ from kfc_schemas.events import (
     ValidationDone,
     WorkFailed,
 )
-from kfc_schemas.evidence import Claim, KernelBaseline
+from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
 from kfc_schemas.spec import KernelTarget, Limits, Repair
-from kfc_schemas.values import Blob, Call, ToolSpec, Usage
+from kfc_schemas.values import Blob, Call, Claim, ToolSpec, Usage
 from kfc_schemas.wire import Wire
 
 T = TypeVar("T")

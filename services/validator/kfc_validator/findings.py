@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from kfc_crash.report import Report
-from kfc_schemas.evidence import Claim
-from kfc_schemas.values import Verdict
+from kfc_schemas.values import Claim, Verdict
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ import time
 from contextlib import AsyncExitStack
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_validator.findings import Doubt, Finding, Refuted
 from kfc_validator.kernel import checks, verdict
 from kfc_validator.kernel.trial import Check, Stage, Trial

@@ -13,8 +13,8 @@ from kfc_bus.service import Work
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import PatchSubmitted, ValidationDone
-from kfc_schemas.evidence import Claim, KernelBaseline, KernelEvidence
-from kfc_schemas.values import Verdict
+from kfc_schemas.evidence import KernelBaseline, KernelEvidence
+from kfc_schemas.values import Claim, Verdict
 from kfc_text.showing import one_line
 from kfc_validator.findings import Finding, Flag, Refuted, Remark
 from kfc_validator.kernel import checks, further, leaks, verdict

@@ -1,6 +1,5 @@
 """Comparing what the reproducer's system calls return before and after a patch. `guest/tracer.c` writes the traces."""
 
-import errno
 import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from kfc_validator.findings import Finding, Flag
 from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build.kernels import programs_of
 from kfc_validator.kernel.leaks import is_leak
-from kfc_validator.kernel.neighbours.signatures import call_names
+from kfc_validator.kernel.neighbours.signatures import MATTERS_OF_TIMING, call_names, error_name
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_validator.kernel.vm.watch import Errand
@@ -24,8 +23,6 @@ SECONDS = 5
 """Of a trace on the unpatched kernel. A patched one gets twice as long to come as far."""
 
 _LINE = re.compile(r"kfc: call ([0-9a-f]{8}) (\d+) (in|again|ok|\d+)\s*$")
-_RESTARTS = range(512, 517)
-MATTERS_OF_TIMING = {errno.EAGAIN, errno.EINTR, errno.ETIMEDOUT, errno.ECHILD, errno.ESRCH, *_RESTARTS}
 _MAX_FLAGS = 3
 
 
@@ -150,7 +147,3 @@ def _call_in(report: Report | None) -> int | None:
 
 def _errors(events: set[str]) -> set[int]:
     return {int(event) for event in events if event.isdigit()}
-
-
-def error_name(number: int) -> str:
-    return "EOPNOTSUPP" if number == errno.EOPNOTSUPP else errno.errorcode.get(number, f"error {number}")

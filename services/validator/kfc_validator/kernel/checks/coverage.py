@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import AsyncIterator, Iterable, Iterator, Set
 
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
 from kfc_text.showing import listed
 from kfc_validator.findings import Doubt, Finding

@@ -2,11 +2,11 @@
 
 from collections.abc import AsyncIterator
 
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
 from kfc_validator.findings import Finding
+from kfc_validator.kernel.checks.neighbourhood import CannotVary, Neighbourhood
 from kfc_validator.kernel.neighbours import plans
-from kfc_validator.kernel.neighbours.running import CannotVary, Neighbourhood
 from kfc_validator.kernel.neighbours.variants import failing
 from kfc_validator.kernel.trial import Check, Stage, Trial
 

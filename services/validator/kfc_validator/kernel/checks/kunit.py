@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
 
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_text.showing import listed
 from kfc_validator.findings import Finding
 from kfc_validator.kernel import verdict

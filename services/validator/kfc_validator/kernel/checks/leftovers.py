@@ -5,12 +5,12 @@ import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 
 from kfc_crash.report import Report
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_text.showing import listed
 from kfc_validator.findings import Finding, Flag
 from kfc_validator.kernel import leaks
+from kfc_validator.kernel.checks.neighbourhood import LEAD_SECONDS, CannotVary, Neighbourhood
 from kfc_validator.kernel.neighbours import plans
-from kfc_validator.kernel.neighbours.running import LEAD_SECONDS, CannotVary, Neighbourhood
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.trial import Check, Stage, Trial

@@ -4,15 +4,15 @@ import errno
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
 from kfc_text.showing import listed
 from kfc_validator.findings import Finding, Flag, Refuted
 from kfc_validator.kernel import leaks
+from kfc_validator.kernel.checks.neighbourhood import LEAD_SECONDS, Batch, CannotVary, Neighbourhood
 from kfc_validator.kernel.neighbours import plans
 from kfc_validator.kernel.neighbours.differences import Difference, differences
 from kfc_validator.kernel.neighbours.plans import Result, Results, Step, Variant
-from kfc_validator.kernel.neighbours.running import LEAD_SECONDS, Batch, CannotVary, Neighbourhood
 from kfc_validator.kernel.neighbours.variants import neighbours
 from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.trial import Check, Stage, Trial

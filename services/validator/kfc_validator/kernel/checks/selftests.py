@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from kfc_schemas.evidence import Claim
+from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
 from kfc_text.showing import listed
 from kfc_validator.findings import Finding, Refuted

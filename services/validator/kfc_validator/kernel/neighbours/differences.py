@@ -8,9 +8,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from kfc_validator.kernel.checks.calls import MATTERS_OF_TIMING, error_name
 from kfc_validator.kernel.neighbours.plans import Result, Results, Step, Variant
-from kfc_validator.kernel.neighbours.signatures import call_names
+from kfc_validator.kernel.neighbours.signatures import MATTERS_OF_TIMING, call_names, error_name
 from kfc_validator.kernel.neighbours.survey import Survey
 
 _ENOUGH = 3

@@ -1,11 +1,15 @@
 """What the system calls take, and which of them do one another's work."""
 
+import errno
 import os
 import re
 from functools import cache
 from pathlib import Path
 
 from kfc_validator.kernel.arches import ARCH
+
+_RESTARTS = range(512, 517)
+MATTERS_OF_TIMING = {errno.EAGAIN, errno.EINTR, errno.ETIMEDOUT, errno.ECHILD, errno.ESRCH, *_RESTARTS}
 
 # A letter for each argument: `f` descriptor, `h` other handle, `c` command or kind, `g` flags, `n` size, `v` value,
 # `p` memory that is read, `s` string, `S` path that may be created, and `-` for what is left alone. `>` ends a call
@@ -164,3 +168,7 @@ MODES = tuple(f"fcntl fd 4 {flag:#x}" for flag in (os.O_NONBLOCK, os.O_APPEND, o
 """What makes later calls on a descriptor take another path."""
 SOCKET_MODES = tuple(f"setsockopt fd 1 {option} length 4" for option in (2, 6, 7, 8, 9, 10, 15, 16, 18, 29, 42, 60))
 SOCKET_CALLS = ("bind", "connect", "listen", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "setsockopt")
+
+
+def error_name(number: int) -> str:
+    return "EOPNOTSUPP" if number == errno.EOPNOTSUPP else errno.errorcode.get(number, f"error {number}")

@@ -8,8 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from kfc_crash.kinship import same_bug
 from kfc_crash.report import Report
-from kfc_schemas.evidence import Claim
-from kfc_schemas.values import Verdict
+from kfc_schemas.values import Claim, Verdict
 from kfc_validator.findings import Finding, Flag, Refuted
 from kfc_validator.kernel import leaks, verdict
 from kfc_validator.kernel.build.kernels import programs_of
