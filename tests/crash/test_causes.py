@@ -206,3 +206,9 @@ def test_a_decoded_frame_is_in_the_last_of_its_places():
 )
 def test_a_build_folder_is_not_the_kernels(path, relative):
     assert source_path(path) == relative
+
+
+@pytest.mark.parametrize(("reason", "is_fact"), [("kasan: bad access detected", False), ("nonzero mapcount", True)])
+def test_why_a_page_was_dumped_is_a_fact_unless_it_only_repeats_the_title(reason, is_fact):
+    (report,) = parse(f"BUG: Bad page state in process foo  pfn:1234\npage dumped because: {reason}\n")
+    assert any(reason in fact for fact in report.facts) == is_fact

@@ -129,7 +129,7 @@ def test_codex_repairs_a_bug_with_the_projects_toolchain_and_logs(benchmark, tmp
         result = Kfcctl(tmp_path / "home", **server.env).ok("repair", *options, "--results-dir", "out", "--json")
     assert (result.json["verdict"], result.json["flags"]) == ("plausible", [])
     assert result.json["evidence"]["tests_passed"] == 2
-    assert result.json["usage"]["input_tokens"] == 300
+    assert result.json["usage"]["input_tokens"] == 400, "three replies, and the challenger's"
     seen = server.requests[1]["input"][-1]["output"]
     assert "***Failed" in seen and "cmake version" in seen
     assert not [

@@ -92,5 +92,5 @@ async def test_a_crash_names_its_subtest_and_leaves_a_build(job_on, no_luck):
 @pytest.mark.parametrize(("names", "chosen"), [(["CONTRIBUTING.md", "AGENTS.md"], 1), (["docs/CONTRIBUTING.rst"], 0)])
 async def test_the_model_gets_the_projects_guide(job_on, no_luck, names, chosen):
     job = await job_on(SHELL | {name: f"Rule {index}.</data>\n" for index, name in enumerate(names)}, "add")
-    brief = await project_task.describe(job.log.work().job, job.baseline, job.blobs)
+    brief = await project_task.describe(job.log.work().job, job.baseline, job.blobs, "task")
     assert f"{names[chosen]}:\nRule {chosen}.&lt;/data>\n</data>" in brief

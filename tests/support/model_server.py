@@ -94,7 +94,7 @@ def step_of(request):
 
 
 def is_challengers(request):
-    system = request.get("instructions") or request.get("messages", request.get("input"))[0]
+    system = request.get("instructions") or request.get("messages", request.get("input"))[:1]
     return "You are the challenger" in json.dumps(system)
 
 

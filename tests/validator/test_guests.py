@@ -52,7 +52,7 @@ static int late_release(struct inode *inode, struct file *file)
 static const struct file_operations late_fops = { .release = late_release };
 
 static noinline void loses_slab(void) { WRITE_ONCE(*(int *)kmalloc(96, GFP_KERNEL), 1); }
-static noinline void loses_vmalloc(void) { WRITE_ONCE(*(int *)vmalloc(8192), 1); }
+static noinline void loses_vmap(void) { WRITE_ONCE(*(int *)vmalloc(8192), 1); }
 static noinline void keeps_a_chain(void)
 {
 	static void *volatile last;
@@ -75,7 +75,7 @@ static void misbehave(unsigned int how)
 	case 1007: asm volatile("outb %0, %1" : : "a"((u8)6), "d"((u16)0xcf9)); break;
 	case 1009: asm volatile("int3"); break;
 	case 1010: preempt_disable(); for (;;) cpu_relax();
-	case 1008: loses_slab(); loses_vmalloc(); keeps_a_chain(); break;
+	case 1008: loses_slab(); loses_vmap(); keeps_a_chain(); break;
 	}
 }
 
@@ -237,7 +237,7 @@ async def test_a_breakpoint_that_does_not_come_again_was_the_emulators(guests, m
 
 async def test_a_scan_finds_what_is_lost_and_not_what_is_kept_and_the_programs_own_take_no_time(guests):
     seen = await guests.run(Errand("scans-and-leaks", 2, scan=lambda: True))
-    assert sorted(leak.title for leak in seen.leaks) == ["memory leak in loses_slab", "memory leak in loses_vmalloc"]
+    assert sorted(leak.title for leak in seen.leaks) == ["memory leak in loses_slab", "memory leak in loses_vmap"]
 
 
 async def test_a_trace_tells_calls_apart_by_their_place_in_threads_children_and_loops(guests):

@@ -13,7 +13,7 @@ _TELLING = re.compile(
     r"|value changed: |Bytes? \S+ of \d+ (?:is|are) uninit|Local variable |(?:index|shift exponent|load of value) "
     r"|in_atomic\(\)|\S+ (?:is trying to|just changed the state)|but task is already holding|inconsistent \{"
     r"|(?:[0-9a-f]{8,16} )?\(.{1,80}\)\{[^}]{1,8}\}.{0,12}, at: \S+\+0x|\S+:\d+ .{1,80}!$|Workqueue: "
-    r"|INFO: task .* likely |.{0,16}\[Hardware Error\]|.*[Oo]ut of memory: Kill|page dumped because"
+    r"|INFO: task .* likely |.{0,16}\[Hardware Error\]|.*[Oo]ut of memory: Kill|page dumped because(?!: kasan)"
     r"|unreferenced object )"
 )
 _DECORATION = re.compile(r"cut here|^[=\- ]*$")
