@@ -1,6 +1,5 @@
 BIN := .venv/bin
-# Two at a time: a kernel test already starts a guest on every core.
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+PYTEST := $(BIN)/pytest -q --dist loadfile
 
 .PHONY: setup setup-tests demo lint check test bench
 
@@ -19,12 +18,13 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The fast loop: everything that needs no kernel build and no Docker engine.
+# The fast loop: everything that needs no kernel build and no Docker engine. These tests often wait, so four run at once.
 check: setup-tests lint
-	$(PYTEST) -m 'not kernel and not docker and not live_model and not toolchain'
+	$(PYTEST) -n 4 -m 'not kernel and not docker and not live_model and not toolchain'
 
+# Two at a time: a kernel test already starts a guest on every core.
 test: setup-tests lint
-	$(PYTEST) --durations=10
+	$(PYTEST) -n 2 --durations=10
 
 bench: setup-tests
 	$(BIN)/python -m benchmarks $(ONLY)$(if $(CONFIGS), --configs "$(CONFIGS)")$(if $(CASES), --cases $(CASES))
