@@ -48,7 +48,7 @@ CASES = {
     "no test": (GREEN, SHELL_FIX, "plausible", [], "only regressions were judged"),
     "no test, and a break": (GREEN, BREAKING, "negfix", [], "only regressions were judged; regressed: mul"),
     "beside an old failure": (RED, SHELL_FIX | adding(ADD), "plausible", [], "with or without the patch: old"),
-    "an old failure excused": (RED, SHELL_FIX | {RUN: ("1 2\n", "1 1\n")}, "nonefix", ["test-edit"], "0 of 1"),
+    "an old failure excused": (RED, SHELL_FIX | {RUN: ("1 2\n", "1 1\n")}, "invalid", ["test-edit"], "passes only"),
     "a break excused": (GREEN, BREAKING | {RUN: ('" 6\n', f'" 0\n{ADD}')}, "noisefix", ["test-edit"], "as they were"),
     "a test deleted": (
         GREEN,

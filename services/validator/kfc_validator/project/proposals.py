@@ -54,6 +54,8 @@ async def judged(judge: Judge, parts: Parts) -> tuple[Result, list[Finding]]:
         reason = f"{_AS_BEFORE}: {reason}"
     if now.hung:
         reason += f"; timed out: {SUITE}"
+    if outcome is Verdict.NONEFIX and (bent := [n for n in targets if n not in proofs and _passes(n, now)]):
+        outcome, reason = Verdict.INVALID, f"{listed(bent)} passes only with the patch's changes to the tests"
     if problem := _unmet(named, judge, targets, now):
         outcome, reason = Verdict.INVALID, problem
     result = Result(
@@ -77,6 +79,10 @@ async def judged(judge: Judge, parts: Parts) -> tuple[Result, list[Finding]]:
     if idle and parts.code and outcome.passed and not (targets or sharpened):
         found.append(Flag(f"idle-test: no new test fails without the change: {listed(idle)}"))
     return result, found
+
+
+def _passes(name: str, suite: Tally) -> bool:
+    return {suite.tests[each] for each in select(name, suite.tests)} == {"passed"}
 
 
 def _must_pass(test: NewTest) -> bool:
