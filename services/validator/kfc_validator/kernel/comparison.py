@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from kfc_bus.service import Work
-from kfc_crash.kinship import same_bug
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import ComparisonDone, ComparisonRequested
@@ -80,8 +79,6 @@ def outcome_of(seen: Observation, titles: Collection[str], crash: Report | None,
     if not seen.crashed:
         return by_status(seen.exit_status, output)
     detail = f"{output.strip()}\n{report}" if report else verdict.detail_of(seen)
-    if any(title in titles for title in verdict.titles_of(seen)) or (
-        seen.report and crash and same_bug(seen.report, crash)
-    ):
+    if verdict.is_the_bug(seen, titles, crash):
         return Outcome("bug", f'fires the bug ("{seen.title}")', detail)
     return Outcome("crashed", f'crashes the kernel ("{seen.title}")', detail)

@@ -183,7 +183,7 @@ def _refuted_by_runs(
     known: Collection[str], runs: Sequence[Observation], further_runs: Sequence[Observation]
 ) -> Refuted | None:
     if crashes := [run for run in runs if run.crashed]:
-        telling = next((run for run in crashes if _is_known(run, known)), crashes[0])
+        telling = next((run for run in crashes if is_known(run, known)), crashes[0])
         return _crash(telling, known, f"in {len(crashes)} of {len(runs)} runs")
     if idle := next((run for run in runs if run.outcome != "clean"), None):
         return Refuted(Verdict.DID_NOT_RUN, f"the reproducer did not run: {idle.title}", detail_of(idle))
@@ -196,12 +196,17 @@ def _judgement(refuted: Refuted, p_value: float | None = None) -> Judgement:
     return Judgement(refuted.verdict, refuted.reason, refuted.detail, refuted.title, refuted.report, p_value)
 
 
-def _is_known(seen: Observation, known: Collection[str]) -> bool:
+def is_known(seen: Observation, known: Collection[str]) -> bool:
     return any(title in known for title in titles_of(seen))
 
 
+def is_the_bug(seen: Observation, known: Collection[str], crash: Report | None) -> bool:
+    """Another program may meet the bug under a title that the reproducer never gave it."""
+    return is_known(seen, known) or bool(crash and seen.report and same_bug(seen.report, crash))
+
+
 def _crash(seen: Observation, known: Collection[str], when: str) -> Refuted:
-    same = _is_known(seen, known)
+    same = is_known(seen, known)
     verdict, which = (Verdict.SAME_CRASH, "the same") if same else (Verdict.DIFFERENT_CRASH, "a different")
     return Refuted(
         verdict,

@@ -228,8 +228,7 @@ class Neighbourhood:
         return any(each and same_bug(each, report) for each in (run.report, *(run.leaks or ())))
 
     def _is_the_bug(self, seen: Observation) -> bool:
-        crash, is_known = self.trial.crash, not set(verdict.titles_of(seen)).isdisjoint(self.trial.titles)
-        return is_known or bool(crash and seen.report and same_bug(seen.report, crash))
+        return verdict.is_the_bug(seen, self.trial.titles, self.trial.crash)
 
     def _is_akin(self, report: Report) -> bool:
         """The same kind of fault, in the file that crashed or in one that the patch changes."""
