@@ -34,8 +34,12 @@ HELPFUL = _on(
     # For the further checks: allocations that fail on demand, and /proc/slabinfo. They do nothing until they are used.
     "DEBUG_KERNEL DEBUG_FS FAULT_INJECTION FAULT_INJECTION_DEBUG_FS FAILSLAB FAIL_PAGE_ALLOC SLUB_DEBUG "
     # It changes task_struct. With it in the base, a suite of unit tests is one more file and a link.
-    "KUNIT"
+    "KUNIT "
+    # So does this. Only the files of a patch are then compiled to tell what runs in them.
+    "KCOV KCOV_ENABLE_COMPARISONS "
+    "HYPERVISOR_GUEST PVH"
 )
+_UNLESS_GIVEN = {"KCOV_INSTRUMENT_ALL": "n"}
 _OTHER_PACKERS = {f"KERNEL_{name}": "n" for name in ("GZIP", "BZIP2", "LZMA", "XZ", "LZO", "ZSTD")}
 
 _OBSTACLES = {
@@ -111,7 +115,8 @@ def request_for(
     foreign = {name: '""' for name, path in files.items() if not in_tree(path)}
     obstacles = _OBSTACLES | foreign | ({} if has_pahole else {"DEBUG_INFO_BTF": "n"})
     cleared = {name: value for name, value in obstacles.items() if name in given}
-    wanted = (_floor_under(given) if is_fragment else {}) | given | cleared | _OTHER_PACKERS | HELPFUL | needed
+    floor = _UNLESS_GIVEN | (_floor_under(given) if is_fragment else {})
+    wanted = floor | given | cleared | _OTHER_PACKERS | HELPFUL | needed
     return Request(given, wanted, needed, is_fragment, sum(value == "m" for value in options.values()))
 
 
