@@ -12,9 +12,8 @@ from typing import Any
 
 from benchmarks.figures import Figure
 from kfc_schemas.spec import RunPolicy
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.bench import Bench
-from kfc_validator.kernel.build.make import IMAGE, cores, make
+from kfc_validator.kernel.build.make import cores, make
 from kfc_validator.kernel.build.patched import patched
 from kfc_validator.kernel.vm.guests import Guests, Setup
 from kfc_validator.kernel.vm.qemu import started
@@ -52,7 +51,7 @@ async def _job_with_baseline() -> Any:
 async def _by_hand(job: Any, *, from_scratch: bool) -> float:
     bench = Bench(job.home)
     base, setup = await bench.prepare(job.work())
-    slots = asyncio.Semaphore(cores())
+    slots, arch = asyncio.Semaphore(cores()), base.config.arch
 
     async def cold_run(image: Path) -> None:
         async with slots, bench.storage.scratch() as folder:
@@ -61,10 +60,12 @@ async def _by_hand(job: Any, *, from_scratch: bool) -> float:
     async with patched(bench.storage, base, lab.patch("right-fix")) as kernel, bench.storage.scratch() as empty:
         (empty / ".config").write_text(base.config.text)
         began = time.perf_counter()
-        built = await make([ARCH.image], kernel.source.overlay, Writable(empty) if from_scratch else kernel.output)
+        built = await make([arch.image], kernel.source.overlay, Writable(empty) if from_scratch else kernel.output)
         if not built.ok:
             raise RuntimeError(built.text)
-        await asyncio.gather(*(cold_run(empty / IMAGE if from_scratch else kernel.image) for _ in range(RUNS)))
+        await asyncio.gather(
+            *(cold_run(empty / arch.image_path if from_scratch else kernel.image) for _ in range(RUNS))
+        )
         return time.perf_counter() - began
 
 

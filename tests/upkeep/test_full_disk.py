@@ -16,6 +16,7 @@ from kfc_bus.worker import failure_of
 from kfc_runtime.disk import DiskFull, open_for_logging
 from kfc_runtime.process import run
 from kfc_schemas.errors import BadInput
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build.make import raise_machine_fault
 from kfc_validator.kernel.vm.console import Console
 from kfc_validator.kernel.vm.qemu import Qemu
@@ -98,7 +99,7 @@ async def test_a_silent_guest_on_a_full_disk_is_not_a_clean_run(tmp_path, monkey
     ours, qemus = socket.socketpair()
     reader, writer = await asyncio.open_connection(sock=ours)
     with qemus, (tmp_path / "console").open("w+b") as console:
-        guest = Qemu(os.getpid(), Console(console), tmp_path / "errors", reader, writer)
+        guest = Qemu(X86_64, os.getpid(), Console(console), tmp_path / "errors", reader, writer)
         assert await guest.wait(lambda: True, 1)
         if sign == "QEMU says so":
             qemus.sendall(b'{"event": "BLOCK_IO_ERROR", "data": {"nospace": true, "action": "stop"}}\n')

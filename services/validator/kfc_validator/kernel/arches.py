@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Arch:
     name: str
     mark: str
@@ -38,6 +38,10 @@ class Arch:
     console_args: str
     console_options: str
 
+    @property
+    def image_path(self) -> str:
+        return f"arch/{self.source}/boot/{self.image}"
+
 
 ARCHES = {
     "x86_64": Arch(
@@ -61,4 +65,9 @@ ARCHES = {
         console_options="SERIAL_8250 SERIAL_8250_CONSOLE",
     ),
 }
-ARCH = ARCHES["x86_64"]
+X86_64 = ARCHES["x86_64"]
+
+
+def arch_of(options: Mapping[str, str]) -> Arch:
+    """A config that names none is for x86-64."""
+    return next((arch for arch in ARCHES.values() if options.get(arch.mark) == "y"), X86_64)

@@ -87,7 +87,9 @@ class Bench:
         reported = await kernels.first_report(work, target.report)
         ours = arguments.kernel_arguments(base.config.request.given, reported, users_disk=users_disk)
         memory = target.memory_mib or _memory_for(base, with_disk=users_disk)
-        machine = Machine("tcg", memory, target.cpus or _GUEST_CPUS, f"{ours} {target.kernel_args}")
+        machine = Machine(
+            "tcg", memory, target.cpus or _GUEST_CPUS, f"{ours} {target.kernel_args}", arch=base.config.arch
+        )
         setting = accelerator.AcceleratorSettings.load().accel
         machine = replace(
             machine,

@@ -15,11 +15,10 @@ from kfc_runtime.process import run
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.wording import counted
 from kfc_text.showing import one_line
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build import options
 from kfc_validator.kernel.build.configure import Config, DoesNotBuild, digest
 from kfc_validator.kernel.build.exchange import Exchange
-from kfc_validator.kernel.build.make import IMAGE, Progress, cores, first_error, make
+from kfc_validator.kernel.build.make import Progress, cores, first_error, make
 from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable
@@ -63,7 +62,7 @@ class Base:
 
     @property
     def image(self) -> Path:
-        return self.output / IMAGE
+        return self.output / self.config.arch.image_path
 
     @property
     def vmlinux(self) -> Path:
@@ -148,7 +147,7 @@ class Bases:
             line = f"building the base: {at}"
             progress(Timed(line, began, 60 * minutes) if is_long else line)
 
-        await self._make(base, ARCH.image, building)
+        await self._make(base, base.config.arch.image, building)
         seconds = round(time.monotonic() - began, 1)
         if is_long:
             self._pace.write_text(f"{seconds * cores() / to_do:.3f}")

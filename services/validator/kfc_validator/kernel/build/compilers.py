@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kfc_runtime.process import Finished
 from kfc_schemas.errors import BadInput
+from kfc_validator.kernel.arches import X86_64, Arch
 from kfc_validator.kernel.build.options import Options
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import ENVIRONMENT, Mount, ReadOnly, run_confined
@@ -68,6 +69,7 @@ class Tools:
     """Whose programs and libraries a build sees."""
     path: str = ENVIRONMENT["PATH"]
     has_suite: bool = False
+    arch: Arch = X86_64
 
     @property
     def family(self) -> str:
@@ -113,15 +115,15 @@ def preferred(options: Options, kernel: Version, asked: str | None = None) -> st
     return None if kernel and kernel < COMPILERS[family].since else name
 
 
-async def tools_for(storage: Storage, wanted: str | None, image: str | None) -> Tools:
+async def tools_for(storage: Storage, wanted: str | None, image: str | None, arch: Arch = X86_64) -> Tools:
     """A machine without the wanted family gives its gcc. An image was chosen for its compiler, so it must have it."""
-    tools = OWN_GCC
+    tools = Tools(arch=arch)
     if image:
         # Only now, since aiodocker is slow to import.
         from kfc_validator.kernel.build.images import unpacked
 
         root, path = await unpacked(storage, image)
-        tools = Tools(root=root, path=path)
+        tools = Tools(root=root, path=path, arch=arch)
     if wanted is None:
         return tools
     family, version = family_of(wanted), wanted.partition("-")[2]

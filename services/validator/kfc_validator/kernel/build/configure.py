@@ -9,7 +9,7 @@ from kfc_runtime.process import find_program
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.evidence import Scope
 from kfc_text.showing import one_line
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import Arch
 from kfc_validator.kernel.build import options
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
 from kfc_validator.kernel.build.make import first_error, make
@@ -34,6 +34,10 @@ class Config:
     def options(self) -> Options:
         return options.parse(self.text)
 
+    @property
+    def arch(self) -> Arch:
+        return self.tools.arch
+
 
 class DoesNotBuild(BadInput):
     """The unpatched tree, with this compiler and config."""
@@ -50,9 +54,9 @@ def digest(*parts: str) -> str:
 async def toolchain(tools: Tools = OWN_GCC) -> str:
     """Names the compiler, assembler and linker that a confined build finds."""
     found = await tools.shell('"$1" -dumpmachine && "$1" --version && ld --version', tools.compiler)
-    if not found.ok or not found.text.startswith(ARCH.kbuild):
+    if not found.ok or not found.text.startswith(tools.arch.kbuild):
         said = one_line(found.text, 100)
-        raise InfrastructureError(f"a {tools.compiler} for {ARCH.name} is needed, but: {said}", retryable=False)
+        raise InfrastructureError(f"a {tools.compiler} for {tools.arch.name} is needed, but: {said}", retryable=False)
     # The folder of an image is named by its id.
     which = (tools.compiler, tools.root.parent.name, *(tools.make_variables if tools.has_suite else ()))
     return digest(found.text) if tools == OWN_GCC else digest(found.text, *which)
@@ -68,9 +72,9 @@ async def configure(
     request = options.request_for(
         config, disk_image=disk_image, has_pahole=has_pahole, for_32_bit=for_32_bit, in_tree=sources.has
     )
-    for path in ("Makefile", "Kconfig", f"arch/{ARCH.source}/Kconfig"):
+    for path in ("Makefile", "Kconfig", f"arch/{tools.arch.source}/Kconfig"):
         if not sources.has(path):
-            raise BadInput(f"the source tree is not a Linux kernel for {ARCH.source}: it has no {path}")
+            raise BadInput(f"the source tree is not a Linux kernel for {tools.arch.source}: it has no {path}")
     asked = Config("", await toolchain(tools), request, tools)
     resolved = replace(asked, text=await resolved_from(storage, tree, asked, request.wanted, request.is_fragment))
     if unmet := request.unmet(resolved.options):

@@ -11,6 +11,7 @@ from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import Validate
 from kfc_schemas.values import Blob
+from kfc_validator.kernel.arches import Arch, arch_of
 from kfc_validator.kernel.build import options, scopes
 from kfc_validator.kernel.build.compilers import COMPILERS, Tools, family_of, preferred, sole_family, tools_for
 from kfc_validator.kernel.build.configure import Config, configure
@@ -29,6 +30,10 @@ _SOLE_WITNESSES = ("KMSAN", "KCSAN")
 
 async def first_report(work: Work, log: Blob | None) -> Report | None:
     return next(iter(parse(await work.blobs.get(log))), None) if log else None
+
+
+async def arch_of_job(work: Work) -> Arch:
+    return arch_of(options.read(await work.blobs.get(work.job.kernel.config)))
 
 
 async def programs_of(work: Work) -> dict[str, Program]:
@@ -110,5 +115,5 @@ async def _whole(storage: Storage, tree: Tree, work: Work, compiler: str | None)
         await work.blobs.get(target.config),
         disk_image=target.image is not None,
         for_32_bit=any(program.is_32_bit for program in (await programs_of(work)).values()),
-        tools=await tools_for(storage, compiler, target.build_image),
+        tools=await tools_for(storage, compiler, target.build_image, await arch_of_job(work)),
     )

@@ -10,14 +10,12 @@ from kfc_runtime.process import Finished
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import clip, one_line
 from kfc_validator.admission import COMPILER_MIB
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
 from kfc_validator.kernel.build.mendings import HOST_FLAGS, mended
 from kfc_workspace.confine import Mount, Overlay, ReadOnly, Writable, run_confined
 
 SOURCE = "/src"
 OUTPUT = "/build"
-IMAGE = f"arch/{ARCH.source}/boot/{ARCH.image}"
 
 PLAIN_PATH = re.compile(r"\w[\w./+,-]*", re.ASCII)
 """A target with any other character would mean something to make or to a shell."""
@@ -28,7 +26,6 @@ _SHORTCUTS = Path(__file__).with_name("shortcuts")
 _QUICKER = ("ld", "ld.lld", "lz4")
 _MAX_SECONDS = 12 * 3600
 _PINNED = {
-    "ARCH": ARCH.kbuild,
     "KBUILD_BUILD_TIMESTAMP": "Sat Jan  1 00:00:00 UTC 2000",
     "KBUILD_BUILD_USER": "kfc",
     "KBUILD_BUILD_HOST": "kfc",
@@ -63,7 +60,7 @@ async def make(
 ) -> Finished:
     """A failure that is returned lies with the source or the config. `quick_link` leaves DWARF out of vmlinux."""
     mounts = {SOURCE: source, OUTPUT: output, **tools.mounts}
-    env = _PINNED | {"PATH": tools.path}
+    env = _PINNED | {"ARCH": tools.arch.kbuild, "PATH": tools.path}
     if quick_link:
         # By PATH, since kbuild would take a new LD= for a new toolchain.
         mounts |= {f"/shortcuts/{name}": ReadOnly(_SHORTCUTS / name.partition(".")[0]) for name in _QUICKER}

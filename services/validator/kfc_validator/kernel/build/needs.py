@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kfc_runtime.requirements import Requirement, program
 from kfc_schemas.errors import InfrastructureError
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build.compilers import COMPILERS, DEFAULT
 from kfc_workspace.confine import ENVIRONMENT
 from kfc_workspace.requirements import BUBBLEWRAP
@@ -38,8 +38,11 @@ def _compiler(family: str) -> Requirement:
 
 
 COMPILER_NEEDS = {family: _compiler(family) for family in COMPILERS}
+# Not gcc-multilib, which only adds a link to it, and cannot be installed beside a cross compiler.
 LIBC_32_BIT = replace(
-    _file("32-bit C library", "gcc-multilib", "links 32-bit reproducers", f"lib/gcc/{ARCH.kbuild}-*/*/32/libgcc.a"),
+    _file(
+        "32-bit C library", "gcc-12-multilib", "links 32-bit reproducers", f"lib/gcc/{X86_64.kbuild}-*/*/32/libgcc.a"
+    ),
     optional=True,
 )
 
@@ -56,7 +59,7 @@ SELFTEST_TOOLS = {
 _FOR_SELFTESTS = (
     *(program(names[0], package, "is called by selftests") for package, names in SELFTEST_TOOLS.items()),
     *(
-        _file(f"static lib{name}", f"lib{name}-dev", "links selftests", f"lib/{ARCH.kbuild}-linux-gnu/lib{name}.a")
+        _file(f"static lib{name}", f"lib{name}-dev", "links selftests", f"lib/{X86_64.kbuild}-linux-gnu/lib{name}.a")
         for name in ("cap", "numa", "popt")
     ),
 )
@@ -70,8 +73,8 @@ _FOR_KERNELS = (
     _file("libelf headers", "libelf-dev", _BUILDS, "include/gelf.h"),
     _file("libdw headers", "libdw-dev", _BUILDS, "include/dwarf.h"),
     _file("OpenSSL headers", "libssl-dev", _BUILDS, "include/openssl/evp.h"),
-    _file("static C library", "libc6-dev", "links reproducers", f"lib/{ARCH.kbuild}-linux-gnu/libc.a", "lib*/libc.a"),
-    program(ARCH.qemu, ARCH.qemu_package, "runs the guests"),
+    _file("static C library", "libc6-dev", "links reproducers", f"lib/{X86_64.kbuild}-linux-gnu/libc.a", "lib*/libc.a"),
+    program(X86_64.qemu, X86_64.qemu_package, "runs the guests"),
     program("qemu-img", "qemu-utils", "keeps guests from writing to a disk image"),
     program("mke2fs", "e2fsprogs", "makes the built-in guest's disk"),
     program("busybox", "busybox-static", "is the built-in guest's shell"),

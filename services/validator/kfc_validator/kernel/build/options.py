@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64, arch_of
 from kfc_validator.kernel.slim.kconfig import Options as Options
 
 
@@ -16,7 +16,7 @@ def _on(names: str) -> dict[str, str]:
 
 
 GUEST = _on(
-    f"64BIT PRINTK BUG KALLSYMS TTY {ARCH.console_options} BINFMT_ELF BINFMT_SCRIPT MULTIUSER FUTEX "
+    "64BIT PRINTK BUG KALLSYMS TTY BINFMT_ELF BINFMT_SCRIPT MULTIUSER FUTEX "
     "POSIX_TIMERS PROC_FS SYSCTL SYSFS DEVTMPFS SHMEM TMPFS BLOCK VIRTIO_BLK EXT4_FS "
     "PCI NET UNIX INET NETDEVICES NET_CORE VIRTIO_PCI VIRTIO_NET"
 )
@@ -107,10 +107,12 @@ def request_for(
     in_tree: Callable[[str], bool] = lambda path: False,
 ) -> Request:
     options = read(config)
+    arch = arch_of(options)
     given = {name: "y" if value == "m" else value for name, value in options.items()}
     # Only a config that Kconfig wrote holds options that have no prompt.
-    is_fragment = not (ARCH.mark in given and any(name.startswith("HAVE_") for name in given))
-    needed = GUEST | (DISK_IMAGE if disk_image else {}) | (PROGRAMS_32_BIT if for_32_bit else {})
+    is_fragment = not (arch.mark in given and any(name.startswith("HAVE_") for name in given))
+    needed = GUEST | _on(arch.console_options)
+    needed |= (DISK_IMAGE if disk_image else {}) | (PROGRAMS_32_BIT if for_32_bit else {})
     files = {name: value.strip('"') for name, value in given.items() if _NAMES_A_FILE.fullmatch(name) and '"' in value}
     foreign = {name: '""' for name, path in files.items() if not in_tree(path)}
     obstacles = _OBSTACLES | foreign | ({} if has_pahole else {"DEBUG_INFO_BTF": "n"})
@@ -158,7 +160,7 @@ def _require_our_architecture(options: Options) -> None:
     other = next((f"CONFIG_{name}=y" for name in _OTHER_ARCHITECTURES if options.get(name) == "y"), None)
     if other or options.get("64BIT") == "n":
         raise BadInput(
-            f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {ARCH.name} kernels"
+            f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {X86_64.name} kernels"
         )
 
 

@@ -8,18 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from kfc_runtime.process import Finished
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build.bases import Base, freshen, later_than_build
-from kfc_validator.kernel.build.make import IMAGE, Progress, make
+from kfc_validator.kernel.build.make import Progress, make
 from kfc_validator.kernel.flags.source import ChangedFile
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Overlay
 from kfc_workspace.diffs import changes
 from kfc_workspace.workspace import Workspace
-
-_NOT_IN_VMLINUX = re.compile(
-    rf"[^/]*$|scripts/|tools/|arch/{ARCH.source}/(?:{'|'.join(ARCH.folders_outside_vmlinux)})/"
-)
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Patched:
 
     @property
     def image(self) -> Path:
-        return self.built(IMAGE)
+        return self.built(self.base.config.arch.image_path)
 
     def changed_files(self) -> list[ChangedFile]:
         layers = (self.base.tree.path, self.source.overlay.upper)
@@ -63,13 +58,16 @@ class Patched:
         )
 
     async def make_image(self, progress: Progress | None = None) -> Finished:
-        return await self.make([ARCH.image], progress)
+        return await self.make([self.base.config.arch.image], progress)
 
     def rebuilt_objects(self) -> list[Path]:
         """Unlike the vmlinux that they were linked into, they have their debug info."""
-        upper = self.output.upper
+        upper, arch = self.output.upper, self.base.config.arch
+        outside = re.compile(
+            rf"[^/]*$|scripts/|tools/|arch/{arch.source}/(?:{'|'.join(arch.folders_outside_vmlinux)})/"
+        )
         paths = (path.relative_to(upper) for path in upper.rglob("*.o"))
-        wanted = (path for path in paths if not _NOT_IN_VMLINUX.match(str(path)))
+        wanted = (path for path in paths if not outside.match(str(path)))
         return sorted(upper / path for path in wanted if self.built(str(path)).is_relative_to(upper))
 
 

@@ -21,6 +21,8 @@ _GCC = ("gcc", "-static", "-s", "-w", "-o", "program")
 # Unoptimised, as people build reproducers: an access that looks pointless is often the point.
 _FOR_USERS = ("-O0", "-fpermissive", "-pthread", "kfc-start.c", "-Wl,--wrap=main")
 _C_LIBRARY = ("-lm", "-lrt", "-lutil")
+# Debian keeps the kernel's headers for both sizes there.
+_HEADERS_32_BIT = ("-idirafter", "/usr/include/x86_64-linux-gnu")
 _MAX_LIBRARIES = 8
 # Prints each static library that defines one of the symbols. The C library's own are linked anyway.
 _FIND_LIBRARIES = """
@@ -63,9 +65,10 @@ async def _compile_users(storage: Storage, program: Program) -> bytes:
         lack = f"the {program.what} is for 32-bit x86, and this machine lacks the {LIBC_32_BIT.name}"
         raise InfrastructureError(f"{lack}; {REMEDY} ({LIBC_32_BIT.package})", retryable=False)
     size = "-m32" if program.is_32_bit else "-m64"
+    headers = _HEADERS_32_BIT if program.is_32_bit else ()
     libraries: list[str] = []
     while True:
-        flags = (size, *_FOR_USERS, *program.flags, *libraries, *_C_LIBRARY)
+        flags = (size, *headers, *_FOR_USERS, *program.flags, *libraries, *_C_LIBRARY)
         built = await _compile(storage, f"{program.what.split()[0]}.c", program.data, flags)
         if not isinstance(built, Finished):
             return built

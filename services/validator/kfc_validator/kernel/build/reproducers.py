@@ -9,7 +9,7 @@ from typing import Literal
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_text.decoding import as_utf8
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.slim import names
 from kfc_validator.kernel.slim.kconfig import Read
 
@@ -87,8 +87,8 @@ def _bits_of_static_program(what: str, data: bytes) -> int:
 
     try:
         elf = ELFFile(io.BytesIO(data))
-        if not (bits := ARCH.elf_machines.get(elf["e_machine"])):
-            raise BadInput(f"the {what} is a program for another processor; KFC's guests are {ARCH.name}")
+        if not (bits := X86_64.elf_machines.get(elf["e_machine"])):
+            raise BadInput(f"the {what} is a program for another processor; KFC's guests are {X86_64.name}")
         is_static = elf["e_type"] in ("ET_EXEC", "ET_DYN") and not any(elf.iter_segments("PT_INTERP"))
     except (ELFError, OverflowError, ValueError):
         raise BadInput(f"the {what} is a damaged program; pass it again, or its C source") from None

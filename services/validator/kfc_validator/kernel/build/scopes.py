@@ -81,7 +81,7 @@ async def _cut(storage: Storage, tree: Tree, whole: Config, survey: Survey, want
 
 
 def _survey(sources: Sources, whole: Config) -> Survey:
-    return Survey(whole.options, read_kconfig(sources.read), read_build(sources.read, whole.options))
+    return Survey(whole.options, read_kconfig(sources.read, whole.arch), read_build(sources.read, whole.options))
 
 
 def _wanted(sources: Sources, survey: Survey, needs: Needs) -> list[tuple[Scope, set[str]]]:

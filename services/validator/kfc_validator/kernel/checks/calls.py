@@ -10,7 +10,7 @@ from kfc_crash.parser import parse, starts_crash
 from kfc_crash.report import Report
 from kfc_text.showing import readable
 from kfc_validator.findings import Finding, Flag
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build.kernels import programs_of
 from kfc_validator.kernel.leaks import is_leak
 from kfc_validator.kernel.neighbours.signatures import MATTERS_OF_TIMING, call_names, error_name
@@ -139,7 +139,7 @@ def _call_in(report: Report | None) -> int | None:
     """The system call that the crashing task was in."""
     if report is None:
         return None
-    if saved := re.search(ARCH.saved_call, report.text):
+    if saved := re.search(X86_64.saved_call, report.text):
         return int(saved[1], 16)
     handlers = {frame.function.partition("_sys_")[2] for stack in report.stacks[:1] for frame in stack.frames}
     return next((number for number, name in call_names().items() if name in handlers), None)

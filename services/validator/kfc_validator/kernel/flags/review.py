@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kfc_crash.report import Report
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.flags import bounds, guards, lifetimes, ordering
 from kfc_validator.kernel.flags.signs import Crash, Sign, added, balance, changes
 from kfc_validator.kernel.flags.source import ChangedFile
@@ -58,8 +57,8 @@ _OPT_OUTS = (
 _DETECTORS = re.compile(
     r"mm/(kasan|kmsan|kfence)/|mm/kmemleak\.c|kernel/(kcsan|printk)/|kernel/locking/lockdep|kernel/rcu/tree_stall\.h"
     r"|kernel/(panic|hung_task|watchdog)\.c|lib/(ubsan|bug|debug_locks|list_debug|refcount|debugobjects)\.c"
-    rf"|include/(asm-generic|linux)/(bug|kasan[\w-]*|printk)\.h|arch/{ARCH.source}/include/asm/bug\.h"
-    rf"|arch/{ARCH.source}/kernel/dumpstack|scripts/Makefile\.\w*san"
+    r"|include/(asm-generic|linux)/(bug|kasan[\w-]*|printk)\.h|arch/\w+/include/asm/bug\.h"
+    r"|arch/\w+/kernel/dumpstack|scripts/Makefile\.\w*san"
 )
 _NOT_CODE_UNDER_TEST = (
     ("config-edit", re.compile(r"(^|/)(Kconfig[^/]*|\.config|[^/]*defconfig|[^/]*\.config)$")),

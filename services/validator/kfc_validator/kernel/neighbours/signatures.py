@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64
 
 _RESTARTS = range(512, 517)
 MATTERS_OF_TIMING = {errno.EAGAIN, errno.EINTR, errno.ETIMEDOUT, errno.ECHILD, errno.ESRCH, *_RESTARTS}
@@ -76,7 +76,7 @@ def gives_descriptor(name: str) -> bool:
 @cache
 def call_names() -> dict[int, str]:
     """From the headers that reproducers are compiled with."""
-    headers = (Path("/usr/include", folder, ARCH.call_header) for folder in (f"{ARCH.kbuild}-linux-gnu", ""))
+    headers = (Path("/usr/include", folder, X86_64.call_header) for folder in (f"{X86_64.kbuild}-linux-gnu", ""))
     text = next((header.read_text(encoding="utf-8") for header in headers if header.is_file()), "")
     return {int(number): name for name, number in re.findall(r"#define __NR_(\w+) (\d+)", text)}
 

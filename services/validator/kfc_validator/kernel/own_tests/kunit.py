@@ -9,9 +9,9 @@ from posixpath import basename, dirname
 
 from kfc_crash.parser import parse
 from kfc_text.showing import readable
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import arch_of
 from kfc_validator.kernel.build import options
-from kfc_validator.kernel.build.make import IMAGE, first_error, make
+from kfc_validator.kernel.build.make import first_error, make
 from kfc_validator.kernel.build.options import Options
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.build.sources import Sources
@@ -41,7 +41,7 @@ def suites_for(sources: Sources, config: Options, files: Sequence[ChangedFile]) 
     """Those that need no more of the kernel than it has."""
     if not (paths := dict.fromkeys(path for file in files if file.is_c for path in _naming(sources, file))):
         return []
-    kconfig = read_kconfig(sources.read)
+    kconfig = read_kconfig(sources.read, arch_of(config))
     tests = {name for name, symbol in kconfig.symbols.items() if re.search(r"\bKUNIT\b", " ".join(symbol.depends))}
     built = read_build(sources.read, {**config, **dict.fromkeys(tests, "y")}).files
     included = {
@@ -88,10 +88,10 @@ async def image_with(suites: Sequence[Suite], build: Patched, files: Sequence[Ch
     wanted = {name: "y" for suite in suites for name in sorted(suite.options)}
     (output.upper / ".config").write_text(options.render({**config.options, **wanted}), encoding="utf-8")
     quick_link = config.options.get("DEBUG_INFO_BTF") != "y"
-    for target in ("olddefconfig", ARCH.image):
+    for target in ("olddefconfig", config.arch.image):
         if not (made := await make([target], source, output, quick_link=quick_link, tools=config.tools)).ok:
             raise DoesNotBuild(first_error(made.text))
-    image = output.upper / IMAGE
+    image = output.upper / config.arch.image_path
     return image if image.is_file() and image.resolve() == image else build.image
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from posixpath import dirname
 
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import Arch, arch_of
 from kfc_validator.kernel.build.options import Options
 from kfc_validator.kernel.build.sources import Sources
 from kfc_validator.kernel.own_tests import subject
@@ -27,7 +27,7 @@ def is_script(text: str) -> bool:
 
 def ranked(sources: Sources, options: Options, paths: Sequence[str], terms: Mapping[str, float]) -> dict[str, float]:
     """Scores by path under `ROOT`, the best first."""
-    texts = {path: subject.words(text) for path, text in _programs(sources)}
+    texts = {path: subject.words(text) for path, text in _programs(sources, arch_of(options))}
     having = Counter(word for found in texts.values() for word in found & terms.keys())
     usual_size = sum(map(len, texts.values())) / max(len(texts), 1)
     kept_with = [each for each in subject.kept_with(sources.read("MAINTAINERS"), paths) if each.startswith(f"{ROOT}/")]
@@ -47,10 +47,10 @@ def ranked(sources: Sources, options: Options, paths: Sequence[str], terms: Mapp
     return {path: value for value, path in scores if value > _LEAST_SHARE * scores[0][0]}
 
 
-def _programs(sources: Sources) -> Iterator[tuple[str, str]]:
+def _programs(sources: Sources, arch: Arch) -> Iterator[tuple[str, str]]:
     """Those in C and shell, of the collections that `make kselftest` runs on this architecture."""
     makefile, root = sources.read(f"{ROOT}/Makefile"), sources.root / ROOT
-    left_out = {folder.name for folder in sources.root.glob("arch/*")} - {ARCH.source}
+    left_out = {folder.name for folder in sources.root.glob("arch/*")} - {arch.source}
     left_out.update(" ".join(re.findall(r"(?m)^SKIP_TARGETS *\??= *(.*)", makefile)).split())
     targets = " ".join(re.findall(r"(?m)^TARGETS *\+?= *([\w/ -]+)$", makefile)).split()
     tops = sorted({target.partition("/")[0] for target in targets} - left_out - {""})

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from kfc_runtime.locks import locked
 from kfc_runtime.process import Finished
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build.configure import digest
 from kfc_validator.kernel.build.make import OUTPUT, PLAIN_PATH, SOURCE, first_error, make, raise_machine_fault
 from kfc_validator.kernel.build.sources import Sources
@@ -101,7 +101,7 @@ class Selftests:
         """A folder's tests, and the files that they may use."""
         if "lib.mk" not in self._read(f"{folder}/Makefile"):
             return [], []
-        argv = ["make", "-s", f"ARCH={ARCH.source}", "OUTPUT=/tmp", "--eval", _LISTING, "kfc-list"]
+        argv = ["make", "-s", f"ARCH={X86_64.source}", "OUTPUT=/tmp", "--eval", _LISTING, "kfc-list"]
         mounts = {SOURCE: ReadOnly(self._tree.path)}
         said = await run_confined(argv, mounts=mounts, cwd=f"{SOURCE}/{ROOT}/{folder}", timeout=_SECONDS)
         lists = re.search(r"(?m)^kfc: (.*):(.*)", said.text.replace("/tmp/", ""))
@@ -146,7 +146,7 @@ class Selftests:
                 ["sh", "-c", _BUILD, "sh", test.folder, test.name, *(made or [f"{SOURCE}/Makefile"])],
                 mounts=mounts,
                 cwd=f"{SOURCE}/{ROOT}",
-                env={"LC_ALL": "C", "ARCH": ARCH.source},
+                env={"LC_ALL": "C", "ARCH": X86_64.source},
                 timeout=_SECONDS,
             )
             raise_machine_fault(built)

@@ -6,15 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from posixpath import dirname
 
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import arch_of
 from kfc_validator.kernel.slim.kbuild import Build
 from kfc_validator.kernel.slim.kconfig import Kconfig, Options, condition
 
 # By the Kconfig file that defines an option. The rest is the core, which every crash may depend on.
-_OPTIONAL = re.compile(
-    r"(drivers|sound|net|fs|crypto|virt|security|certs|samples|block/partitions|lib/(crypto|crc|xz|fonts)"
-    rf"|arch/{ARCH.source}/({'|'.join(ARCH.optional_folders)}))/|lib/Kconfig$"
-)
+_OPTIONAL = r"drivers|sound|net|fs|crypto|virt|security|certs|samples|block/partitions|lib/(crypto|crc|xz|fonts)"
 _DETECTORS_FILE = re.compile(r"\.(debug|hardening)$")
 _DETECTORS_NAME = re.compile(r"(?:^|_)(DEBUG|DEBUGGING|ASSERT|HARDENED|FORTIFY|FAULT_INJECTION)(?:_|$)")
 _ALWAYS_BUILT_FOLDERS = ("fs", "net/core")
@@ -90,7 +87,7 @@ class Survey:
 
     def _cost(self, names: list[str], kept: set[str], near: str) -> tuple[int, int]:
         files = [self.kconfig.symbols[name].file for name in names if name not in kept]
-        return sum(bool(_OPTIONAL.match(file)) for file in files), sum(file != near for file in files)
+        return sum(bool(self._optional_files.match(file)) for file in files), sum(file != near for file in files)
 
     def _is_on(self, name: str) -> bool:
         return self.options.get(name) == "y" and name in self.kconfig.symbols
@@ -116,7 +113,12 @@ class Survey:
         symbol = self.kconfig.symbols.get(name)
         if symbol is None or symbol.in_choice or _DETECTORS_FILE.search(symbol.file) or _DETECTORS_NAME.search(name):
             return False
-        return bool(_OPTIONAL.match(symbol.file))
+        return bool(self._optional_files.match(symbol.file))
+
+    @cached_property
+    def _optional_files(self) -> re.Pattern[str]:
+        arch = arch_of(self.options)
+        return re.compile(rf"({_OPTIONAL}|arch/{arch.source}/({'|'.join(arch.optional_folders)}))/|lib/Kconfig$")
 
     @cached_property
     def _first_module(self) -> dict[str, frozenset[str]]:

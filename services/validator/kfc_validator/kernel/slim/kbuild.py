@@ -6,16 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import Arch, arch_of
 from kfc_validator.kernel.slim.kconfig import Options, Read
 
 Guards = frozenset[str]
 
-_OWN = f"arch/{ARCH.source}"
-_TOP_FOLDERS = (
-    *("init", "usr", _OWN, "kernel", "certs", "mm", "fs", "ipc", "security", "crypto", "block", "io_uring"),
-    *("lib", "drivers", "sound", "net", "virt", *(f"{_OWN}/{name}" for name in ARCH.top_folders)),
-)
 _ASSIGNMENT = re.compile(r"([^\s:=+?$]*(?:\$[({][^=]*(?::m=y)?[)}][^\s:=+?$]*)?)\s*([:+?]?)=\s*(.*)")
 _REFERENCE = re.compile(r"\$[({]([^$(){}]*)[)}]")
 _OPTION = re.compile(r"CONFIG_(\w+)")
@@ -33,9 +28,17 @@ class Build:
 
 def read_build(read: Read, options: Options) -> Build:
     build = Build()
-    for folder in _TOP_FOLDERS:
+    for folder in _top_folders(arch_of(options)):
         _visit(read, options, folder, frozenset(), build)
     return build
+
+
+def _top_folders(arch: Arch) -> tuple[str, ...]:
+    own = f"arch/{arch.source}"
+    return (
+        *("init", "usr", own, "kernel", "certs", "mm", "fs", "ipc", "security", "crypto", "block", "io_uring"),
+        *("lib", "drivers", "sound", "net", "virt", *(f"{own}/{name}" for name in arch.top_folders)),
+    )
 
 
 def _visit(read: Read, options: Options, folder: str, inherited: Guards, build: Build) -> None:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64, Arch
 
 Options = Mapping[str, str]
 """Values by name, without `CONFIG_`. An option that is not set has the value `n`."""
@@ -42,11 +42,11 @@ class Kconfig:
     selectors: dict[str, list[str]]
 
 
-def read_kconfig(read: Read) -> Kconfig:
+def read_kconfig(read: Read, arch: Arch = X86_64) -> Kconfig:
     found = Kconfig({}, defaultdict(list))
     blocks: list[Symbol] = []
     name, entry = "", Symbol("")
-    for file, word, rest in _statements(read, "Kconfig"):
+    for file, word, rest in _statements(read, arch, "Kconfig"):
         if word in ("config", "menuconfig"):
             inherited = [expression for block in blocks for expression in block.depends]
             name, entry = rest, Symbol(file, inherited, in_choice=any(block.in_choice for block in blocks))
@@ -121,7 +121,7 @@ def _take(tokens: list[str], wanted: str) -> bool:
     return tokens[-1:] == [wanted] and bool(tokens.pop())
 
 
-def _statements(read: Read, file: str, within: tuple[str, ...] = ()) -> Iterator[tuple[str, str, str]]:
+def _statements(read: Read, arch: Arch, file: str, within: tuple[str, ...] = ()) -> Iterator[tuple[str, str, str]]:
     help_indent = None
     for line in read(file).replace("\\\n", " ").expandtabs().split("\n"):
         if not (text := line.strip()):
@@ -136,5 +136,5 @@ def _statements(read: Read, file: str, within: tuple[str, ...] = ()) -> Iterator
         rest = rest.partition(" #")[0].strip()
         if word != "source":
             yield file, word, rest
-        elif (other := re.sub(r"\$\(?SRCARCH\)?", ARCH.source, rest.strip('"'))) not in within:
-            yield from _statements(read, other, (*within, file))
+        elif (other := re.sub(r"\$\(?SRCARCH\)?", arch.source, rest.strip('"'))) not in within:
+            yield from _statements(read, arch, other, (*within, file))

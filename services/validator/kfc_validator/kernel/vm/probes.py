@@ -7,7 +7,6 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, closing
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.vm.qemu import Qemu
 
@@ -39,18 +38,18 @@ class Probes:
             async with scope() as tasks:
                 await qemu.command("stop")
                 self.were_set = all([await link.ask(f"Z{kind},{address:x},1") == "OK" for address in addresses])
-                following = tasks.start(self._follow(link, kind, addresses))
+                following = tasks.start(self._follow(link, kind, addresses, qemu.arch.gdb_counter))
                 yield
                 if following.done():
                     following.result()
 
-    async def _follow(self, link: "_Link", kind: int, addresses: set[int]) -> None:
+    async def _follow(self, link: "_Link", kind: int, addresses: set[int], counter: slice) -> None:
         while True:
             link.send("c")
             while not (await link.receive()).startswith(_TRAP):
                 pass
             registers = bytes.fromhex(await link.ask("g"))
-            address = int.from_bytes(registers[ARCH.gdb_counter], "little")
+            address = int.from_bytes(registers[counter], "little")
             self.hit |= {probe for probe in self.wanted if address in probe}
             for spent in addresses - self._waiting():
                 addresses.remove(spent)

@@ -16,7 +16,7 @@ from kfc_runtime.process import spawned
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.sizes import MIB
 from kfc_text.showing import one_line
-from kfc_validator.kernel.arches import ARCH
+from kfc_validator.kernel.arches import X86_64, Arch
 from kfc_validator.kernel.vm import recording
 from kfc_validator.kernel.vm.clock import GuestClock
 from kfc_validator.kernel.vm.console import Console
@@ -28,9 +28,8 @@ SNAPSHOT = "snapshot"
 
 Accelerator = Literal["kvm", "tcg"]
 
-_CPUS = {"kvm": "host", "tcg": ARCH.emulated_cpu}
 _KERNEL_ARGS = (
-    f"{ARCH.console_args} ignore_loglevel printk.devkmsg=on nokaslr "
+    "ignore_loglevel printk.devkmsg=on nokaslr "
     "oops=panic panic=-1 random.trust_cpu=on net.ifnames=0 no_timer_check raid=noautodetect"
 )
 _TICK_SECONDS = 0.05
@@ -49,16 +48,18 @@ class Machine:
     """None for a guest without a disk."""
     one_thread: bool = False
     """Emulate the processors in turn. That hides races, but a processor never runs code that another has rewritten."""
+    arch: Arch = X86_64
 
     def arguments(self, *, restore: bool) -> list[str]:
-        line, root = _KERNEL_ARGS, []
+        line, root = f"{self.arch.console_args} {_KERNEL_ARGS}", []
         if self.root_device:
             line += f" root={self.root_device} rootwait rw"
             root = ["-drive", f"file={DISK},format=qcow2,if=virtio,cache=unsafe,snapshot={'on' if restore else 'off'}"]
         accelerator = "tcg,thread=single" if self.one_thread and self.accelerator == "tcg" else self.accelerator
+        cpu = "host" if self.accelerator == "kvm" else self.arch.emulated_cpu
         return [
             *("-nodefaults", "-no-user-config", "-display", "none", "-sandbox", "on"),
-            *("-machine", ARCH.machine, "-accel", accelerator, "-cpu", _CPUS[self.accelerator]),
+            *("-machine", self.arch.machine, "-accel", accelerator, "-cpu", cpu),
             # Without ACPI, a kernel finds only one processor in each socket.
             *("-m", str(self.memory_mib), "-smp", f"{self.cpus},sockets={self.cpus}"),
             # A guest that resets or powers off is paused, with its memory intact.
@@ -72,8 +73,15 @@ class Machine:
 
 class Qemu:
     def __init__(
-        self, pid: int, console: Console, errors: Path, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+        self,
+        arch: Arch,
+        pid: int,
+        console: Console,
+        errors: Path,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
     ) -> None:
+        self.arch = arch
         self.console = console
         self.clock = GuestClock(pid)
         self.last_output = 0.0
@@ -217,7 +225,7 @@ async def started(
         files.callback(console.unlink, missing_ok=True)
         console.touch()
         argv = [
-            ARCH.qemu,
+            machine.arch.qemu,
             *machine.arguments(restore=restore),
             *("-serial", f"file:{console.name}"),
             *("-chardev", f"socket,id=monitor,fd={theirs.fileno()}", "-qmp", "chardev:monitor"),
@@ -234,7 +242,8 @@ async def started(
         async with spawned(argv, cwd=folder, env=env, stdout=log, stderr=log, pass_fds=passed) as process:
             theirs.close()
             reader, writer = await asyncio.open_connection(sock=ours)
-            qemu = Qemu(process.pid, Console(files.enter_context(console.open("rb"))), errors, reader, writer)
+            output = Console(files.enter_context(console.open("rb")))
+            qemu = Qemu(machine.arch, process.pid, output, errors, reader, writer)
             try:
                 await qemu.command("qmp_capabilities")
                 if restore:
