@@ -53,6 +53,7 @@ class KernelOptions(EffortOptions):
     run_seconds: float | None = _runs("--run-seconds S", "Length of a patched run. [default: from the time to crash]")
     baseline_runs: int | None = _runs("--baseline-runs N", "Run the unpatched kernel N times.")
     baseline_seconds: float | None = _runs("--baseline-seconds S", "How long an unpatched run may take to crash.")
+    fresh_baseline: bool = _runs("--fresh-baseline", "Run the unpatched kernel even if an earlier job has.", False)
 
     def target(self) -> "Kernel":
         from kfc import Kernel

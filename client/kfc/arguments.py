@@ -62,6 +62,7 @@ class Kernel(_Checked):
     run_seconds: float | None = None
     baseline_runs: int | None = None
     baseline_seconds: float | None = None
+    fresh_baseline: bool = False
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
 

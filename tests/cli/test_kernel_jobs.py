@@ -67,7 +67,7 @@ def test_a_model_repairs_the_crash_in_its_second_round(tmp_path):
 @pytest.mark.kernel
 def test_a_job_survives_ctrl_c_kill_and_cancel_without_repeating_a_reply(on_lab):
     script = [applying("right-fix"), HANG, HANG, submitting()]
-    quick = ["--baseline-runs", 4, "--run-seconds", 2, "--no-trace"]
+    quick = ["--baseline-runs", 4, "--run-seconds", 2, "--no-trace", "--fresh-baseline"]
     with ModelServer(script) as server:
         on_lab.env |= server.env
         with on_lab.started("fix", *target(), "--no-memory", "--no-review", "--no-challenge", *quick) as running:

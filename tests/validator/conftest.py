@@ -19,7 +19,7 @@ def job(tmp_path_factory):
     async def with_baseline():
         async with locked(shared.with_suffix(".lock")):
             if not shared.exists():
-                job = await Job.on_lab(regression=lab.lab().regression.read_bytes())
+                job = await Job.on_lab(regression=lab.lab().regression.read_bytes(), reuse=False)
                 await job.baseline()
                 shared.write_bytes(pickle.dumps(job))
         return pickle.loads(shared.read_bytes())

@@ -22,7 +22,8 @@ _sources = {}
 
 
 class Job:
-    def __init__(self, home, source, *, report=None, regression=None, **target):
+    def __init__(self, home, source, *, report=None, regression=None, reuse=False, **target):
+        target["policy"] = replace(target.get("policy", RunPolicy()), fresh_baseline=not reuse)
         self.home = home
         self.blobs = MemoryBlobs()
         self.progress = []
@@ -39,7 +40,7 @@ class Job:
         if tree not in _sources:
             _sources[tree] = await TreeStore(lab.CACHE).snapshot(str(tree))
         files = {"config": kernel.config.read_bytes(), "repro": kernel.repro.read_bytes()}
-        return cls(lab.home(lab.CACHE), _sources[tree], **({"kernel_args": QUICK_BOOT} | files | target))
+        return cls(lab.home(lab.CACHE), _sources[tree], **({"kernel_args": QUICK_BOOT, "reuse": True} | files | target))
 
     def work(self):
         return self.log.work(self.progress.append)

@@ -41,7 +41,7 @@ def _any_config_is_large():
 
 
 async def with_baseline(**target):
-    job = await Job.on_lab(config=lab.lab().config.read_bytes() + MORE, **(QUICK | target))
+    job = await Job.on_lab(config=lab.lab().config.read_bytes() + MORE, reuse=False, **(QUICK | target))
     return job, await job.baseline()
 
 

@@ -106,6 +106,8 @@ def _baseline_rows(baseline: KernelBaseline, title: str | None, reason: str) -> 
         size = f"{baseline.files:,}" + ("" if baseline.scope == "whole" else f" of {baseline.whole_files:,}")
         yield "Kernel", f"{baseline.scope} config ({size} files), built with {baseline.compiler}"
     yield "Unpatched", f"{reason} ({baseline.accelerator})" if baseline.runs else reason
+    if baseline.reused:
+        yield "Baseline", str(baseline.reused)
 
 
 def _project_rows(baseline: ProjectBaseline, reason: str) -> Iterator[Row]:

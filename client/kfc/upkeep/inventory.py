@@ -15,7 +15,7 @@ RETIRED = ".removed"
 """Ends the name of a folder that is being deleted."""
 
 _SCRATCH = ("workspaces", "rooms", "backports", "*/scratch")
-_RETIRING = ("trees", "trees/remotes", "git-layers", "*/bases", *_SCRATCH)
+_RETIRING = ("trees", "trees/remotes", "git-layers", "*/bases", "validator/baselines", *_SCRATCH)
 _FOLDER_BYTES = 4096
 
 
@@ -102,7 +102,7 @@ def _others(cache: Path) -> Iterator[Item]:
         yield replace(item("index", path), tree=_text_of(path))
     listings = (f"trees/origins/*.{kind}" for kind in ("files", "commit", "upload"))
     yield from (item("index", path) for path in matches("trees/receipts/*", *listings))
-    small = ("programs", "configs", "selftests", "unpatched")
+    small = ("programs", "configs", "selftests", "unpatched", "baselines")
     yield from (item("build", path) for path in matches(*(f"validator/{kind}/*" for kind in small)))
 
 

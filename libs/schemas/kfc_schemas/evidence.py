@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence
 from kfc_schemas.values import Blob, Claim, Value
+from kfc_schemas.wording import local_time
 
 RunOutcome = Literal["clean", "crash", "hang", "did-not-run"]
 Scope = Literal["cut", "widened", "whole"]
@@ -49,6 +50,16 @@ class SuspectFunction(Value, frozen=True, kw_only=True):
     score: float
     reason: str
     line: int | None = None
+
+
+class Reuse(Value, frozen=True, kw_only=True):
+    """The job that measured a baseline, and when, in seconds since 1970."""
+
+    job: str
+    at: float
+
+    def __str__(self) -> str:
+        return f"reused from job {self.job} of {local_time(self.at)}"
 
 
 class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="kind"):
@@ -105,6 +116,7 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     """Best first, by the report, the source, its history and what ran. Only for a job that makes attempts."""
     executed: Blob | None = None
     """What the reproducer ran and an idle guest does not, as the JSON of `kfc_crash.execution.Execution`."""
+    reused: Reuse | None = None
 
     kind: ClassVar[Literal["kernel"]] = "kernel"
     failure_output: ClassVar[None] = None

@@ -32,6 +32,8 @@ class RunPolicy(Value, frozen=True, kw_only=True):
     baseline_runs: int | None = None
     baseline_seconds: float | None = None
     """How long one unpatched run may take to crash."""
+    fresh_baseline: bool = False
+    """Measure it even if an earlier job has measured the same."""
     runs: int | None = None
     """Exactly this many patched runs. Too few for the statistics give `inconclusive`."""
     max_runs: int = 60

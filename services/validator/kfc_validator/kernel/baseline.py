@@ -24,6 +24,7 @@ from kfc_validator.kernel.debugger import guest_dumps
 from kfc_validator.kernel.debugger.client import symbolized_on
 from kfc_validator.kernel.debugger.watching import guests_of
 from kfc_validator.kernel.observation import Observation
+from kfc_validator.kernel.reuse import Extras, KeptBaseline
 from kfc_validator.kernel.tasks import all_of, scope
 from kfc_validator.kernel.trial import Trial
 from kfc_validator.kernel.vm.guests import Setup
@@ -48,13 +49,25 @@ class _Watched:
 async def measure_on(
     bench: Bench, work: Work, base: Base, setup: Setup, reported: Report | None
 ) -> tuple[BaselineDone, KernelBaseline]:
-    """The reply, and its evidence."""
+    """The reply, and its evidence. They are an earlier job's, if that has measured the very same."""
+    extras = _extras_for(work.job, base)
+    kept = KeptBaseline(bench.storage, work, base, setup, reported, extras)
+    if recalled := await kept.recall():
+        return recalled
+    measured = await _measure(bench, work, base, setup, reported, extras)
+    await kept.keep(*measured)
+    return measured
+
+
+async def _measure(
+    bench: Bench, work: Work, base: Base, setup: Setup, reported: Report | None, extras: Extras
+) -> tuple[BaselineDone, KernelBaseline]:
     target = work.job.kernel
     # A production config need not boot in our guest, so without a program to run it is not booted.
     boots = bool(target.repro or target.regression)
     async with patched(bench.storage, base) as build:
-        guests = guests_of(bench.storage, build, setup, dump_crashes=_wants_dump(work.job, base))
-        trial = Trial(bench, work, build, guests, await _of_build(work, base, setup), (), reported)
+        guests = guests_of(bench.storage, build, setup, dump_crashes=extras.dump)
+        trial = Trial(bench, work, build, guests, await _of_build(work, base, setup, extras), (), reported)
         if boots:
             await _boot(trial)
         done = await (reproduce(trial) if target.repro else _take_on_trust(trial))
@@ -69,10 +82,9 @@ async def measure_on(
     return replace(done, evidence=evidence), evidence
 
 
-async def _of_build(work: Work, base: Base, setup: Setup) -> KernelBaseline:
+async def _of_build(work: Work, base: Base, setup: Setup, extras: Extras) -> KernelBaseline:
     config, whole = base.config, base.config.whole or base.config
-    files, task = await kernels.count_files(base.tree, config), work.job.spec.task
-    is_traced = isinstance(task, Repair) and task.aids.trace
+    files = await kernels.count_files(base.tree, config)
     return KernelBaseline(
         runs=(),
         run_seconds=0,
@@ -84,7 +96,7 @@ async def _of_build(work: Work, base: Base, setup: Setup) -> KernelBaseline:
         compiler=config.tools.compiler,
         scope=config.scope,
         config=await work.blobs.put(config.text.encode()),
-        sources=await work.blobs.put(await in_thread(partial(all_sources, base.output))) if is_traced else None,
+        sources=await work.blobs.put(await in_thread(partial(all_sources, base.output))) if extras.sources else None,
         files=files,
         whole_files=await kernels.count_files(base.tree, whole) if config.whole else files,
         added_options=config.request.added(whole.options),
@@ -173,6 +185,12 @@ async def _measure_checks(trial: Trial) -> None:
     trial.evidence["measures"] = tuple(
         [Measure(check=name, data=await trial.work.blobs.put(data)) for name, data in named]
     )
+
+
+def _extras_for(job: Job, base: Base) -> Extras:
+    task, history = job.spec.task, base.tree.history
+    located_at = (history.commit if history else "") if locating.is_wanted(job) else None
+    return Extras(located_at, _wants_dump(job, base), sources=isinstance(task, Repair) and task.aids.trace)
 
 
 def _wants_dump(job: Job, base: Base) -> bool:

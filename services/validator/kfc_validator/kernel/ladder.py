@@ -14,6 +14,7 @@ from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build import compilers, kernels, needs, options
 from kfc_validator.kernel.build.configure import DoesNotBuild
+from kfc_validator.kernel.reuse import Detours
 
 # What a compiler or linker says when an option is missing that Kconfig should have demanded.
 _LEFT_OUT = re.compile(r"undefined (reference|symbol)|implicit declaration|undeclared|no member named")
@@ -40,8 +41,13 @@ async def measure_baseline(bench: Bench, work: Work) -> BaselineDone:
 async def _climb(
     bench: Bench, work: Work, reported: Report | None, discarded: list[str], compiler: str | None = None
 ) -> BaselineDone:
-    async with aclosing(kernels.candidates(bench.storage, await bench.tree(work), work, compiler)) as configs:
+    tree = await bench.tree(work)
+    detours = Detours.of(bench.storage, work.job, tree.id)
+    async with aclosing(kernels.candidates(bench.storage, tree, work, compiler)) as configs:
         async for config in configs:
+            if why := detours.reason_to_skip(config):
+                _discard(work, discarded, why)
+                continue
             try:
                 done, evidence = await measure_on(bench, work, *await bench.prepare(work, config), reported)
             except (DoesNotBuild, DoesNotBoot) as failure:
@@ -49,8 +55,11 @@ async def _climb(
                     raise
                 _discard(work, discarded, f"the {config.scope} config: {failure}")
                 continue
-            if config.whole is None or (done.verdict is None and evidence.shows_reported):
+            has_arrived = done.verdict is None and evidence.shows_reported
+            if config.whole is None or has_arrived:
+                detours.end(has_arrived=has_arrived)
                 return replace(done, evidence=replace(evidence, discarded=tuple(discarded)))
+            detours.add(config, done.reason)
             _discard(work, discarded, done.reason)
     raise AssertionError("the last candidate is the whole config")
 

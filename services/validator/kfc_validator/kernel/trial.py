@@ -112,7 +112,10 @@ class Check(Protocol):
     """For a further check: how much it may use of the time that is left."""
 
     async def measure(self, base: Trial) -> bytes | None:
-        """Once, on the unpatched kernel, if that is booted. The result is stored with the baseline, under `name`."""
+        """Once, on the unpatched kernel, if that is booted. The result is stored with the baseline, under `name`.
+
+        A later job may reuse it, so it must not depend on the patch, the effort or the number of patched runs.
+        """
         return None
 
     def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
