@@ -30,7 +30,6 @@ from kfc_schemas.intake import blobs_in
 from kfc_schemas.job import Job
 from kfc_schemas.spec import KernelTarget
 from kfc_validator.admission import GuestSlots
-from kfc_validator.kernel.arches import ARCH
 from kfc_validator.kernel.build.bases import Base
 from kfc_validator.kernel.build.configure import Config, digest
 from kfc_validator.kernel.neighbours import plans
@@ -187,7 +186,7 @@ def _described(value: object) -> object:
 
 
 def _programs_of_the_host(setup: Setup) -> list[Path | None]:
-    names = (ARCH.qemu, *(() if setup.disk else ("busybox", "dropbear", "mke2fs")))
+    names = (setup.machine.arch.qemu, *(() if setup.disk else ("busybox", "dropbear", "mke2fs")))
     named = [Path(path) if (path := find_program(name)) else None for name in names]
     return [*named, *(() if setup.disk else built_in.tools().values()), _LIBRARIES]
 
