@@ -1,10 +1,12 @@
+import asyncio
 import json
 
+import psutil
 import pytest
 
 from kfc_runtime.home import Home
 from kfc_schemas.events import ToolCall, ToolsRequested
-from kfc_trace import tool
+from kfc_trace import graphs, tool
 from kfc_trace.service import create
 from kfc_workspace.trees import TreeStore
 from tests.support.memory import MemoryBlobs, MemoryLog, submission
@@ -38,7 +40,8 @@ class Job:
     def __init__(self, home, source):
         self.blobs = MemoryBlobs()
         self.work = MemoryLog(submission(self.blobs, source=source), self.blobs).work()
-        (self.worker,) = create(home).workers
+        self.service = create(home)
+        (self.worker,) = self.service.workers
 
     async def trace(self, query, symbol, diff=None, **more):
         arguments = json.dumps({"query": query, "symbol": symbol, **more})
@@ -55,10 +58,30 @@ async def job(tmp_path):
     return Job(home, await TreeStore(home.cache).snapshot(str(tree)))
 
 
-async def test_the_tool_is_offered_without_indexing(job, tmp_path):
+async def test_the_tree_is_indexed_once_the_tool_is_offered(job, tmp_path, monkeypatch):
+    before = asyncio.all_tasks()
     offered = await job.worker.handle(ToolsRequested(), job.work)
     assert [tool.name for tool in offered.tools] == ["trace"]
     assert not (tmp_path / "cache/trace").exists()
+    await asyncio.gather(*asyncio.all_tasks() - before)
+    monkeypatch.delattr(graphs, "index_tree")
+    assert "pipe_flush" in (await job.trace("callers", "release")).output
+
+
+@pytest.mark.parametrize("is_called", [True, False], ids=["a call", "the end of the service"])
+async def test_indexers_give_way_until_they_are_stopped_by(tmp_path, is_called):
+    files = {f"f{number}.c": f"void f{number}(void) {{ {'g();' * 2000} }}\n" for number in range(200)}
+    home = Home(tmp_path, tmp_path / "cache")
+    job = Job(home, await TreeStore(home.cache).snapshot(str(write_tree(tmp_path / "tree", files))))
+    await job.worker.handle(ToolsRequested(), job.work)
+    async with asyncio.timeout(60):
+        while not (idle := [child for child in psutil.Process().children() if child.nice() == 19]):
+            await asyncio.sleep(0.005)
+    if is_called:
+        assert (await job.trace("def", "f199")).output.startswith("f199  f199.c:1")
+    else:
+        await job.service.close()
+    assert not any(child.is_running() for child in idle)
 
 
 async def test_answers_reflect_only_the_attempts_own_edits(job):

@@ -9,13 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from kfc_bus.service import Work
+from kfc_runtime import telemetry
+from kfc_runtime.tasks import ended
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.values import Blob, Source
 from kfc_trace.extraction import Content
 from kfc_trace.folders import SUFFIXES, Sources
 from kfc_trace.graph import Graph
 from kfc_trace.indexed import naming_damage
-from kfc_trace.indexing import index_tree
+from kfc_trace.indexing import Progress, index_tree
 from kfc_trace.view import View
 from kfc_trace.worker import add_contents
 from kfc_workspace.diffs import PatchDoesNotApply
@@ -35,6 +37,7 @@ _KEPT_DIFFS = 4
 class _Snapshot:
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     view: View | None = None
+    preparing: asyncio.Task[None] | None = None
     graphs: dict[Blob | None, Graph] = field(default_factory=dict)
 
 
@@ -43,30 +46,58 @@ class Graphs:
         self._cache = cache
         self._trees = TreeStore(cache)
         self._snapshots: dict[str | Source, _Snapshot] = {}
+        self._preparing: set[asyncio.Task[None]] = set()
+
+    def prepare(self, work: Work) -> None:
+        """Starts to index the job's tree, on processors that have nothing else to do."""
+        snapshot = self._snapshot(work.job.spec.source)
+        if not (snapshot.view or snapshot.lock.locked() or snapshot.preparing):
+            snapshot.preparing = asyncio.create_task(self._prepare(snapshot, work))
+            self._preparing.add(snapshot.preparing)
+            snapshot.preparing.add_done_callback(self._preparing.discard)
+
+    async def close(self) -> None:
+        await ended(*self._preparing)
 
     @asynccontextmanager
     async def of(self, work: Work, diff: Blob | None) -> AsyncIterator[Graph]:
         """A snapshot serves one call at a time, since its graphs share a connection."""
-        source = work.job.spec.source
         diff = diff if diff and diff.size else None
-        key = source.tree_id or source
-        snapshot = self._snapshots[key] = self._snapshots.pop(key, _Snapshot())
-        if len(self._snapshots) > _KEPT_TREES:
-            del self._snapshots[next(iter(self._snapshots))]
+        snapshot = self._snapshot(work.job.spec.source)
         async with snapshot.lock:
+            if snapshot.preparing:
+                # A process cannot get its priority back, so new ones go on from what those have stored.
+                await ended(snapshot.preparing)
             with naming_damage(self._cache):
                 graph = snapshot.graphs.pop(diff, None)
                 if graph is None:
-                    tree = await self._trees.open(source, work.blobs)
-                    if snapshot.view is None:
-                        name, sources = b"snapshot of " + os.fsencode(source.origin), partial(_sources, tree)
-                        snapshot.view = (await index_tree(name, tree.path, sources, self._cache, work.progress)).view
+                    tree = await self._trees.open(work.job.spec.source, work.blobs)
+                    snapshot.view = snapshot.view or await self._index(tree, work, work.progress)
                     changes = await self._changes(tree, await work.blobs.get(diff)) if diff else []
                     graph = Graph(await in_thread(partial(_edited, snapshot.view, changes)))
                 snapshot.graphs[diff] = graph
                 if len(snapshot.graphs) > _KEPT_DIFFS:
                     del snapshot.graphs[next(iter(snapshot.graphs))]
                 yield graph
+
+    def _snapshot(self, source: Source) -> _Snapshot:
+        key = source.tree_id or source
+        snapshot = self._snapshots[key] = self._snapshots.pop(key, _Snapshot())
+        if len(self._snapshots) > _KEPT_TREES and (old := self._snapshots.pop(next(iter(self._snapshots)))).preparing:
+            old.preparing.cancel()
+        return snapshot
+
+    async def _prepare(self, snapshot: _Snapshot, work: Work) -> None:
+        try:
+            tree = await self._trees.open(work.job.spec.source, work.blobs)
+            snapshot.view = await self._index(tree, work, lambda line: None, when_idle=True)
+        except Exception as error:
+            # The first call tries again, and has somebody to tell.
+            telemetry.log.info("the tree was not indexed in advance", reason=str(error))
+
+    async def _index(self, tree: Tree, work: Work, progress: Progress, *, when_idle: bool = False) -> View:
+        name, sources = b"snapshot of " + os.fsencode(work.job.spec.source.origin), partial(_sources, tree)
+        return (await index_tree(name, tree.path, sources, self._cache, progress, when_idle=when_idle)).view
 
     async def _changes(self, tree: Tree, diff: bytes) -> list[Change]:
         async with scratch_in(self._cache / "trace" / "scratch") as scratch:

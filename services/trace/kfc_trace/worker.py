@@ -1,5 +1,6 @@
 """Reads files into the store. As a program, it takes a `Task` on standard input and prints an `Outcome` a line."""
 
+import contextlib
 import gc
 import os
 import sqlite3
@@ -19,12 +20,14 @@ MAX_FILE_BYTES = 64 << 20
 _BATCH_BYTES = 1 << 20
 # Each write adds a row to every bucket, and is the most that an interruption loses.
 _WRITE_FILES = 2500
+_NICEST = 19
 
 
 class Task(msgspec.Struct):
     store: bytes
     root: bytes
     paths: list[bytes]
+    when_idle: bool = False
 
 
 class Outcome(msgspec.Struct):
@@ -92,11 +95,21 @@ def main() -> None:
     # Nothing here makes cycles, and looking for them would take a tenth of the time.
     gc.disable()
     task = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Task)
+    if task.when_idle:
+        _give_way()
     try:
         for outcome in add_contents(Store(Path(os.fsdecode(task.store))), read_files(task.root, task.paths)):
             _print(outcome)
     except (KfcError, sqlite3.Error, OSError) as error:
         _print(Outcome(failure=str(error)))
+
+
+def _give_way() -> None:
+    """Where Linux shares the processors among sessions, this process's own counts for more than its niceness."""
+    os.nice(_NICEST)
+    with contextlib.suppress(OSError):
+        if os.getsid(0) == os.getpid():
+            Path("/proc/self/autogroup").write_text(str(_NICEST))
 
 
 def _print(outcome: Outcome) -> None:
