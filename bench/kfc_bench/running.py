@@ -93,7 +93,8 @@ async def _opened(session: Session, name: str, selection: Selection, listing: Li
 
 async def _settled(method: Method, selection: Selection) -> ev.BenchStarted:
     """Checks the tools and the models before anything slow starts."""
-    task = method.task.stored(Inputs(), "kernel")
+    # What the model knows at each step would depend on the speed of the machine.
+    task = replace(method.task.stored(Inputs(), "kernel"), head_start=bool(method.task.head_start))
     if target := project_target(selection):
         task = replace(task, aids=replace(task.aids, trace=False, planner=False))
     chosen = arms.chosen(method.compare, task)

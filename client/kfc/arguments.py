@@ -136,6 +136,7 @@ class Repair:
     memory: bool | None = None
     review: bool | None = None
     challenge: bool | None = None
+    head_start: bool | None = None
     before: str | None = None
     excluded_fixes: Sequence[str] = ()
 

@@ -98,11 +98,14 @@ def toy_reply(request, queue, blobs, baseline=BASELINE):
 class World:
     """`plans` hold each attempt's replies and `challenger` every challenge's, for `settle`. `run` asks the endpoint."""
 
-    def __init__(self, *plans, baseline=BASELINE, task=None, blobs=None, challenger=(), effort="usual", **repair):
+    def __init__(
+        self, *plans, baseline=BASELINE, task=None, blobs=None, challenger=(), effort="usual", report=None, **repair
+    ):
         self.plans, self.baseline, self.challenger = plans, baseline, challenger
         self.blobs = blobs or MemoryBlobs()
         task = task or Repair(**{"attempts": len(plans) or 1, "endpoint_checked": True} | repair)
-        self.log = MemoryLog(submission(self.blobs, task=task, policy=RunPolicy(effort=effort)), self.blobs)
+        target = {"policy": RunPolicy(effort=effort), "report": report and self.blobs.add(report)}
+        self.log = MemoryLog(submission(self.blobs, task=task, **target), self.blobs)
         self.states = [self.log.job]
 
     @property

@@ -13,7 +13,14 @@ from kfcctl.groups import option
 if TYPE_CHECKING:
     from kfc import Repair
 
-FOR_A_KERNEL = ("--trace/--no-trace", "--planner/--no-planner", "--before", "--exclude-fix", "--max-experiments")
+FOR_A_KERNEL = (
+    "--trace/--no-trace",
+    "--planner/--no-planner",
+    "--before",
+    "--exclude-fix",
+    "--max-experiments",
+    "--head-start/--no-head-start",
+)
 
 _model = partial(option, title="The model")
 _aids = partial(option, title="What the model is given")
@@ -40,6 +47,9 @@ class RepairOptions:
     )
     challenge: bool | None = _model(
         "--challenge/--no-challenge", "Have a fresh context try to break a passing patch. [default: on with a model]"
+    )
+    head_start: bool | None = _model(
+        "--head-start/--no-head-start", "With --report, let it read the source during the build. [default: on]"
     )
     trace: bool | None = _aids("--trace/--no-trace", "Offer the call graph as a tool. [default: on]")
     planner: bool | None = _aids("--planner/--no-planner", "Look for known fixes and similar crashes. [default: on]")

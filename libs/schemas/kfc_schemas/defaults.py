@@ -48,4 +48,10 @@ def with_defaults(repair: dict[str, Any], kind: str, recorded: Trajectory | None
         "review": traits.asks_model or bool(recorded and recorded.reviews),
         "challenge": traits.uses_model or bool(recorded and recorded.challenges),
     }
-    return {**judges, **repair, "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {})}
+    head_start = traits.asks_model and kind == "kernel"
+    return {
+        **judges,
+        "head_start": head_start,
+        **repair,
+        "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {}),
+    }

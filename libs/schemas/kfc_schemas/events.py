@@ -83,7 +83,8 @@ class ToolsOffered(Reply, frozen=True, kw_only=True):
 
 
 class KnownFixesRequested(Request, frozen=True, kw_only=True):
-    pass
+    early: bool = False
+    """Before the baseline, by the user's report. The answer only decides whether the model gets a head start."""
 
 
 class KnownFixesFound(Reply, frozen=True, kw_only=True):
@@ -133,7 +134,8 @@ class LessonForgotten(Event, frozen=True, kw_only=True):
 
 
 class BriefRequested(Request, frozen=True, kw_only=True):
-    pass
+    early: bool = False
+    """For a head start: from the user's report, to serve until there is a baseline."""
 
 
 class BriefReady(Reply, frozen=True, kw_only=True):
@@ -166,6 +168,8 @@ class ModelRequested(Request, frozen=True, kw_only=True):
     notice: str = ""
     """Added to the last message, as when the steps are nearly spent."""
     codex: CodexOrder | None = None
+    early: bool = False
+    """It opens with the early brief."""
 
 
 class ModelReplied(Reply, frozen=True, kw_only=True):

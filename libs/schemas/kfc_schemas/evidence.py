@@ -130,6 +130,9 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
         return sum(run.crashed for run in self.runs)
 
 
+UNBUILT = KernelBaseline(runs=(), run_seconds=0, runs_needed=None, accelerator="", build_id="", build_cached=False)
+
+
 class KernelEvidence(Value, frozen=True, kw_only=True, tag="kernel", tag_field="kind"):
     runs: tuple[Run, ...] = ()
     run_seconds: float | None = None

@@ -109,23 +109,23 @@ def _settle(job: Job, record: Record, reply: ev.Reply) -> Job:
         case ev.ModelRequested() | ev.ToolCall() as request, _:
             return _with(job, _advanced(job.attempt(request.attempt), request, reply))
         case _:
-            return _prepared(job, reply)
+            return _prepared(job, reply, early=getattr(asked.event, "early", False))
 
 
-def _prepared(job: Job, reply: ev.Reply) -> Job:
+def _prepared(job: Job, reply: ev.Reply, *, early: bool) -> Job:
     match reply:
         case ev.EndpointChecked():
             return replace(job, endpoint=reply)
         case ev.BaselineDone():
             return replace(job, baseline=reply)
         case ev.KnownFixesFound():
-            return replace(job, known_fixes=reply)
+            return replace(job, early_fixes=reply) if early else replace(job, known_fixes=reply)
         case ev.PlanReady():
             return replace(job, plan=reply)
         case ev.MemoryRecalled():
             return replace(job, recalled=reply)
         case ev.BriefReady():
-            return replace(job, brief=reply)
+            return replace(job, early_brief=reply) if early else replace(job, brief=reply)
         case ev.LessonLearned():
             return replace(job, learned=reply)
         case _:

@@ -162,6 +162,9 @@ class Job(Struct, frozen=True):
     plan: PlanReady | None = None
     recalled: MemoryRecalled | None = None
     brief: BriefReady | None = None
+    early_fixes: KnownFixesFound | None = None
+    early_brief: BriefReady | None = None
+    """Both are of a head start."""
     attempts: Mapping[int, Attempt] = field(default_factory=dict)
     challenges: Mapping[int, Attempt] = field(default_factory=dict)
     submissions: tuple[Submission, ...] = ()
@@ -184,7 +187,7 @@ class Job(Struct, frozen=True):
         return sorted(every, key=lambda each: (each.number < 0, abs(each.number)))
 
     def brief_of(self, attempt: int) -> BriefReady | None:
-        return self.attempt(attempt).brief if attempt < 0 else self.brief
+        return self.attempt(attempt).brief if attempt < 0 else self.brief or self.early_brief
 
     def judged(self, diff: Blob) -> Submission | None:
         return next((submission for submission in self.submissions if submission.patch.diff == diff), None)

@@ -179,6 +179,8 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """Have each unflagged patch that passes judged in a fresh context. The replay driver gives recorded reviews."""
     challenge: bool = False
     """Have a fresh context try to break each unflagged patch that passes, with programs that run on both sides."""
+    head_start: bool = False
+    """Given a kernel's report, let the model read the source while the baseline is measured."""
     single_shot: bool = False
     """The model gets excerpts of the source and no tools, and its reply is the patch."""
 

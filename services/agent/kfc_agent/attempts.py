@@ -25,6 +25,11 @@ WARN_AT_STEPS_LEFT = (5, 2, 1)
 ROUNDS_RETOLD = 4
 LAST_WORD_SECONDS = 240
 
+_UP_TO_DATE = (
+    "[The kernel is ready. The task at the top is now up to date, and there may be more tools. "
+    "Read it again: the crash that it shows is the one to fix.]"
+)
+
 
 def seat_of(task: Repair) -> Queue:
     """Where the replies come from."""
@@ -72,12 +77,16 @@ def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
         return _end(job, attempt, reason)
     if task.traits.has_own_loop:
         return _next_codex_round(job, task.limits, attempt, where)
+    early = job.brief_of(attempt.number) is job.early_brief
+    update = _UP_TO_DATE if attempt.turns and attempt.turns[-1].request.early and not early else ""
+    warning = _notice(attempt, task.limits.steps - len(attempt.turns)) if attempt.turns else ""
     request = ev.ModelRequested(
         attempt=attempt.number,
         step=step,
         mode=_mode(task, attempt),
         timeout=task.limits.seconds - attempt.seconds if task.traits.asks_model else None,
-        notice=_notice(attempt, task.limits.steps - len(attempt.turns)) if attempt.turns else "",
+        notice=f"{update} {warning}".strip(),
+        early=early,
     )
     fitted = fit(job, task.limits, request)
     return append(where, fitted) if fitted else _end(job, attempt, _overflow(attempt))

@@ -1,11 +1,16 @@
 """The opening of a job's conversations."""
 
+from msgspec.structs import replace
+
 from kfc_agent import challenger_tools, kernel_task, own_tools, project_task
 from kfc_agent.decide import TOOL_QUEUES
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
-from kfc_schemas.address import AID_QUEUES
-from kfc_schemas.events import BriefReady, ChallengeRequested
+from kfc_crash.decoding import decode
+from kfc_crash.parser import parse
+from kfc_schemas.address import AID_QUEUES, Queue
+from kfc_schemas.events import BaselineDone, BriefReady, ChallengeRequested
+from kfc_schemas.evidence import UNBUILT
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
 from kfc_schemas.spec import Limits, Repair
 from kfc_text.showing import clip, readable
@@ -32,6 +37,19 @@ async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
         tools=tools,
         text_tools=render("text_tools", tools=tools),
     )
+
+
+async def write_early_brief(job: Job, blobs: Blobs) -> BriefReady:
+    """As if the report had been taken on trust, and without what only the validator can give."""
+    target = replace(job.kernel, vmcore=None)
+    text = decode(await blobs.get(target.report)) if target.report else ""
+    title = next((report.title for report in parse(text)), job.spec.title)
+    on_trust = BaselineDone(reason="", title=title, detail=text, evidence=replace(UNBUILT, report=target.report))
+    tools = {queue: offered for queue, offered in job.tools.items() if queue != Queue.COMPILER}
+    brief = await write_brief(
+        replace(job, spec=replace(job.spec, target=target), baseline=on_trust, tools=tools), blobs
+    )
+    return replace(brief, task=f"{brief.task}\n\n{render('head_start', has_reproducer=bool(target.repro))}")
 
 
 async def write_challenge(job: Job, request: ChallengeRequested, blobs: Blobs) -> BriefReady:

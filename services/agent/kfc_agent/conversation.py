@@ -32,7 +32,7 @@ def prompt_for(job: Job, request: ModelRequested) -> Prompt:
     """`job` may be any state from the request on."""
     if request.codex:
         return Prompt("", (UserMessage(request.codex.prompt),))
-    brief, task = job.brief_of(request.attempt), job.spec.task
+    brief, task = job.early_brief if request.early else job.brief_of(request.attempt), job.spec.task
     if brief is None or not isinstance(task, Repair):
         raise ValueError("a model request cannot precede the job's brief")
     native = request.mode != "text"

@@ -4,7 +4,7 @@ Replicas may decide on different prefixes of the log. That is safe because an ev
 two replicas that disagree compete for one address, or one of them appends an event that the fold ignores.
 """
 
-from kfc_agent import aids, attempts, challenges, choice, patches
+from kfc_agent import aids, attempts, challenges, choice, head_start, patches
 from kfc_agent.moves import DONE, Move, address, ask
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of
@@ -44,7 +44,7 @@ def _preparations(job: Job, task: Repair) -> list[Move]:
     # What the validator can offer depends on what the baseline left, such as a dump.
     unasked = [queue for queue in TOOL_QUEUES if queue not in job.tools and (job.baseline or queue != Queue.COMPILER)]
     offers = [ask(job, address(job, queue, "tools", queue), ev.ToolsRequested()) for queue in unasked]
-    return [_baseline(job), *offers, *aids.offer_tools(job, task)]
+    return [_baseline(job), *offers, *aids.offer_tools(job, task), *head_start.moves(job, task)]
 
 
 def _open(job: Job, task: Repair) -> list[Entry]:

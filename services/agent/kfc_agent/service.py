@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from kfc_agent import single_shot, truncation
-from kfc_agent.brief import write_brief, write_challenge
+from kfc_agent.brief import write_brief, write_challenge, write_early_brief
 from kfc_agent.conversation import prompt_for
 from kfc_agent.decide import decide
 from kfc_agent.replies import to_event
@@ -46,6 +46,8 @@ class ModelWorker:
         match request, work.job.spec.task:
             case ev.BriefRequested(), Repair(single_shot=True):
                 return await single_shot.brief(work, self._trees)
+            case ev.BriefRequested(early=True), _:
+                return await write_early_brief(work.job, work.blobs)
             case ev.BriefRequested(), _:
                 return await write_brief(work.job, work.blobs)
             case ev.ChallengeRequested() as challenge, _:

@@ -101,7 +101,7 @@ class Planner:
 async def _crash_of(work: Work) -> str:
     """The crash that occurs on this tree. Only without one does the user's report stand in."""
     job = work.job
-    if report := job.kernel_baseline.report or job.kernel.report:
+    if report := (job.baseline and job.kernel_baseline.report) or job.kernel.report:
         return decode(await work.blobs.get(report))
     return job.baseline.detail if job.baseline else ""
 

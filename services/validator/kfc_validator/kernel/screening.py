@@ -3,7 +3,7 @@
 from kfc_bus.service import Work
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone
-from kfc_schemas.evidence import KernelBaseline
+from kfc_schemas.evidence import UNBUILT
 from kfc_schemas.spec import Validate
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.ladder import measure_baseline
@@ -11,8 +11,6 @@ from kfc_workspace import kbuild, links
 from kfc_workspace.mending import apply_mended
 from kfc_workspace.threads import in_thread
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
-
-UNBUILT = KernelBaseline(runs=(), run_seconds=0, runs_needed=None, accelerator="", build_id="", build_cached=False)
 
 
 async def screened_baseline(bench: Bench, work: Work) -> BaselineDone:
