@@ -18,13 +18,13 @@ from benchmarks.suite import chosen, target_of
 from kfc_bench import planted as suite
 from kfc_bench.planted import Bug, edits
 from kfc_crash.causes import Causes
+from kfc_schemas.evidence import UNBUILT
 from kfc_text.c import functions_in
 from kfc_validator.kernel import baseline, locating
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.patched import patched
 from kfc_validator.kernel.debugger.watching import guests_of
 from kfc_validator.kernel.observation import Observation
-from kfc_validator.kernel.screening import UNBUILT
 from kfc_validator.kernel.trial import Trial
 from kfc_validator.kernel.vm.guests import Guests
 from kfc_validator.kernel.vm.watch import Errand

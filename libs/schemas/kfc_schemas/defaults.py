@@ -44,14 +44,9 @@ def out_of_range(name: str, value: object) -> str | None:
 def with_defaults(repair: dict[str, Any], kind: str, recorded: Trajectory | None = None) -> dict[str, Any]:
     """The fields of a `Repair` of this kind of target, with what a user gets for those that are absent."""
     traits = DRIVERS[repair.get("driver", "model")]
-    judges = {
+    switches = {
         "review": traits.asks_model or bool(recorded and recorded.reviews),
         "challenge": traits.uses_model or bool(recorded and recorded.challenges),
+        "head_start": traits.asks_model,
     }
-    head_start = traits.asks_model and kind == "kernel"
-    return {
-        **judges,
-        "head_start": head_start,
-        **repair,
-        "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {}),
-    }
+    return {**switches, **repair, "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {})}
