@@ -9,7 +9,19 @@ import typer
 from kfcctl import exits, failures
 from kfcctl.render.terminal import say
 
-_FOR_JOBS = ("submit", "project", "triage", "trace", "history", "records", "export", "memory", "bench", "control")
+_FOR_JOBS = (
+    "submit",
+    "reproduce",
+    "project",
+    "triage",
+    "trace",
+    "history",
+    "records",
+    "export",
+    "memory",
+    "bench",
+    "control",
+)
 _FOR_THE_MACHINE = ("upkeep", "machine")
 
 app = typer.Typer(

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import msgspec
 
-from kfc.reports import outcome
 from kfc.result import Result
 from kfc.session import open_session
 from kfc_bus import presence
@@ -62,7 +61,7 @@ async def show(job_text: str, as_json: bool) -> None:
         result = await Result.of(session, job)
         missing = [] if session.embedded else await presence.missing_services(session.bus.client, job)
     facts = result.as_json() | ({"missing_services": missing} if missing else {})
-    answer(as_json, facts, outcome.as_text(job, result.status, result.patch), *map(presence.complaint, missing))
+    answer(as_json, facts, result.text(), *map(presence.complaint, missing))
 
 
 async def show_bytes(job_text: str, digest: str | None) -> None:

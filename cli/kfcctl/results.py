@@ -78,6 +78,7 @@ def check_writable(file: Path) -> None:
 async def deliver(session: "Session", result: "Result", delivery: Delivery) -> int:
     """Each way of delivery is tried, whatever becomes of the others."""
     from kfc import artifacts
+    from kfc_schemas.spec import Reproduce
 
     status = exit_status(result.state)
     notes: list[str] = []
@@ -86,6 +87,10 @@ async def deliver(session: "Session", result: "Result", delivery: Delivery) -> i
         with _collecting(failures, f"write {delivery.output}"):
             delivery.output.write_bytes(result.unmasked_patch())
             notes.append(f"Wrote the patch to {delivery.output}{_CAUTIONS.get(status, '')}")
+    elif result.reproducer and delivery.output and isinstance(result.state.spec.task, Reproduce):
+        with _collecting(failures, f"write {delivery.output}"):
+            delivery.output.write_bytes(result.reproducer)
+            notes.append(f"Wrote the reproducer to {delivery.output}")
     if delivery.results:
         with _collecting(failures, f"write to {delivery.results}"):
             await artifacts.write(session, result.state, result.patch, delivery.results)
@@ -144,13 +149,11 @@ def _collecting(failures: list[KfcError], doing: str) -> Iterator[None]:
 
 
 def _print(result: "Result", delivery: Delivery, status: int, cause: str) -> None:
-    from kfc.reports import outcome
-
     try:
         if delivery.json:
             say_json(result.as_json() | error_fields(status, cause))
         elif result.verdict:
-            say(outcome.as_text(result.state, result.status, result.patch))
+            say(result.text())
     except OSError as error:
         discard(sys.stdout)
         if not isinstance(error, BrokenPipeError):

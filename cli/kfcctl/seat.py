@@ -60,6 +60,9 @@ def _print_answer(answer: Answer, as_json: bool) -> int:
     job, judged = answer.state, answer.judged
     if answer.challenge:
         return _print_brief(job.id, answer.challenge, as_json, "The patch has passed so far. You now challenge it.")
+    if answer.next_task and not (as_json and answer.logged):
+        said = answer.logged.output if answer.logged else "The search for a reproducer is over."
+        return _print_brief(job.id, answer.next_task, as_json, said, "You now write the patch.")
     if answer.logged is None:
         return failed(exit_status(job) if job.status == "failed" else exits.OTHER_VERDICT, answer.output, as_json)
     if as_json:
@@ -69,6 +72,8 @@ def _print_answer(answer: Answer, as_json: bool) -> int:
         say(answer.output.rstrip("\n"))
         if job.end:
             note(f"Job {job.id} has ended; `kfcctl show {job.id}` prints its result")
+    if job.end and job.search and not job.brief:
+        return exit_status(job)
     if judged:
         return status_of(judged.verdict, judged.flags)
     return exits.OTHER_VERDICT if answer.error else exits.DONE

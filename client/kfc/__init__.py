@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from kfc.arguments import Kernel as Kernel
     from kfc.arguments import Project as Project
     from kfc.arguments import Repair as Repair
+    from kfc.arguments import Reproduce as Reproduce
     from kfc.arguments import Validate as Validate
     from kfc.client import Client as Client
     from kfc.handle import JobHandle as JobHandle
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 
 # Each is loaded when it is first used, since a short command needs few of them.
 _EXPORTS = {
-    "kfc.arguments": ("Check", "Kernel", "Project", "Repair", "Validate"),
+    "kfc.arguments": ("Check", "Kernel", "Project", "Repair", "Reproduce", "Validate"),
     "kfc.client": ("Client",),
     "kfc.handle": ("JobHandle",),
     "kfc.history": ("search_history",),

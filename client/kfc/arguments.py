@@ -137,8 +137,11 @@ class Repair:
     review: bool | None = None
     challenge: bool | None = None
     head_start: bool | None = None
+    reproduce: bool | None = None
     before: str | None = None
     excluded_fixes: Sequence[str] = ()
+
+    stored_as: ClassVar[type[spec.Repair]] = spec.Repair
 
     def stored(self, files: Inputs, kind: str) -> spec.Repair:
         """The task as the log holds it, for this kind of target. What else the job needs of it goes into `files`."""
@@ -148,14 +151,31 @@ class Repair:
             raise BadInput("--driver history tries the known fixes of a kernel crash, which takes the planner")
         files.cutoff = parse_cutoff(self.before, _listed(self.excluded_fixes))
         given = _given(self, *spec.Repair.__struct_fields__) | {
+            "kind": self.stored_as.__struct_config__.tag,
             "trajectory": files.add_trajectory(self.trajectory, wanted=traits.is_recorded),
             "aids": _given(self, "trace", "planner", "memory"),
         }
         task = with_defaults(msgspec.to_builtins(given), kind, files.trajectory)
         try:
-            return msgspec.convert(task, spec.Repair)
+            return msgspec.convert(task, self.stored_as)
         except msgspec.ValidationError as error:
             raise BadInput(f"the task is not valid: {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reproduce(Repair):
+    """Only find a reproducer for a kernel's report. The fields that concern patches have no effect."""
+
+    stored_as: ClassVar[type[spec.Repair]] = spec.Reproduce
+
+    def stored(self, files: Inputs, kind: str) -> spec.Repair:
+        if kind != "kernel":
+            raise BadInput("a reproducer is found only for a kernel's crash")
+        if files.target.repro:
+            raise BadInput("this crash has a reproducer already; `kfcctl fix` takes it")
+        if not (task := super().stored(files, kind)).traits.makes_attempts:
+            raise BadInput(f"--driver {self.driver} writes no programs")
+        return task
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +58,7 @@ async def write(session: Session, job: Job, patch: bytes | None, folder: Path) -
     records = [record async for record in session.bus.log.read(job.id) if record.seq <= job.last_seq]
     _remove_earlier_export(folder)
     digests = {}
-    for name, content in _artifacts(Result(session, job, session.status(job.id, job.status), patch), records):
+    for name, content in _artifacts(replace(await Result.of(session, job), patch=patch), records):
         data = await session.bus.blobs.get(content) if isinstance(content, Blob) else content
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
@@ -89,6 +90,12 @@ def _artifacts(result: Result, records: Sequence[Record]) -> Iterator[Artifact]:
     yield "events.jsonl", _lines([record_as_json(record) for record in records])
     if patch is not None:
         yield "patch.diff", patch
+    if result.reproducer is not None:
+        yield "reproducer.c", result.reproducer
+    for number, candidate in enumerate(job.candidates, 1):
+        yield f"search/program-{number}.c", candidate.ran.program
+        yield f"search/program-{number}.json", _json(candidate.ran)
+        yield from _blobs("search", candidate.ran.run, f"program-{number}")
     yield from _blobs("input", job.spec.target)
     yield from _blobs("baseline", job.baseline and job.baseline.evidence)
     for attempt in job.conversations:
@@ -114,6 +121,7 @@ def _artifacts(result: Result, records: Sequence[Record]) -> Iterator[Artifact]:
 
 def _attempt(job: Job, attempt: Attempt, records: Sequence[Record]) -> Iterator[Artifact]:
     folder = f"challenges/{-attempt.number}" if attempt.challenge else f"attempts/{attempt.number}"
+    folder = "search" if attempt is job.search else folder
     orders = [(turn.request.step, turn.request.codex) for turn in attempt.turns if turn.request.codex]
     for step, order in orders:
         yield f"{folder}/round-{step}/prompt.txt", _text(order.prompt)
@@ -129,7 +137,7 @@ def _attempt(job: Job, attempt: Attempt, records: Sequence[Record]) -> Iterator[
     for result in (result for turn in attempt.turns for result in turn.results):
         if result.full_output:
             yield f"{folder}/step-{result.step}-call-{result.index + 1}.log", result.full_output
-    if attempt.diff and not attempt.challenge:
+    if attempt.diff and attempt.number > 0:
         yield f"{folder}/workspace.diff", attempt.diff
 
 

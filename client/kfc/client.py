@@ -25,7 +25,7 @@ from kfc_schemas.summary import JobSummary
 from kfc_schemas.values import Verdict
 
 if TYPE_CHECKING:
-    from kfc.arguments import Kernel, Project, Repair, Task
+    from kfc.arguments import Kernel, Project, Repair, Reproduce, Task
     from kfc.inputs import File
 
 Tree = Path | str
@@ -129,6 +129,19 @@ class Client:
         from kfc.arguments import Kernel
 
         return await (await self.submit(tree, kernel or Kernel(), task, commit=commit)).result()
+
+    async def reproduce(
+        self,
+        tree: Tree | bytes,
+        kernel: "Kernel | None" = None,
+        task: "Reproduce | None" = None,
+        *,
+        commit: str | None = None,
+    ) -> Result:
+        """Find a program that gives a reported crash. `tree` may also be a syzbot bug's URL or mail."""
+        from kfc.arguments import Kernel, Reproduce
+
+        return await (await self.submit(tree, kernel or Kernel(), task or Reproduce(), commit=commit)).result()
 
     async def submit(
         self,

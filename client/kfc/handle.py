@@ -106,8 +106,12 @@ class JobHandle:
     async def brief(self, attempt: int = 1) -> BriefReady:
         """The task and the tools of a job whose driver is `external`, or its challenger's while that has the seat."""
         await self._take_seat(attempt)
-        job = await self._attended(seat.until(self._session, self.id, lambda job: job.brief))
-        if (brief := job.brief_of(seat.seat_in(job, attempt))) is None:
+
+        def brief_in(job: Job) -> BriefReady | None:
+            return job.brief_of(seat.seat_in(job, attempt))
+
+        job = await self._attended(seat.until(self._session, self.id, brief_in))
+        if (brief := brief_in(job)) is None:
             raise seat.no_seat(job, attempt)
         return brief
 

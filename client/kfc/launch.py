@@ -21,7 +21,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.intake import fields_in
 from kfc_schemas.sizes import MAX_FILE_BYTES, in_units
-from kfc_schemas.spec import Repair, Target, Task, Validate
+from kfc_schemas.spec import Repair, Reproduce, Target, Task, Validate
 from kfc_schemas.values import Source
 from kfc_text.showing import one_line
 from kfc_workspace import links
@@ -128,7 +128,8 @@ async def preflight(task: Task, target: Target | None = None, *, again: bool = F
         return replace(task, model=await check(task.model), endpoint_checked=True)
     from kfc_llm.client import check_endpoint
 
-    if not (settings.model or "").strip() and task.aids.planner and await asyncio.to_thread(_has_history):
+    may_do_without = task.aids.planner and not isinstance(task, Reproduce)
+    if not (settings.model or "").strip() and may_do_without and await asyncio.to_thread(_has_history):
         note("No model is configured, so only the history's known fixes are tried. Set KFC_MODEL for more.")
         return replace(task, driver="history")
     wire = await check_endpoint(settings, task.tool_mode)

@@ -12,7 +12,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import ModelRequested, ReviewRequested
 from kfc_schemas.job import Attempt, Job
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import RecordedChallenge, RecordedReply, RecordedReview, Trajectory
+from kfc_schemas.values import SEARCH, RecordedChallenge, RecordedReply, RecordedReview, Trajectory
 
 
 def trajectory_of(job: Job) -> Trajectory:
@@ -33,6 +33,7 @@ def trajectory_of(job: Job) -> Trajectory:
             for each in job.conversations
             if each.challenge
         ),
+        search=_replies(job.attempt(SEARCH)),
     )
 
 
@@ -58,10 +59,11 @@ async def request_of(session: Session, job: Job, which: str) -> dict[str, Any]:
     from kfc_agent.reviewer import review_body
 
     events = [record.event async for record in session.bus.log.read(job.id) if record.seq <= job.last_seq]
+    numbered = which.replace("challenge.", "-").replace("search", str(SEARCH))
     for event in reversed(events):
-        if isinstance(event, ModelRequested) and which.replace("challenge.", "-") == f"{event.attempt}.{event.step}":
+        if isinstance(event, ModelRequested) and numbered == f"{event.attempt}.{event.step}":
             return request_body(job, event)
         if isinstance(event, ReviewRequested) and which == f"review.{event.attempt}.{event.round}":
             return await review_body(job, event, session.bus.blobs)
-    forms = "ATTEMPT.STEP, such as 1.3, review.ATTEMPT.ROUND or challenge.NUMBER.STEP"
+    forms = "ATTEMPT.STEP, such as 1.3, search.STEP, review.ATTEMPT.ROUND or challenge.NUMBER.STEP"
     raise BadInput(f"job {job.id} made no request {which}; give {forms}")

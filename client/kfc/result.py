@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
-from kfc.reports.outcome import model_warnings, reason_of
+from kfc.reports.outcome import as_text, model_warnings, reason_of
 from kfc.session import Session
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import JobFinished
@@ -26,10 +26,13 @@ class Result:
     """`finished`, unless this came from `JobHandle.wait` or `JobHandle.peek`."""
     patch: bytes | None
     """The best one, whatever its verdict. Where it quotes a secret of the tree, it has a stand-in."""
+    reproducer: bytes | None = None
+    """The C source of one that the job has found."""
 
     @classmethod
     async def of(cls, session: Session, job: Job) -> Self:
-        return cls(session, job, session.status(job.id, job.status), await session.patch_of(job))
+        reproducer = await session.bus.blobs.get(job.reproducer.program) if job.reproducer else None
+        return cls(session, job, session.status(job.id, job.status), await session.patch_of(job), reproducer)
 
     def __repr__(self) -> str:
         return f"<Result of job {self.job}: {self.verdict or self.status}{', flagged' if self.flags else ''}>"
@@ -107,6 +110,10 @@ class Result:
         with self._session.scope():
             return (await draft_of(self._session, self.state)).data
 
+    def text(self) -> str:
+        """What `kfcctl show` prints."""
+        return as_text(self.state, self.status, self.patch, self.reproducer)
+
     def junit(self) -> str:
         """JUnit XML for a CI system."""
         from kfc.reports import junit
@@ -136,6 +143,8 @@ class Result:
             "subject": chosen and chosen.patch.subject,
             "explanation": chosen and chosen.patch.explanation,
             "patch": None if self.patch is None else readable(self.patch),
+            "reproducer": None if self.reproducer is None else readable(self.reproducer),
+            "reproduction": job.reproducer,
             "p_value": self.evidence and self.evidence.p_value,
             "baseline": job.baseline and job.baseline.evidence,
             "evidence": self.evidence,

@@ -17,7 +17,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BriefReady, ModelReplied, ModelRequested, ToolResult, ValidationDone
 from kfc_schemas.job import Job, Submission
 from kfc_schemas.sizes import MAX_ARGUMENT_BYTES
-from kfc_schemas.values import Call, ToolSpec
+from kfc_schemas.values import SEARCH, Call, ToolSpec
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Answer:
     """The verdict and flags of the patch that the call submitted, or whose challenge it ended."""
     challenge: BriefReady | None = None
     """Set if the patch that it submitted has passed so far, and the seat is now its challenger's."""
+    next_task: BriefReady | None = None
+    """Set if it ended the search for a reproducer, and the seat is now that of the patch's author."""
 
     @classmethod
     def of(cls, job: Job, attempt: int, step: int) -> Self:
@@ -40,6 +42,10 @@ class Answer:
             said = result.output if result else f"The challenge is over: {challenged.challenge_end}"
             output = f"{said}\n\nThe patch's author is told:\n{verdict.output}"
             return cls(output, False, job, result or verdict, _judgement(challenged))
+        if attempt == SEARCH and job.attempt(SEARCH).end_reason and (brief := job.brief):
+            heading = f"This seat now writes the patch, with the tools {', '.join(tool.name for tool in brief.tools)}."
+            said = result.output if result else f"The search is over: {job.attempt(SEARCH).end_reason}"
+            return cls("\n\n".join([said, heading, brief.system, brief.task]), False, job, result, next_task=brief)
         if result is None and (seat := seat_in(job, attempt)) < 0 and (brief := job.brief_of(seat)):
             tools = ", ".join(tool.name for tool in brief.tools)
             heading = f"The patch has passed so far. This seat is now its challenger's, with the tools {tools}."
@@ -78,11 +84,11 @@ def arguments_from(words: Sequence[str], spec: ToolSpec | None) -> str:
 
 def require_seat(job: Job, attempt: int) -> None:
     if not job.spec.task.traits.awaits_caller:
-        raise BadInput(f"job {job.id} was not started with `fix --driver external`")
+        raise BadInput(f"job {job.id} was not started with `--driver external`")
     if not 1 <= attempt <= getattr(job.spec.task, "attempts", 0):
         raise BadInput(f"job {job.id} has no attempt {attempt}")
     if job.baseline is None and job.end is None:
-        note("Waiting for the crash to be reproduced...")
+        note(f"Waiting for the {'kernel to be built' if job.is_searching else 'crash to be reproduced'}...")
 
 
 async def take_turn(
@@ -121,7 +127,9 @@ def open_request(job: Job, attempt: int) -> Entry | None:
 
 
 def seat_in(job: Job, attempt: int) -> int:
-    """While the attempt's patch is challenged, its caller has the challenger's seat."""
+    """While the attempt's patch is challenged, its caller has the challenger's seat. The first also searches."""
+    if attempt == 1 and job.is_searching:
+        return SEARCH
     for number, challenge in job.challenges.items():
         if challenge.end_reason is None and (patch := job.challenged(number)) and patch.patch.attempt == attempt:
             return number

@@ -74,7 +74,7 @@ async def fetch(given: str | bytes, kernel: Kernel, commit: str | None = None) -
         else:
             findings = await background.gather(web, bug, mails, crash, report, note)
     if not (crash.repro_link or kernel.repro):
-        note("syzbot has no C reproducer for this bug, so a patch can be compiled but not proven.")
+        note("syzbot has no C reproducer for this bug. Unless one is found, a patch can be compiled but not proven.")
     reporter = reporter_at(without_credentials(url.string)) if url else reporter_in(file)
     reporter = msgspec.structs.replace(reporter, repository=crash.repository if "://" in crash.repository else "")
     texts = {"config": config, "repro": bugs.marked(repro, crash, report), "report": report}

@@ -38,9 +38,10 @@ def fix(
 ) -> None:
     """Reproduce a crash, find a patch and prove it.
 
-    Without --repro a patch is only compiled. A syzbot bug brings its own config and reproducer.
+    Without --repro the model first searches for a reproducer; if it finds none, a patch is only compiled.
+    A syzbot bug brings its own config and reproducer.
     """
-    with _announced(how):
+    with announced(how):
         from kfcctl import following, running
 
         running.run(following.start(tree, kernel.target(), how.task(), delivery, commit))
@@ -95,7 +96,7 @@ def repair(
 
     Without --test-id, every test that fails is a target.
     """
-    with _announced(how):
+    with announced(how):
         from kfcctl import following, running
 
         if groups.given(bug):
@@ -106,7 +107,7 @@ def repair(
 
 
 @contextlib.contextmanager
-def _announced(how: RepairOptions) -> Iterator[None]:
+def announced(how: RepairOptions) -> Iterator[None]:
     """Makes `kfcctl tool last` wait for this command's job."""
     from kfc import starting
 

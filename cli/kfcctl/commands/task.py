@@ -20,6 +20,7 @@ FOR_A_KERNEL = (
     "--exclude-fix",
     "--max-experiments",
     "--head-start/--no-head-start",
+    "--reproduce/--no-reproduce",
 )
 
 _model = partial(option, title="The model")
@@ -50,6 +51,9 @@ class RepairOptions:
     )
     head_start: bool | None = _model(
         "--head-start/--no-head-start", "With --report, let it read the source during the build. [default: on]"
+    )
+    reproduce: bool | None = _model(
+        "--reproduce/--no-reproduce", "Without --repro, have it search for a reproducer first. [default: on]"
     )
     trace: bool | None = _aids("--trace/--no-trace", "Offer the call graph as a tool. [default: on]")
     planner: bool | None = _aids("--planner/--no-planner", "Look for known fixes and similar crashes. [default: on]")

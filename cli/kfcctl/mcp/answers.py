@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kfc import JobHandle, Result, seat
-from kfc.reports import outcome
 from kfc_runtime.process import spawned
 from kfc_schemas.events import ModelRequested
-from kfc_schemas.spec import Validate
+from kfc_schemas.spec import Reproduce, Validate
 from kfc_text.showing import clip, readable
 from kfcctl import exits
 
@@ -35,8 +34,7 @@ async def of_job(handle: JobHandle) -> Answer:
     job = result.state
     brief = job.brief_of(number := seat.seat_in(job, ATTEMPT))
     if job.end or not (task.traits.awaits_caller and brief):
-        text = outcome.as_text(job, result.status, result.patch)
-        return Answer(clip(text, MAX_ANSWER_CHARS), result.status == "failed", _facts(result))
+        return Answer(clip(result.text(), MAX_ANSWER_CHARS), result.status == "failed", _facts(result))
     tools = ", ".join(tool.name for tool in brief.tools)
     parts = [f"Job {job.id} is waiting for your calls. Its tools: {tools}.", brief.system, brief.task]
     for turn in job.attempt(number).turns[-1:]:
@@ -46,7 +44,7 @@ async def of_job(handle: JobHandle) -> Answer:
 
 
 def of_call(answer: seat.Answer, result: Result) -> Answer:
-    if not (answer.logged or answer.challenge):
+    if not (answer.logged or answer.challenge or answer.next_task):
         return Answer(answer.output, error=True)
     facts = _facts(result)
     if answer.judged and not result.state.end:
@@ -60,6 +58,8 @@ def _facts(result: Result) -> dict[str, Any]:
 
 
 def _what_next(result: Result) -> str:
+    if result.verdict and isinstance(result.state.spec.task, Reproduce):
+        return clip(result.text(), MAX_ANSWER_CHARS)
     if result.verdict:
         return f"Job {result.job} has finished as {result.verdict}. The tool `patch` gives its best patch."
     if result.state.end:

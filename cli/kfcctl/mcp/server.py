@@ -29,7 +29,8 @@ from kfcctl.mcp.answers import Answer
 INSTRUCTIONS = """\
 KFC proves a patch by running it. triage, trace and history answer questions about a kernel crash. fix (a kernel) and \
 repair (a project's failing tests) start a job with a private copy of the tree: change it with the tools that take \
-`job`, not with your own, and call submit for a verdict. validate judges a patch that you already have. A call that \
+`job`, not with your own, and call submit for a verdict. reproduce starts one that only finds a reproducer. \
+validate judges a patch that you already have. A call that \
 takes long returns a ticket and goes on; call wait with it, and do not repeat the call."""
 
 _PROGRESS_SECONDS = 5

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from kfc import Client, Kernel, Limits, Project, Repair, Validate
-from kfc_agent import challenger_tools, own_tools
+from kfc import Client, Kernel, Limits, Project, Repair, Reproduce, Validate
+from kfc_agent import challenger_tools, own_tools, search_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
 from kfc_sandbox.tools.diff import Diff
@@ -146,6 +146,7 @@ class Fix(_Driven, _OnKernel):
     """Start a job on a kernel crash, reproduce it in QEMU, and return the job's id and task.
 
     Then work with bash, view, edit, compile, executed, experiment and dump, and call submit.
+    Without repro, the first task is to write one with run_program; give_up goes on without.
     The first build of a kernel takes many minutes.
     """
 
@@ -154,6 +155,20 @@ class Fix(_Driven, _OnKernel):
 
     async def run(self, client: Client) -> Answer:
         return await self.start(client, self.kernel().target(), self.task())
+
+
+class FindReproducer(_OnKernel):
+    """Start a job on a kernel's report that has no reproducer, and return the job's id and task.
+
+    Then read the source with bash and view, and try C programs with run_program until one gives the reported crash.
+    The first build of a kernel takes many minutes.
+    """
+
+    max_steps: int = Field(default=200, description="How many calls the job allows.")
+
+    async def run(self, client: Client) -> Answer:
+        task = Reproduce(driver="external", limits=Limits(steps=self.max_steps))
+        return await self.start(client, self.kernel().target(), task)
 
 
 class RepairProject(_Driven, _OnProject):
@@ -232,6 +247,7 @@ OWN: dict[str, type[Tool]] = {
     "trace": Trace,
     "history": History,
     "fix": Fix,
+    "reproduce": FindReproducer,
     "repair": RepairProject,
     "validate": ValidatePatch,
     "status": Status,
@@ -251,7 +267,7 @@ def _in_a_job(spec: ToolSpec) -> ToolSpec:
 
 
 _SERVED = (Bash, View, Edit, Diff, GitLog, GitBlame, GitShow, Compile, ShowConfig, Executed, Experiment, ReadDump)
-_INLINE = (*own_tools.SPECS, challenger_tools.COMPARE, challenger_tools.OBJECT)
+_INLINE = (*own_tools.SPECS, challenger_tools.COMPARE, challenger_tools.OBJECT, search_tools.RUN)
 OF_JOBS = {
     spec.name: _in_a_job(spec)
     for spec in (*(describe(kind.name, kind.__doc__, kind.Args) for kind in _SERVED), *_INLINE)

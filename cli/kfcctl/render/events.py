@@ -5,17 +5,15 @@ from collections.abc import Iterator
 from kfc.reports.outcome import opinion
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
-from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
+from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Attempt, Job
 from kfc_schemas.wording import cost, counted, seat_name
 from kfc_text.showing import one_line
 
 
 def describe(record: Record) -> str:
     event = record.event
-    return one_line(
-        _where(event) + (_job_event(record) or _aid_event(event) or _challenge_event(event) or _attempt_event(event)),
-        300,
-    )
+    said = _job_event(record) or _aid_event(event) or _challenge_event(event) or _search_event(event)
+    return one_line(_where(event) + (said or _attempt_event(event)), 300)
 
 
 def _where(event: ev.Event) -> str:
@@ -34,6 +32,8 @@ def _job_event(record: Record) -> str:
             return f"job {record.job} submitted for {event.source.origin}"
         case ev.EndpointChecked():
             return f"the model {event.model} answers"
+        case ev.BaselineRequested() if event.repro:
+            return "measuring how often the reproducer fires"
         case ev.BaselineRequested():
             return "reproducing on the unpatched tree"
         case ev.BaselineDone():
@@ -89,6 +89,23 @@ def _challenge_event(event: ev.Event) -> str:
             return ""
 
 
+def _search_event(event: ev.Event) -> str:
+    match event:
+        case ev.SearchRequested():
+            return "looking for a program that gives the reported crash"
+        case ev.ProgramSubmitted():
+            return "running a program"
+        case ev.ProgramRan():
+            return f"the program {event.reason}"
+        case ev.ShrinkRequested():
+            return "shrinking the program"
+        case ev.ProgramShrunk():
+            left = f"{event.statements} of its {event.original_statements} statements are left"
+            return left if event.is_minimal else f"{left}, and the time for shrinking is up"
+        case _:
+            return ""
+
+
 def _attempt_event(event: ev.Event) -> str:
     match event:
         case ev.CodexEvent():
@@ -121,9 +138,14 @@ def _attempt_event(event: ev.Event) -> str:
 
 
 def transcript(job: Job) -> Iterator[str]:
+    yield from _conversations([job.search] if job.search else [])
     if job.brief:
         yield f"=== Task\n{job.brief.task.rstrip()}\n"
-    for attempt in job.conversations:
+    yield from _conversations([each for each in job.conversations if each is not job.search])
+
+
+def _conversations(attempts: list[Attempt]) -> Iterator[str]:
+    for attempt in attempts:
         name = seat_name(attempt.number).capitalize()
         if attempt.brief:
             yield f"=== {name}\n{attempt.brief.task.rstrip()}\n"

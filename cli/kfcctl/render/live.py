@@ -31,6 +31,9 @@ _NOTABLE = (
     ev.ReviewDone,
     ev.ChallengeRequested,
     ev.ComparisonDone,
+    ev.SearchRequested,
+    ev.ProgramRan,
+    ev.ProgramShrunk,
     ev.AttemptEnded,
 )
 _STAGES = {
@@ -41,6 +44,8 @@ _STAGES = {
     ev.LessonRequested: "noting lessons",
     ev.ReviewRequested: "reviewing",
     ev.ComparisonRequested: "running a challenger's program",
+    ev.ProgramSubmitted: "running a program",
+    ev.ShrinkRequested: "shrinking",
     ev.ToolCall: "running a tool",
     ev.ModelRequested: "waiting for a reply",
     ev.EndpointCheckRequested: "checking the model",

@@ -53,6 +53,8 @@ def disclosure(job: Job, chosen: Submission) -> str:
 
 def testing(job: Job, chosen: Submission) -> str:
     points = [f"Unpatched: {job.baseline.reason}"] if job.baseline else []
+    if job.reproducer:
+        points.append("The report had no reproducer. One was written in the same job, and gives the reported crash")
     points.append(f"Patched: {chosen.validation.verdict}, {chosen.validation.reason}")
     if again := chosen.confirmation:
         points.append(f"Run again afresh: {again.verdict}, {again.reason}")

@@ -7,7 +7,7 @@ from kfc_schemas.events import JobFinished, ReviewDone, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.job import Job
 from kfc_schemas.project import ProjectBaseline, ProjectEvidence
-from kfc_schemas.spec import Repair
+from kfc_schemas.spec import Repair, Reproduce
 from kfc_schemas.wording import counted, spending
 from kfc_text.showing import readable
 
@@ -16,9 +16,9 @@ REPLAY_NOTICE = "Only the model's replies are replayed from a recording. The too
 Row = tuple[str, str]
 
 
-def as_text(job: Job, status: str, patch: bytes | None) -> str:
+def as_text(job: Job, status: str, patch: bytes | None, reproducer: bytes | None = None) -> str:
     """The patch comes first, so that the verdict is what stays on the screen."""
-    parts: list[str] = []
+    parts = [readable(reproducer).strip("\n")] if reproducer and isinstance(job.spec.task, Reproduce) else []
     if isinstance(job.spec.task, Repair) and (chosen := job.chosen) and patch:
         parts += [f"Subject: {chosen.patch.subject}", chosen.patch.explanation.strip(), readable(patch).rstrip("\n")]
     if detail := failure_detail(job):
@@ -34,7 +34,7 @@ def reason_of(job: Job, status: str) -> str:
 
 def model_warnings(job: Job) -> list[str]:
     """Signs that the model did not get its full chance. Attempts share a server, so one of each kind will do."""
-    attempts = job.attempts.values()
+    attempts = job.conversations
     cut = [turn.reply.warning for attempt in attempts for turn in attempt.turns if turn.reply.warning]
     in_text = [
         f"the endpoint refused native tools, so calls were written as text ({refusal.reply.message})"
@@ -68,6 +68,7 @@ def rows(job: Job, status: str) -> Iterator[Row]:
         yield from _project_rows(job.baseline.evidence, "" if job.baseline.verdict else job.baseline.reason)
     if job.baseline and isinstance(job.baseline.evidence, KernelBaseline):
         yield from _baseline_rows(job.baseline.evidence, job.baseline.title, job.baseline.reason)
+    yield from _search_rows(job)
     if chosen := job.chosen:
         yield from _validation_rows("Patched", chosen.validation)
         if chosen.confirmation:
@@ -108,6 +109,13 @@ def _baseline_rows(baseline: KernelBaseline, title: str | None, reason: str) -> 
     yield "Unpatched", f"{reason} ({baseline.accelerator})" if baseline.runs else reason
     if baseline.reused:
         yield "Baseline", str(baseline.reused)
+
+
+def _search_rows(job: Job) -> Iterator[Row]:
+    if found := job.reproducer:
+        yield "Reproducer", f"{found.size}; kfcctl show {job.id} --blob {found.program.digest[:12]}"
+    elif job.search_failure and not isinstance(job.spec.task, Reproduce):
+        yield "Search", job.search_failure
 
 
 def _project_rows(baseline: ProjectBaseline, reason: str) -> Iterator[Row]:

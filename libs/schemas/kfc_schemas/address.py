@@ -76,6 +76,8 @@ def parse_subject(subject: str) -> tuple[str, Address]:
 
 _VERDICT_STAGES: dict[type[Event], tuple[str, ...]] = {
     ev.BaselineDone: ("baseline-done",),
+    ev.ProgramRan: ("baseline-done",),
+    ev.ProgramShrunk: ("baseline-done",),
     ev.ValidationDone: ("validate-done", "confirm-done"),
     ev.ComparisonDone: ("confirm-done",),
     ev.JobFinished: ("end",),

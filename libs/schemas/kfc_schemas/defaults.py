@@ -48,5 +48,7 @@ def with_defaults(repair: dict[str, Any], kind: str, recorded: Trajectory | None
         "review": traits.asks_model or bool(recorded and recorded.reviews),
         "challenge": traits.uses_model or bool(recorded and recorded.challenges),
         "head_start": traits.asks_model,
+        "reproduce": traits.uses_model or traits.awaits_caller or bool(recorded and recorded.search),
     }
-    return {**switches, **repair, "aids": dict.fromkeys(_AIDS[kind], True) | repair.get("aids", {})}
+    aids = ("trace",) if repair.get("kind") == "reproduce" else _AIDS[kind]
+    return {**switches, **repair, "aids": dict.fromkeys(aids, True) | repair.get("aids", {})}

@@ -9,7 +9,7 @@ import msgspec
 
 from kfc_schemas.bench import Arm, BenchBug, Grade
 from kfc_schemas.codex import CodexOrder, CodexRound
-from kfc_schemas.evidence import Baseline, Evidence
+from kfc_schemas.evidence import Baseline, Evidence, Run
 from kfc_schemas.lessons import Lesson
 from kfc_schemas.plans import KnownFix, Lead, SimilarCase
 from kfc_schemas.spec import ChallengeBudget, Cutoff, Repair, Reporter, Target, Task
@@ -60,7 +60,8 @@ class EndpointChecked(Reply, frozen=True, kw_only=True):
 
 
 class BaselineRequested(Request, frozen=True, kw_only=True):
-    pass
+    repro: Blob | None = None
+    """One that the search has found. Unless the reply has a verdict, the two replace the job's own."""
 
 
 class BaselineDone(Reply, frozen=True, kw_only=True):
@@ -352,6 +353,53 @@ class ObjectionRaised(Event, frozen=True, kw_only=True):
     text: str
 
 
+class SearchRequested(Request, frozen=True, kw_only=True):
+    """A model is to write a reproducer. The reply is its `BriefReady`, and it then takes the course of an attempt."""
+
+    attempt: int
+
+
+class ProgramSubmitted(Request, frozen=True, kw_only=True):
+    """One of the search's programs is to run on the unpatched kernel."""
+
+    attempt: int
+    step: int
+    index: int
+    program: str
+    watch_seconds: float
+    once: bool = False
+    options: tuple[str, ...] = ()
+    """Of the user's config, which a cut kernel is to have too."""
+
+
+class ProgramRan(Reply, frozen=True, kw_only=True):
+    attempt: int
+    program: Blob
+    reason: str
+    """Follows "the program"."""
+    detail: str = ""
+    """How far it got, what it printed, and any crash."""
+    run: Run | None = None
+    """None if it was refused, or does not compile."""
+    reproduces: bool = False
+    """The kernel itself gave the reported crash."""
+
+
+class ShrinkRequested(Request, frozen=True, kw_only=True):
+    """Of the search's last program, which has given the crash."""
+
+    attempt: int
+
+
+class ProgramShrunk(Reply, frozen=True, kw_only=True):
+    attempt: int
+    program: Blob
+    statements: int
+    original_statements: int
+    is_minimal: bool
+    """False if the time ran out first."""
+
+
 class WorkFailed(Reply, frozen=True, kw_only=True):
     """A request could not be served. Never a verdict on a patch."""
 
@@ -488,6 +536,11 @@ AnyEvent = (
     | ComparisonRequested
     | ComparisonDone
     | ObjectionRaised
+    | SearchRequested
+    | ProgramSubmitted
+    | ProgramRan
+    | ShrinkRequested
+    | ProgramShrunk
     | WorkFailed
     | AttemptEnded
     | JobFinished

@@ -6,11 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from kfc_schemas import events as ev
-from kfc_schemas.address import AID_QUEUES, Entry, Record
+from kfc_schemas.address import AID_QUEUES, Entry, Queue, Record
 from kfc_schemas.challenges import Comparison
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Attempt, Job, Refusal, Submission, Turn
+from kfc_schemas.programs import Candidate, Reproducer
 from kfc_schemas.spec import Repair, Task
-from kfc_schemas.values import Usage
+from kfc_schemas.values import SEARCH, Blob, Usage
 from kfc_schemas.wire import Wire
 
 
@@ -91,17 +92,15 @@ def _settle(job: Job, record: Record, reply: ev.Reply) -> Job:
         case ev.ReviewRequested() as wanted, ev.WorkFailed(message=message):
             return _reviewed(job, ev.ReviewDone(attempt=wanted.attempt, round=wanted.round, problem=message))
         case ev.ChallengeRequested() as challenge, ev.BriefReady() | ev.WorkFailed():
-            brief = reply if isinstance(reply, ev.BriefReady) else None
-            job = _with(job, Attempt(challenge.attempt, diff=challenge.diff, challenge=challenge, brief=brief))
-            if isinstance(reply, ev.WorkFailed):
-                return _ended(job, challenge.attempt, f"it could not start: {reply.message}")
-            return job
+            return _challenged(job, challenge, reply)
         case ev.ComparisonRequested() as compared, ev.ComparisonDone() as done:
             return _compared(job, compared, done)
         case _, ev.ReviewDone() as review:
             return _reviewed(job, review)
         case _, ev.WorkFailed() as failure:
             return replace(job, failures=(*job.failures, (asked, failure)))
+        case _ if _is_of_the_search(asked.event):
+            return _charged(_searched(job, asked.event, reply), SEARCH, reply.seconds)
         case _, ev.ToolsOffered(tools=tools):
             return replace(job, tools={**job.tools, asked.address.queue: tools})
         case ev.PatchSubmitted() as patch, ev.ValidationDone() as validation:
@@ -160,12 +159,47 @@ def _reviewed(job: Job, review: ev.ReviewDone) -> Job:
     return _amended(job, job.submission(review.attempt, review.round), review=review)
 
 
+def _challenged(job: Job, challenge: ev.ChallengeRequested, reply: ev.Reply) -> Job:
+    brief = reply if isinstance(reply, ev.BriefReady) else None
+    job = _with(job, Attempt(challenge.attempt, diff=challenge.diff, challenge=challenge, brief=brief))
+    if isinstance(reply, ev.WorkFailed):
+        return _ended(job, challenge.attempt, f"it could not start: {reply.message}")
+    return job
+
+
 def _compared(job: Job, request: ev.ComparisonRequested, done: ev.ComparisonDone) -> Job:
     if (submission := job.judged(request.diff)) is None:
         return job
     comparison = Comparison(request.program, done, request.objection, is_inherited=request.attempt >= 0)
     job = _amended(job, submission, comparisons=(*submission.comparisons, comparison))
     return _charged(job, request.attempt, done.seconds)
+
+
+def _is_of_the_search(request: ev.Event) -> bool:
+    is_measuring = isinstance(request, ev.BaselineRequested) and request.repro is not None
+    return is_measuring or isinstance(request, ev.SearchRequested | ev.ProgramSubmitted | ev.ShrinkRequested)
+
+
+def _searched(job: Job, request: ev.Event, reply: ev.Reply) -> Job:
+    match request, reply:
+        case ev.SearchRequested(), ev.BriefReady() as brief:
+            return _with(job, Attempt(SEARCH, brief=brief))
+        case ev.ProgramSubmitted() as program, ev.ProgramRan() as ran:
+            return replace(job, candidates=(*job.candidates, Candidate(program, ran)))
+        case ev.ShrinkRequested(), ev.ProgramShrunk() as shrunk:
+            return _with_last_candidate(job, shrunk=shrunk)
+        case ev.BaselineRequested(repro=Blob() as repro), ev.BaselineDone(verdict=None) as done:
+            # With a reproducer, the validator has more tools to offer.
+            tools = {queue: offered for queue, offered in job.tools.items() if queue != Queue.COMPILER}
+            return replace(job, baseline=done, reproducer=Reproducer.of(job.candidates[-1], repro, done), tools=tools)
+        case ev.BaselineRequested(repro=Blob() as repro), _:
+            return _with_last_candidate(job, missed=(*job.candidates[-1].missed, repro))
+        case _:
+            return job
+
+
+def _with_last_candidate(job: Job, **changes: Any) -> Job:
+    return replace(job, candidates=(*job.candidates[:-1], replace(job.candidates[-1], **changes)))
 
 
 def _ended(job: Job, number: int, reason: str) -> Job:
@@ -187,6 +221,8 @@ def _amended(job: Job, submission: Submission | None, **changes: Any) -> Job:
 
 
 def _with(job: Job, attempt: Attempt) -> Job:
+    if attempt.number == SEARCH:
+        return replace(job, search=attempt)
     if attempt.number < 0:
         return replace(job, challenges={**job.challenges, attempt.number: attempt})
     return replace(job, attempts={**job.attempts, attempt.number: attempt})

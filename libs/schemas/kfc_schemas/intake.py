@@ -15,7 +15,7 @@ from kfc_schemas.defaults import out_of_range, with_defaults
 from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
 from kfc_schemas.project import VARIABLE_NAME, ProjectTarget
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, MAX_TREE_BYTES, in_units
-from kfc_schemas.spec import KernelTarget, Repair, Target, Task
+from kfc_schemas.spec import KernelTarget, Repair, Reproduce, Target, Task
 from kfc_schemas.values import Blob, Source, Value
 from kfc_text.showing import one_line
 
@@ -122,7 +122,8 @@ def _decoded(payload: bytes) -> CrashSubmitted:
     if unknown := next(_unknown(given, msgspec.to_builtins(submitted), "$"), None):
         raise Rejected(Reason.UNKNOWN_FIELD, f"there is no field {unknown}")
     if isinstance(submitted.task, Repair):
-        return replace(submitted, task=msgspec.convert(with_defaults(given["task"], submitted.target.kind), Repair))
+        task = with_defaults(given["task"], submitted.target.kind)
+        return replace(submitted, task=msgspec.convert(task, type(submitted.task)))
     return submitted
 
 
@@ -170,6 +171,8 @@ def _check_target(target: Target) -> None:
 
 
 def _check_task(task: Task, target: Target) -> None:
+    if isinstance(task, Reproduce) and (target.kind != "kernel" or target.repro or not task.traits.makes_attempts):
+        raise Rejected(Reason.BAD_FIELD, "`reproduce` takes a kernel without `repro`, and a driver that replies")
     if not isinstance(task, Repair):
         if isinstance(target, KernelTarget) and not target.repro:
             raise Rejected(Reason.BAD_FIELD, "validating a kernel patch needs $.target.repro")

@@ -33,10 +33,12 @@ from kfc_schemas.events import (
     WorkFailed,
 )
 from kfc_schemas.evidence import KernelBaseline
+from kfc_schemas.programs import Candidate, Reproducer
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
-from kfc_schemas.spec import KernelTarget, Limits, Repair
-from kfc_schemas.values import Blob, Call, Claim, ToolSpec, Usage
+from kfc_schemas.spec import KernelTarget, Limits, Repair, Reproduce
+from kfc_schemas.values import SEARCH, Blob, Call, Claim, ToolSpec, Usage
 from kfc_schemas.wire import Wire
+from kfc_schemas.wording import counted
 
 T = TypeVar("T")
 
@@ -175,16 +177,43 @@ class Job(Struct, frozen=True):
     """The requests of this epoch that could not be served."""
     end: JobEnd | None = None
     learned: LessonLearned | None = None
+    search: Attempt | None = None
+    """For a reproducer."""
+    candidates: tuple[Candidate, ...] = ()
+    reproducer: Reproducer | None = None
+    """What the search has found."""
 
     def attempt(self, number: int) -> Attempt:
         """Attempts count up from 1 and challenges down from -1. Both exist before their first event."""
+        if number == SEARCH:
+            return self.search or Attempt(number)
         return (self.challenges if number < 0 else self.attempts).get(number) or Attempt(number)
 
     @property
     def conversations(self) -> list[Attempt]:
-        """The attempts in their order, and then the challenges in theirs."""
+        """The search, the attempts in their order, and then the challenges in theirs."""
         every = (*self.attempts.values(), *self.challenges.values())
-        return sorted(every, key=lambda each: (each.number < 0, abs(each.number)))
+        return [*filter(None, [self.search]), *sorted(every, key=lambda each: (each.number < 0, abs(each.number)))]
+
+    @property
+    def is_searching(self) -> bool:
+        """For a reproducer, or will be once the kernel is built."""
+        task, target = self.spec.task, self.spec.target
+        if not (isinstance(task, Repair) and task.traits.makes_attempts and target.kind == "kernel") or target.repro:
+            return False
+        is_wanted = isinstance(task, Reproduce) or (task.reproduce and not task.single_shot)
+        return is_wanted and self.attempt(SEARCH).end_reason is None
+
+    @property
+    def search_failure(self) -> str | None:
+        """Why a search that is over has found nothing."""
+        if self.reproducer or not (self.search and self.search.end_reason):
+            return None
+        ran = [each.ran for each in self.candidates if each.ran.run]
+        found = f"no reproducer in {counted(len(ran), 'program')}"
+        if lucky := [each.program for each in ran if each.reproduces]:
+            found += f", though one ({lucky[-1].digest[:12]}) gave the crash in its first run and in no later one"
+        return f"{found}; {self.search.end_reason}"
 
     def brief_of(self, attempt: int) -> BriefReady | None:
         return self.attempt(attempt).brief if attempt < 0 else self.brief or self.early_brief
@@ -209,7 +238,8 @@ class Job(Struct, frozen=True):
     def learning(self) -> bool:
         """The job has finished, and memory has yet to hear of it."""
         task = self.spec.task
-        wanted = isinstance(self.end, JobFinished) and isinstance(task, Repair) and task.aids.memory and self.steps > 0
+        has_tried = any(attempt.turns for attempt in self.attempts.values())
+        wanted = isinstance(self.end, JobFinished) and isinstance(task, Repair) and task.aids.memory and has_tried
         failed = any(isinstance(asked.event, LessonRequested) for asked, _ in self.failures)
         return wanted and self.learned is None and not failed
 
@@ -231,8 +261,9 @@ class Job(Struct, frozen=True):
 
     @property
     def kernel(self) -> KernelTarget:
-        """This and the next three are for code that serves one kind of target."""
-        return _narrowed(self.spec.target, KernelTarget)
+        """With any reproducer that was found. This and the next three are for code that serves one kind of target."""
+        target = _narrowed(self.spec.target, KernelTarget)
+        return replace(target, repro=self.reproducer.program) if self.reproducer else target
 
     @property
     def kernel_baseline(self) -> KernelBaseline:

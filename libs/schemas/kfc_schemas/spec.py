@@ -183,10 +183,16 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """Given a kernel's report, let the model read the source while the baseline is measured."""
     single_shot: bool = False
     """The model gets excerpts of the source and no tools, and its reply is the patch."""
+    reproduce: bool = False
+    """For a kernel crash that has no reproducer, have the model search for one first."""
 
     @property
     def traits(self) -> Traits:
         return DRIVERS[self.driver]
+
+
+class Reproduce(Repair, frozen=True, kw_only=True, tag="reproduce"):
+    """Only the start of a repair: find a reproducer. What concerns patches has no effect."""
 
 
 class Validate(Value, frozen=True, kw_only=True, tag="validate", tag_field="kind"):
@@ -197,4 +203,4 @@ class Validate(Value, frozen=True, kw_only=True, tag="validate", tag_field="kind
     traits: ClassVar = Traits()
 
 
-Task = Repair | Validate
+Task = Repair | Reproduce | Validate

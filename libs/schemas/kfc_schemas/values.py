@@ -83,10 +83,11 @@ class Verdict(StrEnum):
     NONEFIX = "nonefix"
     NEGFIX = "negfix"
     INVALID = "invalid"
+    REPRODUCED = "reproduced"
 
     @property
     def passed(self) -> bool:
-        return self in (Verdict.FIXED, Verdict.PLAUSIBLE)
+        return self in (Verdict.FIXED, Verdict.PLAUSIBLE, Verdict.REPRODUCED)
 
 
 class Usage(Value, frozen=True, kw_only=True):
@@ -159,6 +160,12 @@ class Trajectory(Value, frozen=True, kw_only=True):
     note: str = ""
     reviews: tuple[RecordedReview, ...] = ()
     challenges: tuple[RecordedChallenge, ...] = ()
+    search: tuple[RecordedReply, ...] = ()
+    """For a reproducer."""
+
+
+SEARCH = -1000
+"""The `attempt` of the events of the search for a reproducer. It lies beyond the numbers of a job's challenges."""
 
 
 ToolMode = Literal["native", "text", "mixed"]

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from kfc_schemas.values import Usage
+from kfc_schemas.values import SEARCH, Usage
 
 
 def cost(usage: Usage) -> str:
@@ -16,6 +16,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def seat_name(attempt: int) -> str:
+    if attempt == SEARCH:
+        return "search"
     return f"challenge {-attempt}" if attempt < 0 else f"attempt {attempt}"
 
 

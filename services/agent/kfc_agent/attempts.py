@@ -2,6 +2,7 @@
 
 import math
 from itertools import takewhile
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from kfc_schemas.address import Address, Queue
 from kfc_schemas.codex import CodexOrder
 from kfc_schemas.job import Attempt, Job
 from kfc_schemas.spec import Limits, Repair
-from kfc_schemas.values import ToolMode
+from kfc_schemas.values import SEARCH, ToolMode
 
 MAX_UNUSABLE_REPLIES = 5
 MAX_OVERFLOWS_PER_STEP = 5
@@ -38,6 +39,11 @@ def seat_of(task: Repair) -> Queue:
     return Queue.CODEX if task.traits.has_own_loop else Queue.MODEL
 
 
+def in_our_loop(task: Repair) -> Repair:
+    """Another program's loop has only the tools of a patch's author."""
+    return replace(task, driver="model") if task.traits.has_own_loop else task
+
+
 def advance_challenge(job: Job, task: Repair, attempt: Attempt) -> Move:
     """A verdict does not fail for want of a challenge. What was left undone is said with it."""
     if attempt.end_reason is not None or attempt.challenge is None:
@@ -52,11 +58,8 @@ def advance_challenge(job: Job, task: Repair, attempt: Attempt) -> Move:
         budget = replace(budget, steps=steps, seconds=seconds, dollars=math.inf)
         attempt = replace(attempt, challenge=replace(attempt.challenge, budget=budget))
     limits = replace(task.limits, steps=budget.steps, seconds=budget.seconds)
-    # Another program's loop lacks the challenger's tools.
-    move = advance(
-        job, replace(task, limits=limits, driver="model" if task.traits.has_own_loop else task.driver), attempt
-    )
-    return _end(job, attempt, f"it could not go on: {move.failure.message}") if move.failure else move
+    move = advance(job, replace(in_our_loop(task), limits=limits), attempt)
+    return end(job, attempt, f"it could not go on: {move.failure.message}") if move.failure else move
 
 
 def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
@@ -74,7 +77,7 @@ def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
     if attempt.end_reason is not None:
         return DONE
     if reason := _concluded(job, task, attempt) or _spent(job, task.limits, attempt):
-        return _end(job, attempt, reason)
+        return end(job, attempt, reason)
     if task.traits.has_own_loop:
         return _next_codex_round(job, task.limits, attempt, where)
     early = job.brief_of(attempt.number) is job.early_brief
@@ -89,13 +92,13 @@ def advance(job: Job, task: Repair, attempt: Attempt) -> Move:
         early=early,
     )
     fitted = fit(job, task.limits, request)
-    return append(where, fitted) if fitted else _end(job, attempt, _overflow(attempt))
+    return append(where, fitted) if fitted else end(job, attempt, _overflow(attempt))
 
 
 def _next_codex_round(job: Job, limits: Limits, attempt: Attempt, where: Address) -> Move:
     """Codex keeps nothing from the rounds before, so the last few are retold."""
     if attempt.turns and (last := attempt.turns[-1].reply.codex) and last.ending:
-        return _end(job, attempt, last.ending)
+        return end(job, attempt, last.ending)
     assert job.brief
     prompt = render("codex", task=job.brief.task, rounds=attempt.turns[-ROUNDS_RETOLD:])
     order = CodexOrder(prompt=prompt, diff=attempt.diff, replies=limits.steps - attempt.replies)
@@ -120,8 +123,20 @@ def _notice(attempt: Attempt, steps_left: int) -> str:
     if steps_left not in WARN_AT_STEPS_LEFT:
         return ""
     left = "This is your last reply" if steps_left == 1 else f"You have {steps_left} replies left"
-    lost = "A fault that no run has shown" if attempt.challenge else "An edit that is not submitted"
-    return f"[{left}. {lost} is lost.]"
+    return f"[{left}. {_words(attempt).lost} is lost.]"
+
+
+class _Words(NamedTuple):
+    work: str
+    lost: str
+
+
+def _words(attempt: Attempt) -> _Words:
+    if attempt.number == SEARCH:
+        return _Words("run_program to try a program", "A program that is not run")
+    if attempt.challenge:
+        return _Words("compare to run a program", "A fault that no run has shown")
+    return _Words("submit when the fix is in the tree", "An edit that is not submitted")
 
 
 def _correct(job: Job, attempt: Attempt) -> Move:
@@ -131,8 +146,7 @@ def _correct(job: Job, attempt: Attempt) -> Move:
     elif reply.finish_reason == "content_filter":
         text = "The provider's content filter withheld your reply. Go on with a tool call."
     else:
-        work = "compare to run a program" if attempt.challenge else "submit when the fix is in the tree"
-        text = f"Your reply held no tool call. Call a tool: {work}, or give_up to stop."
+        text = f"Your reply held no tool call. Call a tool: {_words(attempt).work}, or give_up to stop."
     step = len(attempt.turns)
     where = address(job, Queue.AGENT, "correct", f"a{attempt.number}", f"s{step}")
     return append(where, ev.ModelCorrected(attempt=attempt.number, step=step, text=text))
@@ -182,6 +196,6 @@ def _refusals(attempt: Attempt) -> list[ev.ModelRefused]:
     return [refusal.reply for refusal in attempt.refusals if refusal.request.step > len(attempt.turns)]
 
 
-def _end(job: Job, attempt: Attempt, reason: str) -> Move:
+def end(job: Job, attempt: Attempt, reason: str) -> Move:
     where = address(job, Queue.AGENT, "attempt", f"a{attempt.number}")
     return append(where, ev.AttemptEnded(attempt=attempt.number, reason=reason))

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from kfc_agent import challenger_tools, kernel_task, own_tools, project_task
+from kfc_agent import challenger_tools, kernel_task, own_tools, project_task, search_tools
 from kfc_agent.decide import TOOL_QUEUES
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
@@ -13,6 +13,7 @@ from kfc_schemas.events import BaselineDone, BriefReady, ChallengeRequested
 from kfc_schemas.evidence import UNBUILT
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
 from kfc_schemas.spec import Limits, Repair
+from kfc_schemas.values import ToolSpec
 from kfc_text.showing import clip, readable
 
 _DESCRIBERS = {"kernel": kernel_task.describe, "project": project_task.describe}
@@ -22,8 +23,7 @@ _DIFF_CHARS = 20_000
 
 
 async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
-    tools = (*(tool for queue in (*TOOL_QUEUES, *AID_QUEUES) for tool in job.tools.get(queue, ())), *own_tools.SPECS)
-    limits = job.spec.task.limits if isinstance(job.spec.task, Repair) else Limits()
+    tools = (*_served(job), *own_tools.SPECS)
     sections = [await task_text(job, blobs)]
     if job.plan:
         tried = [submission for submission in job.submissions if submission.patch.attempt == KNOWN_FIX_ATTEMPT]
@@ -32,7 +32,7 @@ async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
     if job.recalled and job.recalled.lessons:
         sections.append(render("lessons", lessons=job.recalled.lessons))
     return BriefReady(
-        system=render("system", tool_names=[tool.name for tool in tools], limits=limits),
+        system=render("system", tool_names=[tool.name for tool in tools], limits=_limits(job)),
         task="\n\n".join(filter(None, sections)),
         tools=tools,
         text_tools=render("text_tools", tools=tools),
@@ -69,6 +69,24 @@ async def write_challenge(job: Job, request: ChallengeRequested, blobs: Blobs) -
         tools=tools,
         text_tools=render("text_tools", tools=tools),
     )
+
+
+async def write_search(job: Job, blobs: Blobs) -> BriefReady:
+    tools = (*(tool for tool in _served(job) if tool.name not in (*_FOR_AUTHORS, "diff")), *search_tools.SPECS)
+    return BriefReady(
+        system=render("search", limits=_limits(job)),
+        task=await task_text(job, blobs, "search"),
+        tools=tools,
+        text_tools=render("text_tools", tools=tools),
+    )
+
+
+def _served(job: Job) -> list[ToolSpec]:
+    return [tool for queue in (*TOOL_QUEUES, *AID_QUEUES) for tool in job.tools.get(queue, ())]
+
+
+def _limits(job: Job) -> Limits:
+    return job.spec.task.limits if isinstance(job.spec.task, Repair) else Limits()
 
 
 async def task_text(job: Job, blobs: Blobs, form: str = "task") -> str:

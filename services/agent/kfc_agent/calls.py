@@ -1,6 +1,6 @@
 """Answering a reply's calls one after another: each goes to the queue that serves it, or is answered here."""
 
-from kfc_agent import challenger_tools, own_tools
+from kfc_agent import challenger_tools, own_tools, search_tools
 from kfc_agent.aids import ask_aid
 from kfc_agent.history import OVERSIZED, read_arguments
 from kfc_agent.moves import Move, address, append, ask
@@ -11,7 +11,7 @@ from kfc_schemas.errors import BadCall
 from kfc_schemas.events import ToolCall, ToolResult
 from kfc_schemas.job import Attempt, Job, Turn
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import Call
+from kfc_schemas.values import SEARCH, Call
 from kfc_text.showing import one_line
 
 REPEAT_WINDOW = 12
@@ -41,12 +41,18 @@ def answer_next(job: Job, task: Repair, attempt: Attempt) -> Move:
     if queue != Queue.INLINE or where.reply not in job.pending:
         return ask(job, where, call)
     try:
-        answer = refusal or (challenger_tools.run(job, call) if attempt.challenge else own_tools.run(job, task, call))
+        answer = refusal or _inline(job, task, attempt, call)
     except BadCall as mistake:
         answer = Answer(str(mistake), error=True)
     if isinstance(answer, Move):
         return answer
     return append(where.reply, ToolResult(attempt=call.attempt, step=call.step, index=index, **answer._asdict()))
+
+
+def _inline(job: Job, task: Repair, attempt: Attempt, call: ToolCall) -> Answer | Move:
+    if attempt.number == SEARCH:
+        return search_tools.run(job, call)
+    return challenger_tools.run(job, call) if attempt.challenge else own_tools.run(job, task, call)
 
 
 def ending(turn: Turn) -> str | None:

@@ -4,12 +4,12 @@ Replicas may decide on different prefixes of the log. That is safe because an ev
 two replicas that disagree compete for one address, or one of them appends an event that the fold ignores.
 """
 
-from kfc_agent import aids, attempts, challenges, choice, head_start, patches
+from kfc_agent import aids, attempts, challenges, choice, head_start, patches, search
 from kfc_agent.moves import DONE, Move, address, ask
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.spec import Repair, Validate
+from kfc_schemas.spec import Repair, Reproduce, Validate
 from kfc_schemas.values import Verdict
 
 TOOL_QUEUES = (Queue.SANDBOX, Queue.COMPILER)
@@ -24,10 +24,14 @@ def decide(job: Job) -> list[Entry]:
     match task := job.spec.task:
         case Validate():
             return _validate(job, task)
+        case Reproduce() if not job.is_searching:
+            return _end(job, search.outcome(job))
         case Repair():
             preparations = _preparations(job, task)
             if any(move != DONE for move in preparations):
                 return _follow(job, *preparations)
+            if (searching := search.advance(job, task)) != DONE:
+                return _follow(job, searching)
             return _repair(job, task) if job.brief else _open(job, task)
 
 
@@ -39,11 +43,12 @@ def _preparations(job: Job, task: Repair) -> list[Move]:
     """What must be in the log before the first patch or model request, in stages."""
     if task.traits.uses_model and not (task.endpoint_checked or job.endpoint):
         return [ask(job, address(job, attempts.seat_of(task), "endpoint"), ev.EndpointCheckRequested())]
-    if job.brief or not task.traits.makes_attempts:
+    if job.brief or (job.search and job.is_searching) or not task.traits.makes_attempts:
         return [_baseline(job)]
     # What the validator can offer depends on what the baseline left, such as a dump.
     unasked = [queue for queue in TOOL_QUEUES if queue not in job.tools and (job.baseline or queue != Queue.COMPILER)]
-    offers = [ask(job, address(job, queue, "tools", queue), ev.ToolsRequested()) for queue in unasked]
+    again = ["again"] if job.reproducer else []
+    offers = [ask(job, address(job, queue, "tools", queue, *again), ev.ToolsRequested()) for queue in unasked]
     return [_baseline(job), *offers, *aids.offer_tools(job, task), *head_start.moves(job, task)]
 
 

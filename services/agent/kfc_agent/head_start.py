@@ -21,7 +21,12 @@ def moves(job: Job, task: Repair) -> list[Move]:
     """A failure here ends no job that has yet to get its baseline."""
     target = job.spec.target
     is_possible = isinstance(target, KernelTarget) and target.report and task.traits.asks_model and not task.single_shot
-    if job.baseline or not (task.head_start and is_possible and task.limits.steps >= SHARE_OF_STEPS):
+    # What the search finds would change the whole task.
+    if (
+        job.baseline
+        or job.is_searching
+        or not (task.head_start and is_possible and task.limits.steps >= SHARE_OF_STEPS)
+    ):
         return []
     return [Move(move.entries) for move in _moves(job, task)]
 

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from kfc_agent import single_shot, truncation
-from kfc_agent.brief import write_brief, write_challenge, write_early_brief
+from kfc_agent.brief import write_brief, write_challenge, write_early_brief, write_search
 from kfc_agent.conversation import prompt_for
 from kfc_agent.decide import decide
 from kfc_agent.replies import to_event
@@ -22,7 +22,7 @@ from kfc_schemas import events as ev
 from kfc_schemas.address import Queue
 from kfc_schemas.errors import BadInput, KfcError
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import Trajectory
+from kfc_schemas.values import SEARCH, Trajectory
 from kfc_text.showing import one_line
 from kfc_workspace.trees import TreeStore
 
@@ -52,6 +52,8 @@ class ModelWorker:
                 return await write_brief(work.job, work.blobs)
             case ev.ChallengeRequested() as challenge, _:
                 return await write_challenge(work.job, challenge, work.blobs)
+            case ev.SearchRequested(), _:
+                return await write_search(work.job, work.blobs)
             case ev.EndpointCheckRequested(), Repair() as task:
                 wire = await (await self._client(task)).check(task.tool_mode, work.job.wire)
                 return ev.EndpointChecked(model=wire.model, wire=wire)
@@ -129,6 +131,8 @@ async def _recorded_reply(request: ev.ModelRequested, task: Repair, work: Work) 
     trajectory = await _trajectory(task, work)
     if challenge := work.job.attempt(request.attempt).challenge:
         replies = next((each.replies for each in trajectory.challenges if each.diff == challenge.diff.digest), ())
+    elif request.attempt == SEARCH:
+        replies = trajectory.search
     else:
         replies = trajectory.attempts[request.attempt - 1] if request.attempt <= len(trajectory.attempts) else ()
     if request.step > len(replies):

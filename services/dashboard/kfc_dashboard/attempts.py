@@ -9,7 +9,7 @@ from itertools import zip_longest
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.values import Blob, Call
+from kfc_schemas.values import SEARCH, Blob, Call
 
 
 @dataclass(frozen=True)
@@ -57,10 +57,11 @@ def courses(job: Job, records: Sequence[Record]) -> dict[int, list[tuple[int, St
     """By attempt or challenge, each with the number of its step. A patch follows the step that submitted it."""
     placed: list[tuple[tuple[int, int], Step | Patch]] = [*_steps(job, records).items()]
     placed += [((patch.submitted.attempt, patch.submitted.step), patch) for patch in patches(job, records)]
-    items: defaultdict[int, list[tuple[int, Step | Patch]]] = defaultdict(list, {n: [] for n in job.challenges})
+    briefed = (each.number for each in job.conversations if each.brief)
+    items: defaultdict[int, list[tuple[int, Step | Patch]]] = defaultdict(list, {number: [] for number in briefed})
     for (attempt, step), item in sorted(placed, key=lambda pair: pair[0]):
         items[attempt].append((step, item))
-    return dict(sorted(items.items(), key=lambda pair: (pair[0] < 0, abs(pair[0]))))
+    return dict(sorted(items.items(), key=lambda pair: (pair[0] != SEARCH, pair[0] < 0, abs(pair[0]))))
 
 
 def _steps(job: Job, records: Sequence[Record]) -> dict[tuple[int, int], Step]:

@@ -50,6 +50,8 @@ _PLACED = (
     | ev.ReviewDone
     | ev.ComparisonDone
     | ev.ObjectionRaised
+    | ev.ProgramRan
+    | ev.ProgramShrunk
     | ev.AttemptEnded
 )
 
@@ -65,7 +67,13 @@ class JobPage:
 
     @property
     def wanted_objects(self) -> list[Blob]:
-        return [*(patch.diff for patch in self._patches), *filter(None, [self.report_blob])]
+        program = self.job.reproducer.program if self.job.reproducer else None
+        return [*(patch.diff for patch in self._patches), *filter(None, [self.report_blob, program])]
+
+    @property
+    def reproducer_text(self) -> str:
+        found = self.job.reproducer
+        return visible(readable(self.objects.get(found.program, b""))) if found else ""
 
     @property
     def repair(self) -> Repair | None:

@@ -107,6 +107,10 @@ def _shown(request: Record) -> tuple[str, str, str]:
             return "other", "briefing the challenger", f"#a{event.attempt}"
         case ev.ComparisonRequested():
             return "validation", "running a challenger's program", f"#a{event.attempt}"
+        case ev.ProgramSubmitted():
+            return "validation", f"step {event.step}: running a program", f"#a{event.attempt}s{event.step}"
+        case ev.ShrinkRequested():
+            return "validation", "shrinking the reproducer", "#reproducer"
         case ev.BaselineRequested():
             return "validation", "reproducing on the unpatched tree", "#evidence"
         case _:

@@ -12,12 +12,15 @@ from kfc_schemas.events import (
     BaselineRequested,
     ComparisonRequested,
     PatchSubmitted,
+    ProgramSubmitted,
     Reply,
     Request,
+    ShrinkRequested,
     ToolCall,
     ToolsOffered,
     ToolsRequested,
 )
+from kfc_schemas.values import Blob
 from kfc_validator.admission import AdmissionSettings, validations
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.comparison import compare
@@ -27,6 +30,7 @@ from kfc_validator.kernel.debugger.tool import ReadDump
 from kfc_validator.kernel.executed_tool import Executed
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfc_validator.kernel.screening import screened_baseline
+from kfc_validator.kernel.search import handlers as search
 from kfc_validator.kernel.validation import validate
 
 _TOOLS = (Compile, ShowConfig, ReadDump, Executed, Experiment)
@@ -40,6 +44,12 @@ def create(home: Home) -> Service:
 
 async def _handle(home: Home, bench: Bench, request: Request, work: Work) -> Reply:
     match request, work.job.spec.target.kind:
+        case ProgramSubmitted() as program, "kernel":
+            return await search.run_program(bench, program, work)
+        case ShrinkRequested() as asked, "kernel":
+            return await search.shrink(bench, asked, work)
+        case BaselineRequested(repro=Blob() as repro), "kernel":
+            return await search.measure(bench, repro, work)
         case BaselineRequested(), "kernel":
             return await screened_baseline(bench, work)
         case PatchSubmitted() as patch, "kernel":

@@ -13,7 +13,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.evidence import KernelBaseline, Measure
 from kfc_schemas.job import Job
-from kfc_schemas.spec import Repair
+from kfc_schemas.spec import Repair, Reproduce
 from kfc_validator.kernel import checks, leaks, locating, statistics, verdict
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build import kernels
@@ -64,7 +64,7 @@ async def _measure(
 ) -> tuple[BaselineDone, KernelBaseline]:
     target = work.job.kernel
     # A production config need not boot in our guest, so without a program to run it is not booted.
-    boots = bool(target.repro or target.regression)
+    boots = bool(target.repro or target.regression or isinstance(work.job.spec.task, Reproduce))
     async with patched(bench.storage, base) as build:
         guests = guests_of(bench.storage, build, setup, dump_crashes=extras.dump)
         trial = Trial(bench, work, build, guests, await _of_build(work, base, setup, extras), (), reported)

@@ -45,7 +45,7 @@ class Experiment:
 
     @staticmethod
     def is_for(job: Job) -> bool:
-        return job.spec.target.repro is not None and _limits(job).experiments > 0
+        return job.spec.target.kind == "kernel" and job.kernel.repro is not None and _limits(job).experiments > 0
 
     async def __call__(self, args: Args) -> Output:
         job = self.work.job

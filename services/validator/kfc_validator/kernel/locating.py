@@ -16,6 +16,8 @@ from kfc_runtime import telemetry
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.evidence import SuspectFunction
 from kfc_schemas.job import Job
+from kfc_schemas.spec import Reproduce
+from kfc_validator.kernel.build.bases import Base
 from kfc_validator.kernel.debugger.client import send
 from kfc_validator.kernel.debugger.orders import Locate
 from kfc_validator.kernel.debugger.watching import guests_of
@@ -23,6 +25,7 @@ from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Trial
 from kfc_validator.kernel.vm.watch import STUCK_SECONDS, Errand
+from kfc_validator.storage import Storage
 from kfc_workspace.recency import recent_commits
 from kfc_workspace.threads import in_thread
 
@@ -31,8 +34,8 @@ _EMULATION_SECONDS = 120
 
 
 def is_wanted(job: Job) -> bool:
-    """A baseline that is measured again, for a patch, has no reader."""
-    return job.spec.task.traits.makes_attempts and job.baseline is None
+    """A baseline that is measured again, for a patch, has no reader. Nor has one at which the job ends."""
+    return job.spec.task.traits.makes_attempts and job.baseline is None and not isinstance(job.spec.task, Reproduce)
 
 
 async def locate(trial: Trial) -> None:
@@ -60,11 +63,16 @@ async def _execution(trial: Trial) -> Execution | None:
     runs, idle = trial.runs, trial.idle_runs
     if runs and trial.baseline.accelerator != "tcg":
         runs, idle = await _emulated(trial)
-    blocks, usual = telling_blocks([run for run in runs if run.title in trial.titles], idle)
+    return await named(trial.bench.storage, trial.build.base, [run for run in runs if run.title in trial.titles], idle)
+
+
+async def named(
+    storage: Storage, base: Base, runs: Sequence[Observation], idle: Sequence[Observation]
+) -> Execution | None:
+    blocks, usual = telling_blocks(runs, idle)
     if not blocks:
         return None
-    order = Locate(os.fsencode(trial.build.base.vmlinux), blocks, usual)
-    answer = await send(trial.bench.storage, order, _NAMING_SECONDS)
+    answer = await send(storage, Locate(os.fsencode(base.vmlinux), blocks, usual), _NAMING_SECONDS)
     if answer.failed:
         telemetry.log.info("what the reproducer ran has no names", reason=answer.text)
     return answer.execution if answer.execution and answer.execution.blocks else None

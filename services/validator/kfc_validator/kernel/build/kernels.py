@@ -9,7 +9,7 @@ from kfc_bus.service import Work
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
-from kfc_schemas.spec import Validate
+from kfc_schemas.spec import Reproduce, Validate
 from kfc_schemas.values import Blob
 from kfc_validator.kernel.arches import Arch, arch_of
 from kfc_validator.kernel.build import options, scopes
@@ -56,7 +56,7 @@ async def candidates(
     wanted = compiler or preferred(given, Sources(tree.path).version, target.compiler)
     whole = await _whole(storage, tree, work, wanted)
     reported = await first_report(work, target.report)
-    if target.repro:
+    if target.repro or isinstance(task, Reproduce):
         _require_detectors(reported.title if reported else None, whole.request.given, whole.options, whole.tools)
     if wanted and (family := family_of(wanted)) != whole.tools.family:
         work.progress(Notice(f"building with {whole.tools.compiler}, as there is no {family}; {REMEDY}"))

@@ -70,6 +70,15 @@ async def holding(storage: Storage, tree: Tree, config: Config, diff: bytes) -> 
     return await _cut(storage, tree, config.whole, survey, have | wanted, "widened")
 
 
+async def widened(storage: Storage, tree: Tree, config: Config, wanted: Collection[str]) -> Config:
+    """The config, with these options of the whole one too."""
+    have = {name for name, value in config.options.items() if value == "y"}
+    if config.whole is None or have.issuperset(wanted):
+        return config
+    survey = await in_thread(partial(_survey, Sources(tree.path), config.whole))
+    return await _cut(storage, tree, config.whole, survey, have.union(wanted), "widened")
+
+
 async def _cut(storage: Storage, tree: Tree, whole: Config, survey: Survey, wanted: set[str], scope: Scope) -> Config:
     async def resolved(names: set[str]) -> Config:
         asked = survey.cut([*whole.request.needed, *options.HELPFUL, *names])

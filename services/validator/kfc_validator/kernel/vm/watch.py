@@ -30,6 +30,9 @@ SCAN_SECONDS = 1800
 MIN_LEAK_SECONDS = 5
 """As for kmemleak, an object must have been unreferenced this long: a deferred free may be on its way."""
 
+Mode = Literal["once", "test", "repeat", "trace", "idle"]
+"""As `guest/runner.c` describes them."""
+
 Marker = Callable[[Qemu], Awaitable[Sequence[Sequence[int]] | None]]
 """Finds leaked objects from the outside, grouped by the stack that allocated them. None if the kernel must scan."""
 
@@ -44,8 +47,7 @@ class Errand:
 
     program: str
     seconds: float
-    mode: Literal["once", "test", "repeat", "trace", "idle"] = "repeat"
-    """As `guest/runner.c` describes them."""
+    mode: Mode = "repeat"
     enough: Sequence[str] = ()
     """The watch ends early once the console has shown all of these."""
     scan: Callable[[], bool] = lambda: False

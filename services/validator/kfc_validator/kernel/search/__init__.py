@@ -1,0 +1,1 @@
+"""The validator's part in the search for a reproducer."""
