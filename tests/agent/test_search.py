@@ -176,7 +176,7 @@ async def test_the_search_is_rebuilt_from_the_log_and_a_replay_takes_the_same_co
 async def test_a_provider_that_will_not_search_still_allows_a_patch(serve, task, status):
     def script(request):
         is_search = "You write a reproducer" in request["messages"][0]["content"]
-        return error(400, "That is against our policy.") if is_search else writing("fixed")
+        return error(400, "That is against our policy.", code="cyber_policy") if is_search else writing("fixed")
 
     serve(script)
     job = (await Searching((), task=task(endpoint_checked=True, reproduce=True)).run()).job
