@@ -76,13 +76,18 @@ def too_large(limit: int = MAX_BYTES) -> BadInput:
 
 def tidy(text: str) -> str:
     """Unify line ends, and drop colours, byte order marks and the NULs that a power cut leaves in a log."""
-    text = text.replace("\0", "").replace("\ufeff", "")
+    text = _without_nuls(text).replace("\ufeff", "")
     if "\x1b" in text:
         text = _ESCAPES.sub("", text)
     if "\r" in text:
         plain = text.replace("\r\n", "\n")
         text = _LINE_END.sub("\n", text) if "\r" in plain else plain
     return text
+
+
+def _without_nuls(text: str) -> str:
+    """`in` is many times quicker than a `replace` that finds nothing."""
+    return text.replace("\0", "") if "\0" in text else text
 
 
 def _chunks(file: IO[bytes], limit: int) -> Iterator[bytes]:
@@ -119,7 +124,7 @@ def _blocks(chunks: Iterator[bytes]) -> Iterator[str]:
     head = next(chunks, b"").removeprefix(b"\0\0")
     rest = ""
     for chunk in iter_decode(chain([head], chunks)):
-        text = rest + chunk.replace("\0", "")
+        text = rest + _without_nuls(chunk)
         # The last line end may be the first half of a pair, so it waits for the next chunk.
         body = text.rstrip("\r\n")
         end = max(body.rfind("\n"), body.rfind("\r")) + 1

@@ -1,6 +1,7 @@
 """What a report says about the fault and the machine, besides its stacks."""
 
 import re
+from functools import lru_cache
 
 _CPU_LINE = re.compile(
     r"[Cc]omm: (?P<task>.{1,32}?) (?:Kdump: loaded )?(?:Not tainted|Tainted: (?P<taint>[A-Z ]{1,32}?)) +"
@@ -20,6 +21,11 @@ _DECORATION = re.compile(r"cut here|^[=\- ]*$")
 _MAX_FACTS = 8
 
 
+@lru_cache(maxsize=1 << 12)
+def _is_telling(text: str) -> bool:
+    return bool(_TELLING.match(text))
+
+
 def machine(text: str) -> tuple[str | None, str, str | None]:
     """Return the kernel's release, its taint letters and the running task's name."""
     found = _CPU_LINE.search(text)
@@ -36,5 +42,5 @@ def out_of_tree_modules(text: str) -> tuple[str, ...]:
 
 def telling_lines(before: list[str], header: str, lines: list[str]) -> tuple[str, ...]:
     """The few lines in which the kernel says what went wrong."""
-    chosen = [*before[:4], header, *(text for text in lines if _TELLING.match(text))]
+    chosen = [*before[:4], header, *filter(_is_telling, lines)]
     return tuple(dict.fromkeys(text.strip() for text in chosen if not _DECORATION.search(text)))[:_MAX_FACTS]

@@ -24,6 +24,7 @@ _SHARED = re.compile(
     re.VERBOSE,
 )
 _MENTION = re.compile(r"(?<![\w./+-])((?:[\w.+-]{0,64}/){1,16}[\w.+-]{1,64}\.(?:[chS]|rs)):(\d{1,8})")
+_MENTIONS_END = re.compile(r"\.(?:[chS]|rs):\d")
 
 
 def is_shared(file: str) -> bool:
@@ -32,7 +33,9 @@ def is_shared(file: str) -> bool:
 
 def mentions(text: str) -> list[tuple[str, int]]:
     """Every `file:line` in the text."""
-    return [(source_path(file), int(line)) for file, line in _MENTION.findall(text)]
+    # The whole pattern is tried at every word, and few lines have its end.
+    rows = filter(_MENTIONS_END.search, text.split("\n")) if _MENTIONS_END.search(text) else ()
+    return [(source_path(file), int(line)) for row in rows for file, line in _MENTION.findall(row)]
 
 
 def guilty_file(stacks: Sequence[Stack], text: str) -> str | None:

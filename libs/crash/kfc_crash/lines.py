@@ -3,7 +3,8 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import pairwise, starmap
+from operator import itemgetter
 
 from kfc_crash.frames import parse_frame
 from kfc_crash.prefixes import MAX_WIDTH, STAMPED, UPTIME, Affixes, Line, strip
@@ -20,6 +21,7 @@ _ESCAPED_END = "#012"
 """How rsyslog writes a line end within a message."""
 _LATER_FRAGMENT = re.compile(r"[^;]{0,160},ncfrag=[1-9]\d*/\d+[^;]{0,40};")
 _NEXT_STAMP = re.compile(rf"(?={UPTIME})")
+_STAMP = re.compile(UPTIME)
 _FRAME_START = r"(?<!\?)(?<!\])(?<! in)(?<!:)(?<!\bat)(?<!\bis) (?=(?:\? )?[\w.]{1,200}\+0x)"
 _NEXT_STATEMENT = re.compile(
     r" (?=Call [Tt]race:|RIP: |pc : |lr : |(?:Read|Write) of size|Allocated by|Freed by|Uninit was|Modules linked"
@@ -51,7 +53,7 @@ def _separated(first: int, raw_lines: list[str]) -> Iterator[tuple[int, str]]:
         if _ESCAPED_END in raw:
             prefix = raw[: strip(number, raw).prefix]
             yield from ((number, prefix + piece) for piece in raw[len(prefix) :].split(_ESCAPED_END))
-        elif raw.count("[") > 1 and len(pieces := _NEXT_STAMP.split(raw)) > 2 and not _is_double_stamp(pieces):
+        elif len(_STAMP.findall(raw)) > 1 and not _is_double_stamp(pieces := _NEXT_STAMP.split(raw)):
             yield number, pieces[0] + pieces[1]
             yield from ((number, piece) for piece in pieces[2:])
         elif len(raw) > 160 and raw.count("+0x") > 2:
@@ -71,9 +73,9 @@ def _rejoined(raw_lines: Iterable[str]) -> Iterator[Line]:
     held_raw = last_raw = ""
     for first, passage in passages(raw_lines):
         numbered = list(_separated(first, passage))
-        lines = [strip(number, raw) for number, raw in numbered]
+        lines = list(starmap(strip, numbered))
         affixes.learn(lines)
-        rows = [(raw, affixes.removed(line)) for (_, raw), line in zip(numbered, lines, strict=True)]
+        rows = list(zip(map(itemgetter(1), numbered), affixes.removed_from(lines), strict=True))
         wrapping = _Wrapping(rows)
         for raw, line in rows:
             rest = None
@@ -88,7 +90,7 @@ def _rejoined(raw_lines: Iterable[str]) -> Iterator[Line]:
             last_raw = raw
             if held and rest is not None:
                 held_raw += rest
-                held = affixes.removed(strip(held.number, held_raw))
+                held = affixes.removed_from([strip(held.number, held_raw)])[0]
                 continue
             if held:
                 yield held

@@ -3,7 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from kfc_crash.frames import parse_frame
 
@@ -11,7 +11,8 @@ MAX_WIDTH = 2048
 """The kernel prints at most 1024 bytes a line. The cap bounds the cost of every pattern that runs on one."""
 
 
-class Line(NamedTuple):
+@dataclass(slots=True)
+class Line:
     number: int
     text: str
     caller: str | None = None
@@ -98,9 +99,10 @@ class Affixes:
                 if shape not in self._suffixes and sum("+0x" in text for text in filter(shape.search, nearby)) > 1:
                     self._suffixes.append(shape)
 
-    def removed(self, line: Line) -> Line:
-        if not self._prefixes and not self._suffixes:
-            return line
+    def removed_from(self, lines: list[Line]) -> list[Line]:
+        return list(map(self._removed, lines)) if self._prefixes or self._suffixes else lines
+
+    def _removed(self, line: Line) -> Line:
         start = max((found.end() for shape in self._prefixes if (found := shape.match(line.text))), default=0)
         text = line.text[start:]
         end = min((found.start() for shape in self._suffixes if (found := shape.search(text))), default=None)
@@ -111,7 +113,7 @@ class Affixes:
 
 def _samples(lines: list[Line]) -> Iterator[tuple[int, str, str]]:
     """For each landmark that is not alone on its line: the line's index, what precedes it and what follows it."""
-    text = "\n".join(line.text for line in lines) + "\n"
+    text = "\n".join([line.text for line in lines]) + "\n"
     for landmark in (*_LANDMARKS, *_OUTERMOST_FRAMES):
         at = -1
         while (at := text.find(landmark, at + 1)) >= 0:

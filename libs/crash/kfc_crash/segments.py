@@ -4,6 +4,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from kfc_crash.frames import Printed, parse_frame, parse_shortened_frame
 from kfc_crash.lines import Line
@@ -70,9 +71,11 @@ class Segment:
         printed = parse_frame(text)
         self.lines.append(text)
         self.frames.append(printed)
-        self.quiet = 0 if printed else self.quiet + (not _FILLER.match(text))
-        self.calls += bool(printed and not printed.is_pc)
-        if not printed:
+        if printed:
+            self.quiet = 0
+            self.calls += not printed.is_pc
+        else:
+            self.quiet += not _FILLER.match(text)
             ruled_off = self.calls and self.rule.kind in _RULED_KINDS and _RULER.match(text)
             self.ended = bool(ruled_off or _END.match(text)) or self.quiet > self._patience
             # Advice does not own the stack of what comes after it.
@@ -254,9 +257,14 @@ def _lead_in(earlier: list[str], rule: Rule) -> list[str]:
         # Code that dumps its stack says why just before.
         return [text for text in earlier[-1:] if not parse_frame(text) and not _NO_MESSAGE.match(text)]
     recent = earlier[-_NEARBY:]
-    starts = (index for index, text in enumerate(recent) if _CUT_HERE.search(text) or _CAUSE.search(text))
+    starts = (index for index, text in enumerate(recent) if _leads_in(text))
     lead = recent[next(starts, len(recent)) :]
     return [] if any(parse_frame(text) for text in lead) else lead
+
+
+@lru_cache(maxsize=1 << 12)
+def _leads_in(text: str) -> bool:
+    return bool(_CUT_HERE.search(text) or _CAUSE.search(text))
 
 
 def _stack_just_before(earlier: list[str]) -> list[str]:

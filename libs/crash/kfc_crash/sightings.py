@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from kfc_crash import functions
@@ -71,6 +72,7 @@ class Sighting(NamedTuple):
         return f"{'further down' if self.functions_before else 'first past the shared code'} on {self.role.words}"
 
 
+@lru_cache(maxsize=1 << 12)
 def is_machinery(function: str, file: str | None) -> bool:
     """Allocators and detectors. They are on the stacks of nearly all memory bugs, and the cause of nearly none."""
     if function in functions.ALLOCATION or function in functions.REPORTING:
@@ -78,6 +80,7 @@ def is_machinery(function: str, file: str | None) -> bool:
     return bool(file and _MACHINERY.match(file))
 
 
+@lru_cache(maxsize=1 << 12)
 def is_own(function: str, file: str | None) -> bool:
     return not is_helper(function) and not (file and is_shared(file))
 

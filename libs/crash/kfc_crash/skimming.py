@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, lru_cache
-from itertools import chain, islice
+from itertools import chain, compress, count, islice
 from typing import NamedTuple
 
 from kfc_crash.prefixes import MAX_WIDTH, strip
@@ -44,12 +44,14 @@ def _skimmed(blocks: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     top = number = 1
     first = last = end = 0
     for block in blocks:
-        telling = _telling(block)
+        telling, lines = _telling(block)
         if telling and not last:
-            window = [] if previous is None else previous.rsplit("\n", _MARGIN)[-_MARGIN:]
+            is_far = telling[0][0] >= _MARGIN
+            window = [] if previous is None or is_far else previous.rsplit("\n", _MARGIN)[-_MARGIN:]
             top = number - len(window)
         if telling or last:
-            window += block.split("\n")
+            # If the block goes on beyond the gap, its passage ends here and the rest is not needed.
+            window += block.split("\n", max(telling[-1][0] if telling else last - number, 0) + _GAP + 1)
         for index, margins in telling:
             if last and number + index - last > _GAP:
                 yield first, window[first - top : end - top]
@@ -57,7 +59,7 @@ def _skimmed(blocks: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
             first = first if last else max(number + index - margins.before, top, end)
             last = number + index
             end = last + 1 + margins.after
-        number += block.count("\n") + 1
+        number += lines
         previous = block
         if last and (number - last > _GAP or len(block) > _HUGE):
             yield first, window[first - top : end - top]
@@ -97,20 +99,19 @@ def _word_search() -> Callable[[bytes], bool]:
     return SchemaValidator(core_schema.str_schema(pattern="|".join(map(re.escape, words)))).isinstance_python
 
 
-def _telling(block: str) -> list[tuple[int, _Margins]]:
-    """The lines that show a report, by index."""
+def _telling(block: str) -> tuple[list[tuple[int, _Margins]], int]:
+    """The lines that show a report, by index, and the number of all lines."""
     data = block.replace("\xa0", " ").encode(errors="replace")
     if not _word_search()(data):
-        return []
+        return [], block.count("\n") + 1
     # A log gets large by repeating itself, with other numbers.
     lines = data.translate(_NO_NUMBERS).split(b"\n")
-    telling = {line: margins for line in set(lines) if (margins := _margins(line))}
-    return [(index, telling[line]) for index, line in enumerate(lines) if line in telling] if telling else []
+    telling = {line: margins for line in filter(_word_search(), set(lines)) if (margins := _margins(line))}
+    indexes = compress(count(), map(telling.__contains__, lines)) if telling else ()
+    return [(index, telling[lines[index]]) for index in indexes], len(lines)
 
 
 def _margins(line: bytes) -> _Margins | None:
-    if not _word_search()(line):
-        return None
     # A long line may be many, whose ends were lost.
     return _Margins() if len(line) > MAX_WIDTH // 4 else _margins_of_one(line)
 
