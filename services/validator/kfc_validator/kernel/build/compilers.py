@@ -27,6 +27,7 @@ class Compiler:
     """Options that no other family can build."""
     since: Version = ()
     """Today's versions are not tried on an older kernel, unless nothing else will do."""
+    has_all_targets: bool = False
 
 
 COMPILERS = {
@@ -39,6 +40,7 @@ COMPILERS = {
         make=("LLVM=1",),
         only=("KMSAN",),
         since=(5, 10),
+        has_all_targets=True,
     ),
 }
 DEFAULT = "gcc"
@@ -76,11 +78,21 @@ class Tools:
         return self.compiler.partition("-")[0]
 
     @property
+    def program(self) -> str:
+        return _prefix(self.family, self.arch) + self.compiler
+
+    @property
+    def linker(self) -> str:
+        """Of binutils. A compiler with a suite of its own needs only this machine's."""
+        return "ld" if self.has_suite else f"{self.arch.prefix}ld"
+
+    @property
     def make_variables(self) -> list[str]:
+        cross = [f"CROSS_COMPILE={self.arch.prefix}"] if self.arch.is_foreign else []
         if self.has_suite:
             # CC too, for kernels that do not know LLVM=1.
-            return [*COMPILERS[self.family].make, f"CC={self.family}"]
-        return [] if self.compiler == DEFAULT else [f"CC={self.compiler}"]
+            return [*cross, *COMPILERS[self.family].make, f"CC={self.family}"]
+        return cross if self.compiler == DEFAULT else [*cross, f"CC={self.program}"]
 
     @property
     def mounts(self) -> dict[str, Mount]:
@@ -127,11 +139,12 @@ async def tools_for(storage: Storage, wanted: str | None, image: str | None, arc
     if wanted is None:
         return tools
     family, version = family_of(wanted), wanted.partition("-")[2]
-    listed = (await tools.shell(_LIST_COMPILERS, family)).text
-    installed = {found[1]: int(found[2]) for found in re.finditer(r"^(\w+(?:-[\d.]+)?) (\d+)", listed, re.M)}
+    prefix = _prefix(family, arch)
+    listed = (await tools.shell(_LIST_COMPILERS, prefix + family)).text
+    installed = {found[1]: int(found[2]) for found in re.finditer(rf"^{prefix}(\w+(?:-[\d.]+)?) (\d+)", listed, re.M)}
     if not installed:
         if image:
-            raise BadInput(f"the config was made with {wanted}, and the image {image} has no {family}")
+            raise BadInput(f"the config was made with {wanted}, and the image {image} has no {prefix}{family}")
         return tools
     tools = replace(tools, compiler=nearest(installed, int(version) if version else None))
     if (suite := COMPILERS[family].suite) and (found := await tools.shell(_FIND_SUITE, tools.compiler, *suite)).ok:
@@ -144,6 +157,10 @@ def nearest(installed: dict[str, int], version: int | None) -> str:
     if version is None:
         return min(installed, key=lambda name: (len(name), -installed[name]))
     return min(installed, key=lambda name: (abs(installed[name] - version), installed[name], len(name)))
+
+
+def _prefix(family: str, arch: Arch) -> str:
+    return "" if COMPILERS[family].has_all_targets else arch.prefix
 
 
 def _versioned(family: str, options: Options) -> str:

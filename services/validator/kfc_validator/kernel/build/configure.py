@@ -11,7 +11,7 @@ from kfc_schemas.evidence import Scope
 from kfc_text.showing import one_line
 from kfc_validator.kernel.arches import Arch
 from kfc_validator.kernel.build import options
-from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
+from kfc_validator.kernel.build.compilers import COMPILERS, OWN_GCC, Tools
 from kfc_validator.kernel.build.make import first_error, make
 from kfc_validator.kernel.build.options import Options, Request
 from kfc_validator.kernel.build.sources import Sources
@@ -53,10 +53,13 @@ def digest(*parts: str) -> str:
 
 async def toolchain(tools: Tools = OWN_GCC) -> str:
     """Names the compiler, assembler and linker that a confined build finds."""
-    found = await tools.shell('"$1" -dumpmachine && "$1" --version && ld --version', tools.compiler)
-    if not found.ok or not found.text.startswith(tools.arch.kbuild):
+    arch = tools.arch
+    target = f"--target={arch.triplet}" if arch.is_foreign and COMPILERS[tools.family].has_all_targets else ""
+    script = '"$1" $2 -dumpmachine && "$1" $2 --version && "$3" --version'
+    found = await tools.shell(script, tools.program, target, tools.linker)
+    if not found.ok or not found.text.startswith(arch.triplet.partition("-")[0]):
         said = one_line(found.text, 100)
-        raise InfrastructureError(f"a {tools.compiler} for {tools.arch.name} is needed, but: {said}", retryable=False)
+        raise InfrastructureError(f"a {tools.compiler} for {arch.name} is needed, but: {said}", retryable=False)
     # The folder of an image is named by its id.
     which = (tools.compiler, tools.root.parent.name, *(tools.make_variables if tools.has_suite else ()))
     return digest(found.text) if tools == OWN_GCC else digest(found.text, *which)

@@ -64,6 +64,7 @@ async def make(
     if quick_link:
         # By PATH, since kbuild would take a new LD= for a new toolchain.
         mounts |= {f"/shortcuts/{name}": ReadOnly(_SHORTCUTS / name.partition(".")[0]) for name in _QUICKER}
+        mounts[f"/shortcuts/{tools.linker}"] = ReadOnly(_SHORTCUTS / "ld")
         env["PATH"] = f"/shortcuts:{tools.path}"
     with mended(source) as files:
         host = [f"HOSTCC={tools.family if tools.has_suite else 'gcc'} {HOST_FLAGS}"] if files else []

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
-from kfc_validator.kernel.arches import X86_64, arch_of
+from kfc_validator.kernel.arches import ARCHES, arch_of
 from kfc_validator.kernel.slim.kconfig import Options as Options
 
 
@@ -25,8 +25,6 @@ GUEST = _on(
 DISK_IMAGE = _on(
     "DEVTMPFS_MOUNT IP_PNP PACKET CGROUPS INOTIFY_USER SIGNALFD TIMERFD EPOLL FHANDLE FILE_LOCKING"  # For systemd.
 )
-
-PROGRAMS_32_BIT = _on("IA32_EMULATION")
 
 # Asked for too, but not every kernel version has them. LZ4 is the quickest to pack after each patch.
 HELPFUL = _on(
@@ -46,6 +44,7 @@ _OBSTACLES = {
     "MODULE_SIG_KEY": '"certs/signing_key.pem"',  # The one that kbuild makes by itself.
     "INITRAMFS_SOURCE": '""',  # Its init would run in place of the guest's.
     "CMDLINE_OVERRIDE": "n",
+    "CMDLINE_FORCE": "n",
     "WERROR": "n",
     # KFENCE works as well without. With it, the kernel rewrites its allocator's code ten times a second, and threaded
     # emulation now and then runs the breakpoint that stands there meanwhile.
@@ -59,8 +58,8 @@ _FRAGMENT_FLOOR = _on("SMP SLUB UNWINDER_FRAME_POINTER PRINTK_TIME")
 _CHOICES = (("SLUB", "SLAB", "SLOB"), ("UNWINDER_FRAME_POINTER", "UNWINDER_ORC", "UNWINDER_GUESS"))
 
 _OTHER_ARCHITECTURES = (
-    *("X86_32", "UML", "ARM64", "ARM", "RISCV", "PPC", "S390", "MIPS", "LOONGARCH"),
-    *("SPARC", "PARISC", "M68K", "ALPHA", "IA64", "SUPERH", "XTENSA", "ARC"),
+    *("X86_32", "UML", "ARM", "RISCV", "PPC", "S390", "MIPS", "LOONGARCH"),
+    *("SPARC", "PARISC", "M68K", "ALPHA", "IA64", "SUPERH", "XTENSA", "ARC", "CPU_BIG_ENDIAN"),
 )
 _SET = re.compile(r'CONFIG_(\w+)\s*=\s*("(?:[^"\\]|\\.)*"|[^\s#]*)\s*(?:#.*)?')
 _UNSET = re.compile(r"#\s*CONFIG_(\w+) is not set")
@@ -111,8 +110,8 @@ def request_for(
     given = {name: "y" if value == "m" else value for name, value in options.items()}
     # Only a config that Kconfig wrote holds options that have no prompt.
     is_fragment = not (arch.mark in given and any(name.startswith("HAVE_") for name in given))
-    needed = GUEST | _on(arch.console_options)
-    needed |= (DISK_IMAGE if disk_image else {}) | (PROGRAMS_32_BIT if for_32_bit else {})
+    needed = GUEST | _on(arch.guest_options)
+    needed |= (DISK_IMAGE if disk_image else {}) | (_on(arch.option_for_32_bit) if for_32_bit else {})
     files = {name: value.strip('"') for name, value in given.items() if _NAMES_A_FILE.fullmatch(name) and '"' in value}
     foreign = {name: '""' for name, path in files.items() if not in_tree(path)}
     obstacles = _OBSTACLES | foreign | ({} if has_pahole else {"DEBUG_INFO_BTF": "n"})
@@ -159,9 +158,10 @@ def _floor_under(given: Options) -> dict[str, str]:
 def _require_our_architecture(options: Options) -> None:
     other = next((f"CONFIG_{name}=y" for name in _OTHER_ARCHITECTURES if options.get(name) == "y"), None)
     if other or options.get("64BIT") == "n":
-        raise BadInput(
-            f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {X86_64.name} kernels"
-        )
+        ours = " and ".join(arch.name for arch in ARCHES.values())
+        raise BadInput(f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {ours} kernels")
+    if len(marks := [f"CONFIG_{arch.mark}=y" for arch in ARCHES.values() if options.get(arch.mark) == "y"]) > 1:
+        raise BadInput(f"the kernel config has both {' and '.join(marks)}")
 
 
 def _lines(options: Options) -> tuple[str, ...]:
