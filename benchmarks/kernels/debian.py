@@ -1,15 +1,14 @@
-"""Packages of any Debian suite, from the mirror that apt already uses. The machine's apt state stays as it is."""
+"""Packages of any Debian suite, kept in the benchmark's cache."""
 
-import getpass
-import tempfile
+import asyncio
 from functools import partial
 from pathlib import Path
 
 from benchmarks.figures import Unavailable
-from benchmarks.kernels.cache import command, kept
-
-SUITE = "bookworm"
-KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+from benchmarks.kernels.cache import kept
+from kfc_runtime import debian
+from kfc_runtime.debian import SUITE as SUITE
+from kfc_schemas.errors import InfrastructureError
 
 
 async def package(cache: Path, name: str, suite: str) -> Path:
@@ -18,33 +17,12 @@ async def package(cache: Path, name: str, suite: str) -> Path:
 
 
 async def source_line(suite: str) -> str:
-    """For a sources.list. apt refuses whatever Debian's keys have not signed."""
-    if KEYRING.is_file():
-        targets = await command("apt-get", "indextargets", "--no-release-info", "--format", "$(RELEASE) $(REPO_URI)")
-        for release, _, mirror in (line.partition(" ") for line in targets.splitlines()):
-            if release == SUITE:
-                return f"deb [signed-by={KEYRING}] {mirror} {suite} main"
-    raise Unavailable("its packages can be fetched only on Debian 12")
+    try:
+        return (await asyncio.to_thread(debian.source_lines, suite))[0]
+    except InfrastructureError:
+        raise Unavailable("its packages can be fetched only on Debian 12") from None
 
 
 async def _fetch(name: str, suite: str, into: Path) -> None:
-    line = await source_line(suite)
-    with tempfile.TemporaryDirectory(dir=into.parent) as temporary:
-        state = Path(temporary)
-        for folder in ("lists/partial", "cache", "parts"):
-            (state / folder).mkdir(parents=True)
-        (state / "sources.list").write_text(f"{line}\n", encoding="utf-8")
-        options = {
-            "Dir::Etc::sourcelist": state / "sources.list",
-            "Dir::Etc::sourceparts": state / "parts",
-            "Dir::State::lists": state / "lists",
-            "Dir::Cache": state / "cache",
-            "Acquire::Languages": "none",
-            "Acquire::Retries": 3,
-            "APT::Sandbox::User": getpass.getuser(),
-        }
-        apt = ["apt-get", "-qq", *(f"--option={key}={value}" for key, value in options.items())]
-        await command(*apt, "update", "--error-on=any")
-        await command(*apt, "download", f"{name}/{suite}", cwd=state)
-        (archive,) = state.glob("*.deb")
-        await command("dpkg-deb", "--extract", archive, into)
+    await source_line(suite)
+    await asyncio.to_thread(debian.unpack, [name], into, suite=suite)

@@ -89,7 +89,7 @@ def syzbot_draft(repository: str, commit: str | None) -> str:
 def _kernel_points(baseline: KernelBaseline, evidence: KernelEvidence) -> Iterator[str]:
     if evidence.runs:
         length = f" for {evidence.run_seconds:g} s" if evidence.run_seconds else ""
-        yield f"Each run was of the reproducer{length}, in a fresh x86-64 QEMU guest ({baseline.accelerator})"
+        yield f"Each run was of the reproducer{length}, in a fresh {baseline.arch} QEMU guest ({baseline.accelerator})"
     if evidence.regression:
         yield f"The regression program {'passed' if evidence.regression.passed else 'failed'}"
     untested = ["other configs", "other architectures", "real hardware"]

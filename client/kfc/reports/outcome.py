@@ -105,7 +105,7 @@ def _baseline_rows(baseline: KernelBaseline, title: str | None, reason: str) -> 
     yield from (("Given up", why) for why in baseline.discarded)
     if baseline.files:
         size = f"{baseline.files:,}" + ("" if baseline.scope == "whole" else f" of {baseline.whole_files:,}")
-        yield "Kernel", f"{baseline.scope} config ({size} files), built with {baseline.compiler}"
+        yield "Kernel", f"{baseline.scope} config ({size} files), built with {baseline.compiler} for {baseline.arch}"
     yield "Unpatched", f"{reason} ({baseline.accelerator})" if baseline.runs else reason
     if baseline.reused:
         yield "Baseline", str(baseline.reused)

@@ -1,7 +1,6 @@
 """A nats-server that can sync each write before it acknowledges it: 2.10 or later.
 
-Debian 12 has 2.9, so there the program is taken from Debian 13's package. That needs no root, apt checks Debian's
-signature, and the system's packages and sources stay as they are.
+Debian 12 has 2.9, so there the program is taken from Debian 13's package.
 """
 
 import os
@@ -15,6 +14,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from kfc_runtime import debian
 from kfc_runtime.process import find_program, require_program
 from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import one_line
@@ -22,8 +22,6 @@ from kfc_text.showing import one_line
 _NAME = "nats-server"
 _FIRST_THAT_SYNCS = (2, 10)
 _SUITE = "trixie"
-_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
-_STEP_SECONDS = 300
 
 
 def syncing_server(tell: Callable[[str], None] = lambda line: None) -> str:
@@ -37,7 +35,7 @@ def syncing_server(tell: Callable[[str], None] = lambda line: None) -> str:
     tell(f"{old} can lose writes in a power cut. Fetching Debian 13's into {place.parent}")
     try:
         _fetch(place)
-    except (OSError, subprocess.TimeoutExpired, InfrastructureError) as error:
+    except (OSError, InfrastructureError) as error:
         raise InfrastructureError(
             f"{old} is older than 2.10 and can lose writes in a power cut, and a newer one could not be fetched "
             f"({one_line(str(error))}); put nats-server 2.10 or later on PATH",
@@ -67,51 +65,10 @@ def _fetch(place: Path) -> None:
     place.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=place.parent, prefix=".fetch-") as folder:
         work = Path(folder)
-        apt = _apt_of_its_own(work)
-        # A source that is not Debian's fails the update, though the list that we need is fetched.
-        updating = _run([*apt, "update"], work, check=False).stderr
-        try:
-            _run([*apt, "download", f"{_NAME}/{_SUITE}"], work)
-        except InfrastructureError as error:
-            raise InfrastructureError(f"{updating} {error}") from None
-        _run(["dpkg-deb", "--extract", *map(str, work.glob("*.deb")), "package"], work)
+        debian.unpack([_NAME], work / "package", suite=_SUITE)
         program = shutil.which(_NAME, path=f"{work}/package/usr/sbin:{work}/package/usr/bin")
         if not program or not _syncs(program):
             raise InfrastructureError("Debian 13's program does not run here")
         with Path(program).open("rb") as file:
             os.fsync(file.fileno())
         Path(program).replace(place)
-
-
-def _apt_of_its_own(work: Path) -> list[str]:
-    """The command of an apt that asks the system's mirrors for the newer suite, and keeps all its state in `work`."""
-    listed = _run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI) $(RELEASE)"], work).stdout
-    mirrors = sorted(set(re.findall(r"(?m)^(\S+) (?:bookworm|oldstable|stable)$", listed)))
-    if not mirrors:
-        raise InfrastructureError("apt has no source of Debian 12")
-    for folder in ("lists/partial", "cache", "parts"):
-        (work / folder).mkdir(parents=True)
-    (work / "sources.list").write_text("".join(f"deb [signed-by={_KEYRING}] {uri} {_SUITE} main\n" for uri in mirrors))
-    # The system's hooks would rebuild its own indexes from our lists.
-    (work / "apt.conf").write_text("#clear APT::Update;\n#clear Acquire::IndexTargets::deb::DEP-11;\n")
-    settings = {
-        "Dir::Etc::sourcelist": work / "sources.list",
-        "Dir::Etc::sourceparts": work / "parts",
-        "Dir::State::lists": work / "lists",
-        "Dir::Cache": work / "cache",
-        "Acquire::Languages": "none",
-        "Acquire::Retries": 3,
-        # Root would otherwise download as a user who cannot enter `work`.
-        "APT::Sandbox::User": "root",
-    }
-    options = (word for name, value in settings.items() for word in ("-o", f"{name}={value}"))
-    return ["apt-get", "-qq", "-c", str(work / "apt.conf"), *options]
-
-
-def _run(argv: list[str], work: Path, *, check: bool = True) -> subprocess.CompletedProcess[str]:
-    done = subprocess.run(
-        argv, cwd=work, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", timeout=_STEP_SECONDS
-    )
-    if check and done.returncode:
-        raise InfrastructureError(done.stderr)
-    return done

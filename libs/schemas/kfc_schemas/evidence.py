@@ -97,6 +97,7 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     """The bug shows only in a scan for leaks, so every patched run ends with one."""
     traces: tuple[Run, ...] = ()
     """Further runs, whose consoles hold the results of the reproducer's system calls."""
+    arch: str = "x86-64"
     compiler: str = "gcc"
     scope: Scope = "whole"
     config: Blob | None = None

@@ -39,7 +39,7 @@ def meant(file: str, definitions: Sequence[Definition], includes: Callable[[str,
 
 
 def likeliest_first(definition: Definition) -> tuple[bool, bool, bool, str, int]:
-    """Guests are x86."""
+    """Most kernels are x86."""
     file = definition.file
     foreign = file.startswith("arch/") and not file.startswith("arch/x86/")
     return file.startswith(_OWN_PROGRAMS), foreign, _is_header(file), file, definition.line

@@ -119,6 +119,7 @@ ARCHES = {
     ),
 }
 X86_64 = ARCHES["x86_64"]
+NAMES = " and ".join(arch.name for arch in ARCHES.values())
 
 
 def arch_of(options: Mapping[str, str]) -> Arch:

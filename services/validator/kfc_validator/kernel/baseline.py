@@ -90,6 +90,7 @@ async def _of_build(work: Work, base: Base, setup: Setup, extras: Extras) -> Ker
         run_seconds=0,
         runs_needed=None,
         accelerator=setup.machine.accelerator,
+        arch=config.arch.name,
         build_id=base.id,
         build_cached=base.was_cached,
         build_seconds=base.seconds,

@@ -11,6 +11,7 @@ from kfc_runtime.capacity import capacity
 from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput
 from kfc_validator.admission import GuestSlots
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build import kernels, scopes, syz
 from kfc_validator.kernel.build.bases import Base, Bases
 from kfc_validator.kernel.build.configure import Config
@@ -22,6 +23,7 @@ from kfc_validator.kernel.vm.built_in import BuiltIn
 from kfc_validator.kernel.vm.disk import Disk
 from kfc_validator.kernel.vm.guests import Setup
 from kfc_validator.kernel.vm.qemu import Machine
+from kfc_validator.kernel.vm.userland import userland_for
 from kfc_validator.storage import Storage
 from kfc_workspace.trees import Tree, TreeStore
 from kfc_workspace.workspace import Workspace
@@ -61,23 +63,24 @@ class Bench:
         """Makes the guest's programs and looks at its disk, so that bad ones are refused before the long build."""
         target = work.job.kernel
         accelerator.AcceleratorSettings.load()
-        programs = await kernels.programs_of(work)
-        files = {"runner": await compile_ours(self.storage, "runner")}
+        arch, programs = await kernels.arch_of_job(work), await kernels.programs_of(work)
+        files = {"runner": await compile_ours(self.storage, "runner", arch)}
         for name, program in programs.items():
             if program.kind == "syz" and target.syz:
-                files |= await syz.guest_files(self.storage, work.blobs, program.data, target.syz)
+                files |= await syz.guest_files(self.storage, work.blobs, program.data, target.syz, arch)
             else:
-                files |= await guest_files(self.storage, name, program)
+                files |= await guest_files(self.storage, name, program, arch)
         reproducer = programs.get("reproducer")
-        if reproducer and reproducer.can_be_traced and target.policy.effort != "quick":
+        if reproducer and reproducer.can_be_traced and arch is X86_64 and target.policy.effort != "quick":
             # The checks that need it say so if it is missing.
             with suppress(BadInput):
                 files |= await guest_files(self.storage, plans.PROGRAM, plans.varied(reproducer))
         if target.image:
             async with self.storage.scratch() as folder:
                 return files, await disk.examine(target.image, folder)
-        commands = built_in.commands_for(program for program in programs.values() if program.kind == "script")
-        return files, BuiltIn(await compile_ours(self.storage, "init"), commands)
+        userland = await userland_for(self.storage, arch, work.progress)
+        commands = built_in.commands_for((each for each in programs.values() if each.kind == "script"), userland)
+        return files, BuiltIn(await compile_ours(self.storage, "init", arch), commands, userland)
 
     async def prepare(self, work: Work, config: Config | None = None) -> tuple[Base, Setup]:
         target = work.job.kernel
@@ -90,9 +93,10 @@ class Bench:
         machine = Machine(
             "tcg", memory, target.cpus or _GUEST_CPUS, f"{ours} {target.kernel_args}", arch=base.config.arch
         )
-        setting = accelerator.AcceleratorSettings.load().accel
+        setting = "tcg" if machine.arch.is_foreign else accelerator.AcceleratorSettings.load().accel
         machine = replace(
             machine,
+            first_args=arguments.ignored_built_in(base.config.options),
             accelerator=await accelerator.choose(setting, self.storage.root, partial(self._kvm_works, machine, base)),
             root_device=root.root_device if isinstance(root, Disk) else built_in.ROOT_DEVICE,
         )
@@ -107,7 +111,7 @@ class Bench:
 def _memory_for(base: Base, *, with_disk: bool) -> int:
     """In MiB. A larger kernel has more to set up, and its boot header says how large it is once unpacked."""
     with base.image.open("rb") as file:
-        (unpacked,) = struct.unpack_from("<I", file.read(0x264), 0x260)
+        (unpacked,) = struct.unpack_from("<I", file.read(4096), base.config.arch.size_in_image)
     # KMSAN keeps two of every three pages for itself.
     least = 2048 if base.config.options.get("KMSAN") == "y" else 1024 if with_disk else 512
     return max(least, 512 * math.ceil(8 * unpacked / (512 << 20)))

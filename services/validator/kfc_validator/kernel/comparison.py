@@ -28,15 +28,16 @@ from kfc_validator.kernel.vm.watch import Errand
 LEAST_SECONDS = 30
 
 _NAME = "challenge"
-_FORGES_CRASHES = re.compile(r"/dev/(?:kmsg|console|ttyS\d|k?mem)\b|sysrq-trigger|provoke-crash")
+_FORGES_CRASHES = re.compile(r"/dev/(?:kmsg|console|tty(?:S|AMA)\d|k?mem)\b|sysrq-trigger|provoke-crash")
 
 
 async def compare(bench: Bench, request: ComparisonRequested, work: Work) -> ComparisonDone:
     job = work.job
     if forgery := _FORGES_CRASHES.search(request.program):
         return await not_run(request, work, f"was not run, since {forgery[0]} can forge a crash")
+    arch = await kernels.arch_of_job(work)
     try:
-        files = await guest_files(bench.storage, _NAME, examine("program", request.program.encode()))
+        files = await guest_files(bench.storage, _NAME, examine("program", request.program.encode()), arch)
     except BadInput as mistake:
         return await not_run(request, work, str(mistake).removeprefix("the program "))
     submission = job.judged(request.diff)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from kfc_validator.kernel import machine_code
+from kfc_validator.kernel.arches import X86_64, Arch
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.flags.source import ChangedFile, functions
 from kfc_validator.kernel.machine_code import Instruction, Symbols, source_name, ways_into
@@ -42,14 +43,17 @@ class Reach:
 
 async def reach_of(storage: Storage, build: Patched, files: Sequence[ChangedFile]) -> Reach:
     symbols = machine_code.symbols_in(_read(build.built("System.map")))
+    arch = build.base.config.arch
     code: list[Instruction] = []
     objects = await in_thread(lambda: _objects(build, files))
     for path in objects[:_MAX_OBJECTS]:
-        code += await in_thread(machine_code.instructions, await _listing(storage, path), symbols)
+        code += await in_thread(machine_code.instructions, await _listing(storage, path, arch), symbols)
     is_linked_plainly = build.base.config.options.get("LTO") != "y"
     own = all(file.path.endswith(".c") and build.built(f"{file.path[:-2]}.o") in objects for file in files)
     is_all = own and is_linked_plainly and len(objects) <= _MAX_OBJECTS
-    return await in_thread(lambda: located(files, code, symbols, _text(build.built("vmlinux")), is_all=is_all))
+    return await in_thread(
+        lambda: located(files, code, symbols, _text(build.built("vmlinux")), is_all=is_all, arch=arch)
+    )
 
 
 def located(
@@ -59,6 +63,7 @@ def located(
     text: tuple[bytes, int],
     *,
     is_all: bool,
+    arch: Arch = X86_64,
 ) -> Reach:
     """`text` is the kernel's, with its address. With `is_all`, nothing but `code` was compiled from the files."""
     reach, holders = Reach(constants=frozenset(each.constant for each in code)), set[int]()
@@ -83,7 +88,7 @@ def located(
             entries |= dict.fromkeys(own, name)
             holders |= own | {each.entry for copy in copies.values() for each in copy}
             is_all &= bool(probe)
-    for name, caller, address in _calls(text, entries, symbols, code):
+    for name, caller, address in _calls(text, entries, symbols, code, arch):
         callers[name, caller].add(address)
     reach.callers = {pair: frozenset(addresses) for pair, addresses in callers.items() if pair[0] != pair[1]}
     if is_all and any(each.places for each in code) and not _may_be_folded(files, reach):
@@ -106,11 +111,11 @@ def _inlined_copies(code: Sequence[Instruction], path: str, name: str) -> dict[s
 
 
 def _calls(
-    text: tuple[bytes, int], entries: Mapping[int, str], symbols: Symbols, code: Sequence[Instruction]
+    text: tuple[bytes, int], entries: Mapping[int, str], symbols: Symbols, code: Sequence[Instruction], arch: Arch
 ) -> Iterator[tuple[str, str, int]]:
     starts = sorted((address, name) for name, addresses in symbols.items() for address in addresses)
     written_in = {each.address: each.places[0].function for each in code if each.places}
-    for address, target in machine_code.calls_to(*text, entries):
+    for address, target in machine_code.calls_to(*text, entries, arch):
         holder = starts[bisect_right(starts, address, key=lambda start: start[0]) - 1][1]
         yield entries[target], written_in.get(address) or source_name(holder), address
 
@@ -141,10 +146,10 @@ def _objects(build: Patched, files: Sequence[ChangedFile]) -> list[Path]:
     return found
 
 
-async def _listing(storage: Storage, path: Path) -> str:
+async def _listing(storage: Storage, path: Path, arch: Arch) -> str:
     """Confined, since the patch's makefiles wrote the object. Empty if it cannot be read."""
     async with storage.scratch() as folder:
-        argv = ["sh", "-c", '"$@" /object >listing', "sh", *machine_code.LISTING]
+        argv = ["sh", "-c", '"$@" /object >listing', "sh", f"{arch.prefix}objdump", *machine_code.LISTING]
         mounts: dict[str, ReadOnly | Writable] = {"/object": ReadOnly(path), "/work": Writable(folder)}
         done = await run_confined(argv, mounts=mounts, cwd="/work", env={"LC_ALL": "C"}, timeout=_SECONDS)
         return _read(folder / "listing") if done.ok else ""

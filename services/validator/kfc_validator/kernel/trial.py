@@ -12,6 +12,7 @@ from kfc_bus.service import Work
 from kfc_crash.report import Report
 from kfc_schemas.evidence import KernelBaseline
 from kfc_validator.findings import Finding
+from kfc_validator.kernel.arches import Arch
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.build.programs import guest_files
@@ -63,6 +64,10 @@ class Trial:
     _reach: Reach | None = None
 
     @property
+    def arch(self) -> Arch:
+        return self.guests.setup.machine.arch
+
+    @property
     def seconds_left(self) -> float:
         return self.deadline - time.monotonic()
 
@@ -89,7 +94,8 @@ class Trial:
     async def _with(self, errand: Errand, program: Program | None) -> Errand:
         if program is None:
             return errand
-        return replace(errand, files={**errand.files, **await guest_files(self.bench.storage, errand.program, program)})
+        files = await guest_files(self.bench.storage, errand.program, program, self.arch)
+        return replace(errand, files={**errand.files, **files})
 
 
 class Stage(Enum):

@@ -8,14 +8,14 @@ from kfc_bus.progress import Notice
 from kfc_bus.service import Work
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
-from kfc_schemas.errors import BadInput
+from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import Reproduce, Validate
 from kfc_schemas.values import Blob
 from kfc_validator.kernel.arches import Arch, arch_of
 from kfc_validator.kernel.build import options, scopes
 from kfc_validator.kernel.build.compilers import COMPILERS, Tools, family_of, preferred, sole_family, tools_for
 from kfc_validator.kernel.build.configure import Config, configure
-from kfc_validator.kernel.build.needs import COMPILER_NEEDS, REMEDY
+from kfc_validator.kernel.build.needs import COMPILER_NEEDS, REMEDY, lacking_for
 from kfc_validator.kernel.build.options import Options
 from kfc_validator.kernel.build.reproducers import Program, examine
 from kfc_validator.kernel.build.sources import Sources
@@ -33,7 +33,11 @@ async def first_report(work: Work, log: Blob | None) -> Report | None:
 
 
 async def arch_of_job(work: Work) -> Arch:
-    return arch_of(options.read(await work.blobs.get(work.job.kernel.config)))
+    """Raises if this machine lacks the tools for it."""
+    arch = arch_of(options.read(await work.blobs.get(work.job.kernel.config)))
+    if lack := lacking_for(arch):
+        raise InfrastructureError(lack, retryable=False)
+    return arch
 
 
 async def programs_of(work: Work) -> dict[str, Program]:

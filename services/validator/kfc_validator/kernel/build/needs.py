@@ -3,9 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
+from kfc_runtime.process import find_program
 from kfc_runtime.requirements import Requirement, program
 from kfc_schemas.errors import InfrastructureError
-from kfc_validator.kernel.arches import X86_64
+from kfc_validator.kernel.arches import ARCHES, X86_64, Arch
 from kfc_validator.kernel.build.compilers import COMPILERS, DEFAULT
 from kfc_workspace.confine import ENVIRONMENT
 from kfc_workspace.requirements import BUBBLEWRAP
@@ -13,6 +14,7 @@ from kfc_workspace.requirements import BUBBLEWRAP
 REMEDY = "`kfcctl doctor --install` brings it"
 
 _BUILDS = "builds the kernel"
+_MULTILIB = Path("/usr/share/doc/gcc-multilib")
 
 
 def _file(name: str, package: str, purpose: str, *patterns: str) -> Requirement:
@@ -37,6 +39,31 @@ def _compiler(family: str) -> Requirement:
     return Requirement(family, row.package, purpose, problem, optional=family != DEFAULT)
 
 
+def _for_foreign(arch: Arch) -> tuple[Requirement, ...]:
+    package, library = f"gcc-{arch.triplet}", f"{arch.triplet}/lib/libc.a"
+
+    def problem() -> str | None:
+        if find_program(f"{arch.prefix}gcc"):
+            return None
+        clash = f"; `apt-get install {package} {LIBC_32_BIT.package}` brings it, and removes gcc-multilib"
+        return "not installed" + (clash if _MULTILIB.exists() else "")
+
+    needs = (
+        # Whether gcc-multilib may go is for the user to say.
+        Requirement(
+            f"{arch.prefix}gcc",
+            package,
+            f"builds for {arch.name}",
+            problem,
+            package_helps=lambda: not _MULTILIB.exists(),
+        ),
+        _file(f"{arch.name} C library", f"libc6-dev-{arch.debian}-cross", f"links {arch.name} reproducers", library),
+        program(arch.qemu, arch.qemu_package, f"runs {arch.name} guests"),
+    )
+    return tuple(replace(need, optional=True) for need in needs)
+
+
+ARCH_NEEDS = {arch: _for_foreign(arch) for arch in ARCHES.values() if arch.is_foreign}
 COMPILER_NEEDS = {family: _compiler(family) for family in COMPILERS}
 # Not gcc-multilib, which only adds a link to it, and cannot be installed beside a cross compiler.
 LIBC_32_BIT = replace(
@@ -67,6 +94,7 @@ _FOR_SELFTESTS = (
 _FOR_KERNELS = (
     *COMPILER_NEEDS.values(),
     LIBC_32_BIT,
+    *(need for needs in ARCH_NEEDS.values() for need in needs),
     *(program(name, name, _BUILDS) for name in ("make", "flex", "bison", "bc", "gawk", "perl", "cpio")),
     program("openssl", "openssl", "makes the key of a kernel that signs modules"),
     program("lz4", "lz4", "packs the kernel image"),
@@ -91,6 +119,15 @@ REQUIREMENTS = (
 
 def lacking() -> str:
     return ", ".join(need.name for need in REQUIREMENTS if not need.optional and need.problem())
+
+
+def lacking_for(arch: Arch) -> str | None:
+    """What is to be said if only jobs of this architecture cannot run."""
+    if not (missing := [need for need in ARCH_NEEDS.get(arch, ()) if need.problem()]):
+        return None
+    names, packages = ", ".join(need.name for need in missing), " ".join(need.package for need in missing)
+    remedy = REMEDY if all(need.package_helps() for need in missing) else "`kfcctl doctor` says how to get it"
+    return f"the config is for {arch.name}, and this machine lacks {names}; {remedy} ({packages})"
 
 
 def require_all() -> None:

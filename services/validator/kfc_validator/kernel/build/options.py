@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_text.showing import one_line
-from kfc_validator.kernel.arches import ARCHES, arch_of
+from kfc_validator.kernel.arches import ARCHES, NAMES, arch_of
 from kfc_validator.kernel.slim.kconfig import Options as Options
 
 
@@ -158,8 +158,7 @@ def _floor_under(given: Options) -> dict[str, str]:
 def _require_our_architecture(options: Options) -> None:
     other = next((f"CONFIG_{name}=y" for name in _OTHER_ARCHITECTURES if options.get(name) == "y"), None)
     if other or options.get("64BIT") == "n":
-        ours = " and ".join(arch.name for arch in ARCHES.values())
-        raise BadInput(f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {ours} kernels")
+        raise BadInput(f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {NAMES} kernels")
     if len(marks := [f"CONFIG_{arch.mark}=y" for arch in ARCHES.values() if options.get(arch.mark) == "y"]) > 1:
         raise BadInput(f"the kernel config has both {' and '.join(marks)}")
 

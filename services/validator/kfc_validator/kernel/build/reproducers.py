@@ -9,7 +9,7 @@ from typing import Literal
 from kfc_crash.decoding import decode
 from kfc_schemas.errors import BadInput
 from kfc_text.decoding import as_utf8
-from kfc_validator.kernel.arches import X86_64
+from kfc_validator.kernel.arches import ARCHES, NAMES, Arch
 from kfc_validator.kernel.slim import names
 from kfc_validator.kernel.slim.kconfig import Read
 
@@ -19,6 +19,7 @@ Kind = Literal["c", "binary", "script", "syz"]
 _COMMAND = re.compile(rb"^[ \t]*(?://|/?\*).*?\b(?:gcc|cc|clang)(?:-\d+)?[ \t]+(.*?)(?:\*/.*)?$", re.MULTILINE)
 # Only flags that name no file. -O is left out, as the tracer needs a program's frames.
 _FLAG = re.compile(r"-l\w[\w+.-]*|-m(?:32|sse|ssse|avx|asm=)[\w.]*|-std=\w+|-[DU]\w+(?:=.*)?")
+_BITS = {processor: bits for arch in ARCHES.values() for processor, bits in arch.elf_machines.items()}
 _ONLY_32_BIT = re.compile(rb"\b(?:__NR|SYS)_(?:mmap2|socketcall|_llseek|fcntl64|ipc)\b")
 
 
@@ -31,6 +32,8 @@ class Program:
     is_32_bit: bool = False
     flags: tuple[str, ...] = ()
     """For the compiler."""
+    processor: str | None = None
+    """Of a binary, as ELF names it."""
 
     @property
     def text(self) -> str:
@@ -43,6 +46,12 @@ class Program:
     def can_be_traced(self) -> bool:
         """The tracer knows a call by its place in a program that we have compiled for 64 bits."""
         return self.kind == "c" and not self.is_32_bit
+
+    def require_fit_for(self, arch: Arch) -> None:
+        if self.processor and self.processor not in arch.elf_machines:
+            raise BadInput(f"the {self.what} is a program for another processor; the config is for {arch.name}")
+        if arch.is_foreign and self.kind == "c" and self.is_32_bit:
+            raise BadInput(f"the {self.what} is 32-bit C, which KFC does not compile for {arch.name}; pass it built")
 
     def names(self, read: Read) -> set[str]:
         """Those that may stand for a part of the kernel."""
@@ -57,7 +66,8 @@ class Program:
 
 def examine(what: str, data: bytes, *, syz: bool = False) -> Program:
     if data.startswith(b"\x7fELF"):
-        return Program(what, "binary", data, _bits_of_static_program(what, data) == 32)
+        processor = _processor_of_static_program(what, data)
+        return Program(what, "binary", data, _BITS[processor] == 32, processor=processor)
     try:
         # Where it is not packed or in a wide encoding, the bytes of its string literals stay what they were.
         data = decode(data).encode() if data.startswith(b"\x1f\x8b") or b"\0" in data[:4] else as_utf8(data)
@@ -80,18 +90,18 @@ def _flags_in(command: bytes) -> list[str]:
         return []
 
 
-def _bits_of_static_program(what: str, data: bytes) -> int:
+def _processor_of_static_program(what: str, data: bytes) -> str:
     # Only now, since it is slow to import.
     from elftools.common.exceptions import ELFError
     from elftools.elf.elffile import ELFFile
 
     try:
         elf = ELFFile(io.BytesIO(data))
-        if not (bits := X86_64.elf_machines.get(elf["e_machine"])):
-            raise BadInput(f"the {what} is a program for another processor; KFC's guests are {X86_64.name}")
+        if (processor := str(elf["e_machine"])) not in _BITS:
+            raise BadInput(f"the {what} is a program for another processor; KFC's guests are {NAMES}")
         is_static = elf["e_type"] in ("ET_EXEC", "ET_DYN") and not any(elf.iter_segments("PT_INTERP"))
     except (ELFError, OverflowError, ValueError):
         raise BadInput(f"the {what} is a damaged program; pass it again, or its C source") from None
     if not is_static:
         raise BadInput(f"the {what} is not a static program; link it with -static, or pass its C source")
-    return bits
+    return processor

@@ -7,6 +7,7 @@ from pathlib import Path
 from kfc_bus.service import Blobs
 from kfc_crash.decoding import decode
 from kfc_schemas.spec import SyzPrograms
+from kfc_validator.kernel.arches import X86_64, Arch
 from kfc_validator.kernel.build.programs import compile_program
 from kfc_validator.storage import Storage
 
@@ -16,11 +17,13 @@ _OPTIONS_LINE = re.compile(r"^# ?(\{.*\})\s*$", re.M)
 _OPTION = re.compile(r'(\w+)"?:(?: ?"| (?=\d|true|false))?([\w-]*)', re.ASCII)
 
 
-async def guest_files(storage: Storage, blobs: Blobs, program: bytes, syz: SyzPrograms) -> dict[str, bytes]:
+async def guest_files(
+    storage: Storage, blobs: Blobs, program: bytes, syz: SyzPrograms, arch: Arch = X86_64
+) -> dict[str, bytes]:
     text = decode(program)
     source = f"#define ARGUMENTS {', '.join(map(json.dumps, arguments(text)))}\n".encode() + _STARTER.read_bytes()
     return {
-        "reproducer": await compile_program(storage, "reproducer", source),
+        "reproducer": await compile_program(storage, "reproducer", source, arch),
         "syz-program": text.replace("\r\n", "\n").encode(errors="replace"),
         "syz-execprog": await blobs.get(syz.execprog),
         "syz-executor": await blobs.get(syz.executor),

@@ -10,7 +10,7 @@ from kfc_crash.parser import parse, starts_crash
 from kfc_crash.report import Report
 from kfc_text.showing import readable
 from kfc_validator.findings import Finding, Flag
-from kfc_validator.kernel.arches import X86_64
+from kfc_validator.kernel.arches import X86_64, Arch
 from kfc_validator.kernel.build.kernels import programs_of
 from kfc_validator.kernel.leaks import is_leak
 from kfc_validator.kernel.neighbours.signatures import MATTERS_OF_TIMING, call_names, error_name
@@ -35,8 +35,8 @@ class Site(NamedTuple):
     def line(self, event: str) -> str:
         return f"kfc: call {self.id} {self.number} {event}"
 
-    def __str__(self) -> str:
-        return f"{name}()" if (name := call_names().get(self.number)) else f"system call {self.number}"
+    def name_on(self, arch: Arch) -> str:
+        return f"{name}()" if (name := call_names(arch).get(self.number)) else f"system call {self.number}"
 
 
 Trace = Mapping[Site, set[str]]
@@ -68,14 +68,14 @@ class Calls(Check):
 
     async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
         consoles = [await patched.work.blobs.get(run.console) for run in patched.baseline.traces if run.console]
-        expected = expectation(consoles, patched.crash)
+        expected = expectation(consoles, patched.crash, patched.arch)
         if not expected.lines:
             return
         errand = Errand("reproducer", 2 * SECONDS, "trace", enough=expected.lines)
         first = await patched.run(errand)
         # A difference must hold in a second guest too.
-        if not first.crashed and flags(expected, [first.console]):
-            for text in flags(expected, [first.console, (await patched.run(errand)).console]):
+        if not first.crashed and flags(expected, [first.console], patched.arch):
+            for text in flags(expected, [first.console, (await patched.run(errand)).console], patched.arch):
                 yield Flag(text)
 
 
@@ -90,9 +90,9 @@ def trace_in(console: bytes) -> Trace:
     return dict(events)
 
 
-def expectation(consoles: Sequence[bytes], crash: Report | None) -> Expectation:
+def expectation(consoles: Sequence[bytes], crash: Report | None, arch: Arch = X86_64) -> Expectation:
     """Only what all of the unpatched kernel's traces agree on. `crash` stands in for a trace that has none."""
-    each = [_expectation(console, crash) for console in consoles]
+    each = [_expectation(console, crash, arch) for console in consoles]
     if not each:
         return Expectation()
     return Expectation(
@@ -101,7 +101,7 @@ def expectation(consoles: Sequence[bytes], crash: Report | None) -> Expectation:
     )
 
 
-def flags(expected: Expectation, consoles: Sequence[bytes]) -> tuple[str, ...]:
+def flags(expected: Expectation, consoles: Sequence[bytes], arch: Arch = X86_64) -> tuple[str, ...]:
     """A single success in any of the patched kernel's traces clears a call."""
     events: defaultdict[Site, set[str]] = defaultdict(set)
     for console in consoles:
@@ -110,19 +110,21 @@ def flags(expected: Expectation, consoles: Sequence[bytes]) -> tuple[str, ...]:
     if not events:
         return ()
     found = [
-        f"failing-call: the reproducer's {site} succeeded before the crash, and now fails with {error_name(error)}"
+        f"failing-call: the reproducer's {site.name_on(arch)} succeeded before the crash, "
+        f"and now fails with {error_name(error)}"
         for site in expected.succeeding
         if "ok" not in events[site] and (error := min(_errors(events[site]) - MATTERS_OF_TIMING, default=None))
     ]
     if expected.crashing and not any(events[site] for site in expected.crashing):
-        found.append(f"unreached-call: the reproducer no longer gets to the {expected.crashing[0]} that crashed")
+        call = expected.crashing[0].name_on(arch)
+        found.append(f"unreached-call: the reproducer no longer gets to the {call} that crashed")
     return tuple(dict.fromkeys(found))[:_MAX_FLAGS]
 
 
-def _expectation(console: bytes, crash: Report | None) -> Expectation:
+def _expectation(console: bytes, crash: Report | None, arch: Arch) -> Expectation:
     trace = trace_in(console)
     own = next(iter(parse(readable(console))), None)
-    number = _call_in(own or crash)
+    number = _call_in(own or crash, arch)
     # A call that was made once and has returned is not the one that crashed.
     crashing = [
         site
@@ -135,14 +137,14 @@ def _expectation(console: bytes, crash: Report | None) -> Expectation:
     return Expectation(tuple(site for site in succeeding if site not in excused), tuple(crashing))
 
 
-def _call_in(report: Report | None) -> int | None:
+def _call_in(report: Report | None, arch: Arch) -> int | None:
     """The system call that the crashing task was in."""
     if report is None:
         return None
-    if saved := re.search(X86_64.saved_call, report.text):
+    if arch.saved_call and (saved := re.search(arch.saved_call, report.text)):
         return int(saved[1], 16)
     handlers = {frame.function.partition("_sys_")[2] for stack in report.stacks[:1] for frame in stack.frames}
-    return next((number for number, name in call_names().items() if name in handlers), None)
+    return next((number for number, name in call_names(arch).items() if name in handlers), None)
 
 
 def _errors(events: set[str]) -> set[int]:

@@ -11,6 +11,7 @@ from kfc_crash.report import Report
 from kfc_schemas.values import Claim, Verdict
 from kfc_validator.findings import Finding, Flag, Refuted
 from kfc_validator.kernel import leaks, verdict
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build.kernels import programs_of
 from kfc_validator.kernel.build.reproducers import Program
 from kfc_validator.kernel.debugger.client import symbolized_on
@@ -79,6 +80,8 @@ class Neighbourhood:
     @classmethod
     async def _surveyed(cls, trial: Trial) -> "Neighbourhood":
         reproducer = (await programs_of(trial.work))["reproducer"]
+        if trial.arch is not X86_64:
+            raise CannotVary(f"a reproducer is varied only on {X86_64.name}")
         if plans.PROGRAM not in trial.guests.setup.programs:
             problem = "does not compile with our stubs" if reproducer.can_be_traced else "is not 64-bit C"
             raise CannotVary(f"the reproducer {problem}")

@@ -35,7 +35,7 @@ class Selftests(Check):
     share = 0.5
 
     async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
-        store = selftests.Selftests(patched.bench.storage, patched.build.base.tree)
+        store = selftests.Selftests(patched.bench.storage, patched.build.base.tree, patched.arch)
         session = _Session(patched, store, await store.running(await _scores(patched)))
         with contextlib.suppress(_Refutation):
             await in_time(patched, session.run())

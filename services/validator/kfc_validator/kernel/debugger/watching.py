@@ -4,6 +4,7 @@ import os
 from functools import partial
 
 from kfc_runtime import telemetry
+from kfc_validator.kernel.arches import X86_64
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.debugger.client import send
 from kfc_validator.kernel.debugger.guest_dumps import GuestDumps
@@ -20,11 +21,12 @@ _MAX_MIB = 3072
 def guests_of(
     storage: Storage, build: Patched, setup: Setup, *, dump_crashes: bool = False, name: str = "guests"
 ) -> Guests:
-    """They last as long as the build. An emulated guest is spared kmemleak's own scans."""
+    """They last as long as the build. An emulated x86 guest is spared kmemleak's own scans."""
     (folder := build.folder / name).mkdir()
     marker = partial(_unreferenced, storage, build, setup.machine.memory_mib)
     dump = GuestDumps(folder).take if dump_crashes else None
-    return Guests(setup, folder, marker if setup.machine.accelerator == "tcg" else None, dump)
+    can_mark = setup.machine.accelerator == "tcg" and setup.machine.arch is X86_64
+    return Guests(setup, folder, marker if can_mark else None, dump)
 
 
 async def _unreferenced(storage: Storage, build: Patched, mib: int, qemu: Qemu) -> tuple[tuple[int, ...], ...] | None:

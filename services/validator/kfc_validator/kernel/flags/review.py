@@ -58,7 +58,8 @@ _DETECTORS = re.compile(
     r"mm/(kasan|kmsan|kfence)/|mm/kmemleak\.c|kernel/(kcsan|printk)/|kernel/locking/lockdep|kernel/rcu/tree_stall\.h"
     r"|kernel/(panic|hung_task|watchdog)\.c|lib/(ubsan|bug|debug_locks|list_debug|refcount|debugobjects)\.c"
     r"|include/(asm-generic|linux)/(bug|kasan[\w-]*|printk)\.h|arch/\w+/include/asm/bug\.h"
-    r"|arch/\w+/kernel/dumpstack|scripts/Makefile\.\w*san"
+    r"|arch/\w+/kernel/dumpstack|arch/arm64/(kernel/(traps|stacktrace)\.c|include/asm/asm-bug\.h)"
+    r"|scripts/Makefile\.\w*san"
 )
 _NOT_CODE_UNDER_TEST = (
     ("config-edit", re.compile(r"(^|/)(Kconfig[^/]*|\.config|[^/]*defconfig|[^/]*\.config)$")),

@@ -6,12 +6,14 @@
  * EVENT is "in" (first entry), "again" (second entry), "ok" or an errno. Each is written once, however long a loop runs.
  */
 #define _GNU_SOURCE
+#include <elf.h>
 #include <errno.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -36,6 +38,12 @@ struct site {
 	uint32_t id;
 	int number, entries;
 	bool results[256]; /* Those written so far: success, then the errors. */
+};
+
+/* What a task's registers say at a system call. */
+struct stop {
+	bool is_entry;
+	uint64_t number, result, counter, stack, frame, link;
 };
 
 /* Shared by the tracers of all executions. */
@@ -71,20 +79,39 @@ static bool is_code(uint64_t address)
 	return address >= STATIC_TEXT_START && address < STATIC_TEXT_END;
 }
 
+#ifdef __aarch64__
+/* The kernel lends x7 to tell the way in from the way out. */
+static struct stop stop_in(const struct user_regs_struct *regs)
+{
+	return (struct stop){ !regs->regs[7], regs->regs[8], regs->regs[0], regs->pc, regs->sp, regs->regs[29], regs->regs[30] };
+}
+
+/* A wrapper that has changed the link register has a frame, which then leads to its caller. */
+static uint64_t wrappers_caller(pid_t task, const struct stop *stop)
+{
+	return stop->link;
+}
+#else
+static struct stop stop_in(const struct user_regs_struct *regs)
+{
+	return (struct stop){ regs->rax == (uint64_t)-ENOSYS, regs->orig_rax, regs->rax, regs->rip, regs->rsp, regs->rbp, 0 };
+}
+
 /* The C library keeps no frame pointers, so we look for the return address of a call to the code that is running. */
-static uint64_t wrappers_caller(pid_t task, const struct user_regs_struct *regs)
+static uint64_t wrappers_caller(pid_t task, const struct stop *stop)
 {
 	for (int i = 0; i < WRAPPER_STACK_WORDS; i++) {
-		uint64_t word = peek(task, regs->rsp + 8 * i), code;
+		uint64_t word = peek(task, stop->stack + 8 * i), code;
 
 		if (!is_code(word))
 			continue;
 		code = peek(task, word - 5);
-		if ((uint8_t)code == CALL_OPCODE && regs->rip - (word + (int32_t)(code >> 8)) < WRAPPER_BYTES)
+		if ((uint8_t)code == CALL_OPCODE && stop->counter - (word + (int32_t)(code >> 8)) < WRAPPER_BYTES)
 			return word;
 	}
 	return 0;
 }
+#endif
 
 static uint32_t mixed(uint32_t hash, uint64_t value)
 {
@@ -92,12 +119,12 @@ static uint32_t mixed(uint32_t hash, uint64_t value)
 }
 
 /* Programs are static and unoptimised: their addresses are the same on every kernel, and their frames are linked. */
-static struct site *site_of(pid_t task, const struct user_regs_struct *regs)
+static struct site *site_of(pid_t task, const struct stop *stop)
 {
-	uint32_t id = mixed(mixed(0, regs->orig_rax), wrappers_caller(task, regs));
-	uint64_t frame = regs->rbp, caller;
+	uint32_t id = mixed(mixed(0, stop->number), wrappers_caller(task, stop));
+	uint64_t frame = stop->frame, caller;
 
-	for (int i = 0; i < CALLERS && frame >= regs->rsp && is_code(caller = peek(task, frame + 8)); i++) {
+	for (int i = 0; i < CALLERS && frame >= stop->stack && is_code(caller = peek(task, frame + 8)); i++) {
 		id = mixed(id, caller);
 		frame = peek(task, frame);
 	}
@@ -106,7 +133,7 @@ static struct site *site_of(pid_t task, const struct user_regs_struct *regs)
 			return site;
 	if (known->count == MAX_SITES)
 		return NULL;
-	known->sites[known->count] = (struct site){ .id = id, .number = regs->orig_rax };
+	known->sites[known->count] = (struct site){ .id = id, .number = stop->number };
 	return &known->sites[known->count++];
 }
 
@@ -114,12 +141,15 @@ static void at_system_call(pid_t task)
 {
 	struct site **slot = &pending[task % TASK_SLOTS], *site = *slot;
 	struct user_regs_struct regs;
+	struct iovec room = { &regs, sizeof(regs) };
+	struct stop stop;
 	char text[16];
 
-	if (ptrace(PTRACE_GETREGS, task, 0, &regs))
+	if (ptrace(PTRACE_GETREGSET, task, NT_PRSTATUS, &room) || room.iov_len != sizeof(regs))
 		return;
+	stop = stop_in(&regs);
 	if (site) {
-		int error = regs.rax >= (uint64_t)-MAX_ERRNO ? -regs.rax : 0;
+		int error = stop.result >= (uint64_t)-MAX_ERRNO ? -stop.result : 0;
 		bool *seen = &site->results[error ? 1 + error % (sizeof(site->results) - 1) : 0];
 
 		sprintf(text, "%d", error);
@@ -127,7 +157,7 @@ static void at_system_call(pid_t task)
 			note(site, error ? text : "ok");
 		*seen = true;
 		*slot = NULL;
-	} else if (regs.rax == (uint64_t)-ENOSYS && (site = *slot = site_of(task, &regs)) && site->entries < 2) {
+	} else if (stop.is_entry && (site = *slot = site_of(task, &stop)) && site->entries < 2) {
 		note(site, site->entries++ ? "again" : "in");
 	}
 }

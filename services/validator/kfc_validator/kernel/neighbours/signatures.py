@@ -6,7 +6,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from kfc_validator.kernel.arches import X86_64
+from kfc_validator.kernel.arches import X86_64, Arch
 
 _RESTARTS = range(512, 517)
 MATTERS_OF_TIMING = {errno.EAGAIN, errno.EINTR, errno.ETIMEDOUT, errno.ECHILD, errno.ESRCH, *_RESTARTS}
@@ -74,11 +74,12 @@ def gives_descriptor(name: str) -> bool:
 
 
 @cache
-def call_names() -> dict[int, str]:
+def call_names(arch: Arch = X86_64) -> dict[int, str]:
     """From the headers that reproducers are compiled with."""
-    headers = (Path("/usr/include", folder, X86_64.call_header) for folder in (f"{X86_64.kbuild}-linux-gnu", ""))
+    folders = (f"/usr/include/{arch.triplet}", f"/usr/{arch.triplet}/include", "/usr/include")
+    headers = (Path(folder, arch.call_header) for folder in folders)
     text = next((header.read_text(encoding="utf-8") for header in headers if header.is_file()), "")
-    return {int(number): name for name, number in re.findall(r"#define __NR_(\w+) (\d+)", text)}
+    return {int(number): name for name, number in re.findall(r"#define __NR(?:3264)?_(\w+) (\d+)", text)}
 
 
 @cache

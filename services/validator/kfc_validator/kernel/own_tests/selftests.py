@@ -9,7 +9,8 @@ from pathlib import Path
 
 from kfc_runtime.locks import locked
 from kfc_runtime.process import Finished
-from kfc_validator.kernel.arches import X86_64
+from kfc_validator.kernel.arches import X86_64, Arch
+from kfc_validator.kernel.build.compilers import Tools
 from kfc_validator.kernel.build.configure import digest
 from kfc_validator.kernel.build.make import OUTPUT, PLAIN_PATH, SOURCE, first_error, make, raise_machine_fault
 from kfc_validator.kernel.build.sources import Sources
@@ -27,7 +28,7 @@ _LISTING = (
     " $(TEST_GEN_PROGS_EXTENDED) $(TEST_GEN_FILES) $(TEST_PROGS_EXTENDED) $(TEST_FILES)'"
 )
 # Static, so that a test runs on any guest's disk.
-_COMPILER = f'exec gcc "$@" -static -s -g0 -w -fno-sanitize=all -isystem {OUTPUT}/usr/include\n'
+_COMPILER = f'gcc "$@" -static -s -g0 -w -fno-sanitize=all -isystem {OUTPUT}/usr/include\n'
 _BUILD = """
 folder=$1 test=$2
 shift 2
@@ -65,7 +66,9 @@ class Selftest:
 
 
 class Selftests:
-    def __init__(self, storage: Storage, tree: Tree) -> None:
+    def __init__(self, storage: Storage, tree: Tree, arch: Arch = X86_64) -> None:
+        self._arch = arch
+        self._compiler = f"exec {arch.prefix}{_COMPILER}"
         self._storage = storage
         self._tree = tree
         self._sources = Sources(tree.path)
@@ -87,7 +90,7 @@ class Selftests:
 
     async def packed(self, test: Selftest) -> bytes:
         """A tar archive. This machine's kernel headers are tried first, as the tree's take long to install."""
-        cached = self._cache / digest(self._tree.id, _COMPILER, _BUILD, test.path, *sorted(test.files))
+        cached = self._cache / digest(self._tree.id, self._compiler, _BUILD, test.path, *sorted(test.files))
         if not cached.is_file():
             self._cache.mkdir(exist_ok=True)
             built = await self._build(test, cached, None)
@@ -101,7 +104,7 @@ class Selftests:
         """A folder's tests, and the files that they may use."""
         if "lib.mk" not in self._read(f"{folder}/Makefile"):
             return [], []
-        argv = ["make", "-s", f"ARCH={X86_64.source}", "OUTPUT=/tmp", "--eval", _LISTING, "kfc-list"]
+        argv = ["make", "-s", f"ARCH={self._arch.source}", "OUTPUT=/tmp", "--eval", _LISTING, "kfc-list"]
         mounts = {SOURCE: ReadOnly(self._tree.path)}
         said = await run_confined(argv, mounts=mounts, cwd=f"{SOURCE}/{ROOT}/{folder}", timeout=_SECONDS)
         lists = re.search(r"(?m)^kfc: (.*):(.*)", said.text.replace("/tmp/", ""))
@@ -138,7 +141,7 @@ class Selftests:
             f"{SOURCE}/{ROOT}/{path}" for path in test.files if self._source(path) != path or not self._read(path)
         )
         async with self._storage.scratch() as work:
-            (work / "cc").write_text(_COMPILER)
+            (work / "cc").write_text(self._compiler)
             (work / "files").write_text("".join(f"{path}\n" for path in sorted(test.files)))
             mounts: dict[str, Mount] = {SOURCE: Disposable(self._tree.path), "/work": Writable(work)}
             mounts |= {OUTPUT: ReadOnly(headers)} if headers else {}
@@ -146,7 +149,7 @@ class Selftests:
                 ["sh", "-c", _BUILD, "sh", test.folder, test.name, *(made or [f"{SOURCE}/Makefile"])],
                 mounts=mounts,
                 cwd=f"{SOURCE}/{ROOT}",
-                env={"LC_ALL": "C", "ARCH": X86_64.source},
+                env={"LC_ALL": "C", "ARCH": self._arch.source},
                 timeout=_SECONDS,
             )
             raise_machine_fault(built)
@@ -157,10 +160,10 @@ class Selftests:
 
     async def _headers(self) -> Path:
         """make goes on where a check that ran out of time has stopped it."""
-        folder = self._cache / f"headers-{self._tree.id[:24]}"
+        folder = self._cache / f"headers-{digest(self._tree.id, self._arch.name)}"
         async with locked(self._cache.with_suffix(".lock")):
             folder.mkdir(exist_ok=True)
-            await make(["headers"], ReadOnly(self._tree.path), Writable(folder))
+            await make(["headers"], ReadOnly(self._tree.path), Writable(folder), tools=Tools(arch=self._arch))
         return folder
 
 

@@ -1,6 +1,9 @@
 """What a guest's kernel is told on its command line, and how long its watchdogs then take to speak. Pure."""
 
+import re
+
 from kfc_crash.report import Report
+from kfc_validator.kernel.arches import arch_of
 from kfc_validator.kernel.build.options import Options
 
 DELAYS = ("hung-task", "rcu-stall", "soft-lockup", "hard-lockup")
@@ -28,10 +31,18 @@ def kernel_arguments(given: Options, reported: Report | None, *, users_disk: boo
     return " ".join(filter(None, parts))
 
 
+def ignored_built_in(options: Options) -> str:
+    """CONFIG_CMDLINE, where a kernel would drop it for ours. A crash may need it, as it may need panic_on_warn."""
+    return "" if arch_of(options).obeys_built_in_args else _built_in(options)
+
+
+def _built_in(options: Options) -> str:
+    return re.sub(r"\\(.)", r"\1", options.get("CMDLINE", "").removeprefix('"').removesuffix('"'))
+
+
 def watchdog_delay(options: Options, arguments: str) -> int:
     """How many seconds later than usual this kernel reports a processor that is stuck."""
-    built_in = options.get("CMDLINE", "").strip('"')
-    values = dict(word.partition("=")[::2] for word in f"{built_in} {arguments}".split())
+    values = dict(word.partition("=")[::2] for word in f"{_built_in(options)} {arguments}".split())
 
     def number(*texts: str | None) -> int:
         return next((int(text) for text in texts if text and text.isdecimal()), 0)

@@ -1,8 +1,6 @@
-"""The built-in guest's disk: an ext4 root with this machine's busybox and dropbear, and our programs."""
+"""The built-in guest's disk: an ext4 root with busybox, dropbear and our programs."""
 
-import os
 import re
-import shutil
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +11,8 @@ from kfc_text.showing import one_line
 from kfc_validator.kernel.build.needs import SELFTEST_TOOLS
 from kfc_validator.kernel.build.reproducers import Program
 from kfc_validator.kernel.vm.ssh import FOLDER
-from kfc_workspace.confine import ENVIRONMENT, Writable, run_confined, system_paths
+from kfc_validator.kernel.vm.userland import THIS_MACHINE, Userland
+from kfc_workspace.confine import Writable, run_confined
 
 READY = "kfc: ready"
 NOT_READY = "kfc: cannot start"
@@ -25,7 +24,6 @@ _SIZE = "2G"
 # Named, so that a newer mke2fs makes nothing that an old kernel cannot mount. Checksums would slow an emulated guest.
 _FEATURES = "none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,large_file,huge_file,uninit_bg"
 _EMPTY_FOLDERS = ("dev", "proc", "sys", "tmp", "mnt", "run", "bin", "usr/bin", "var/tmp")
-_LIBRARY = re.compile(r"(/\S+) \(0x")
 _SHELL = re.compile(r"#!\s*(?:(/\S*/)env\s+)?(\S*\b(?:ba|da|a)?sh)\b")
 # A script runs as root, and every module is built in.
 _NEEDLESS = {"sudo": b'#!/bin/sh\nexec "$@"\n', "modprobe": b"#!/bin/sh\n"}
@@ -36,7 +34,8 @@ class BuiltIn:
     init: bytes
     """Process 1."""
     commands: Mapping[str, Path]
-    """This machine's programs that a script calls, by their paths in the guest."""
+    """The programs that a script calls, by their paths in the guest."""
+    userland: Userland = THIS_MACHINE
 
     async def build(self, folder: Path, ours: Mapping[str, bytes], public_key: bytes) -> Path:
         root = folder / "root"
@@ -52,28 +51,28 @@ class BuiltIn:
             **{f"usr/bin/{name}": script for name, script in _NEEDLESS.items()},
             **{f"root/{FOLDER}/{name}": data for name, data in ours.items()},
         }
-        programs = {f"bin/{name}": Path(require_program(name)) for name in ("busybox", "dropbear")}
-        programs |= {**self.commands, **tools()}
-        libraries = _LIBRARY.findall((await run(["ldd", *programs.values()], env={})).text)
-        programs |= {library.lstrip("/"): Path(library) for library in libraries}
+        programs = {f"bin/{name}": self.userland.require(name) for name in ("busybox", "dropbear")}
+        programs |= {**self.commands, **tools(self.userland)}
+        programs |= await self.userland.libraries(programs.values())
         for name, data in (files | {name: path.read_bytes() for name, path in programs.items()}).items():
             _make_folder(root, str(Path(name).parent))
             (root / name).write_bytes(data)
             (root / name).chmod(0o755)
-        for applet in (await _checked("list busybox's commands", [programs["bin/busybox"], "--list"])).split():
+        # Debian gives busybox the same commands on every architecture.
+        for applet in (await _checked("list busybox's commands", [require_program("busybox"), "--list"])).split():
             if not (root / "bin" / applet).exists():
                 (root / "bin" / applet).symlink_to("busybox")
         (root / "etc/mtab").symlink_to("/proc/self/mounts")
         return await _format(folder)
 
 
-def tools() -> dict[str, Path]:
-    """Those that this machine has, by their paths in the guest. busybox's `sh` would prefer its own commands."""
-    found = {name: _system_program(name) for names in SELFTEST_TOOLS.values() for name in names}
+def tools(userland: Userland = THIS_MACHINE) -> dict[str, Path]:
+    """Those that it has, by their paths in the guest. busybox's `sh` would prefer its own commands."""
+    found = {name: userland.find(name) for names in SELFTEST_TOOLS.values() for name in names}
     return {f"{TOOLS_FOLDER[1:]}/{name}": path for name, path in (found | {"sh": found["bash"]}).items() if path}
 
 
-def commands_for(scripts: Iterable[Program]) -> dict[str, Path]:
+def commands_for(scripts: Iterable[Program], userland: Userland = THIS_MACHINE) -> dict[str, Path]:
     """A script's shell, and whatever program it names. They have options that busybox's lack."""
     commands = {}
     for script in scripts:
@@ -86,20 +85,11 @@ def commands_for(scripts: Iterable[Program]) -> dict[str, Path]:
         for path in paths:
             name = Path(path).name
             is_command = path == name or re.fullmatch(r"(/usr)?/s?bin/[^/]+", path)
-            if is_command and name not in _NEEDLESS and (program := _system_program(name)):
+            if is_command and name not in _NEEDLESS and (program := userland.find(name)):
                 commands[f"usr/bin/{name}" if path == name else path[1:]] = program
-        if "bash" in shell[2] and not _system_program("bash"):
+        if "bash" in shell[2] and not userland.find("bash"):
             raise InfrastructureError(f"the {script.what} needs bash, which this machine lacks", retryable=False)
     return commands
-
-
-def _system_program(name: str) -> Path | None:
-    """Only what a sandbox could read too."""
-    found = shutil.which(name, os.R_OK | os.X_OK, ENVIRONMENT["PATH"])
-    if found is None or not any(map((path := Path(found).resolve()).is_relative_to, system_paths())):
-        return None
-    with path.open("rb") as file:
-        return path if file.read(4) == b"\x7fELF" else None
 
 
 def _make_folder(root: Path, name: str) -> None:

@@ -49,9 +49,11 @@ class Machine:
     one_thread: bool = False
     """Emulate the processors in turn. That hides races, but a processor never runs code that another has rewritten."""
     arch: Arch = X86_64
+    first_args: str = ""
+    """For the kernel. All others override them."""
 
     def arguments(self, *, restore: bool) -> list[str]:
-        line, root = f"{self.arch.console_args} {_KERNEL_ARGS}", []
+        line, root = f"{self.first_args} {self.arch.console_args} {_KERNEL_ARGS}", []
         if self.root_device:
             line += f" root={self.root_device} rootwait rw"
             root = ["-drive", f"file={DISK},format=qcow2,if=virtio,cache=unsafe,snapshot={'on' if restore else 'off'}"]
@@ -66,6 +68,7 @@ class Machine:
             *("-no-reboot", "-no-shutdown"),
             *("-netdev", "user,id=net,restrict=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-:22"),
             *("-device", "virtio-net-pci,netdev=net,mac=52:54:00:12:34:56,romfile="),
+            *(word for device in self.arch.devices for word in ("-device", device)),
             *("-kernel", KERNEL, "-append", f"{line} {self.kernel_args}".strip(), *root),
             *(("-incoming", f"exec:cat {SNAPSHOT}") if restore else ()),
         ]
@@ -233,7 +236,7 @@ async def started(
         if recorded:
             (record := errors.with_suffix(".record")).touch()
             files.callback(record.unlink, missing_ok=True)
-            argv += recording.arguments(record.name)
+            argv += recording.arguments(record.name, machine.arch.console_event)
         if stub:
             argv += ["-S", "-chardev", f"socket,id=stub,fd={stub.fileno()}", "-gdb", "chardev:stub"]
         passed = [each.fileno() for each in (theirs, stub) if each]

@@ -12,11 +12,13 @@ from kfc_text.showing import readable
 MAX_BYTES = 64 << 20
 
 # A block of the kernel's half of the address space, or a byte for the console.
-_EVENT = re.compile(rb"pc:0x(ffff[0-9a-f]{12})|serial_write write addr 0x00 val 0x([0-9a-f]{2})")
+_EVENT = re.compile(
+    rb"pc:0x(ffff[0-9a-f]{12})|(?:serial_write write|pl011_write) addr 0x0+ val(?:ue)? 0x0*([0-9a-f]{2})\b"
+)
 
 
-def arguments(file: str) -> list[str]:
-    return ["-D", file, "-trace", "translate_block", "-trace", "serial_write"]
+def arguments(file: str, console_event: str) -> list[str]:
+    return ["-D", file, "-trace", "translate_block", "-trace", console_event]
 
 
 def blocks_in(log: bytes) -> tuple[int, ...]:
