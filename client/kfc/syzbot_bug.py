@@ -14,7 +14,7 @@ from kfc_schemas.spec import Reporter
 from kfc_scraper import background
 from kfc_scraper import reproduction as bugs
 from kfc_scraper.background import Findings
-from kfc_scraper.reproduction import OtherArchitecture, Reproduction, first_for_x86
+from kfc_scraper.reproduction import OtherArchitecture, Reproduction, first_runnable
 from kfc_scraper.settings import PUBLIC, ScraperSettings
 from kfc_scraper.syzbot import Bug, bug_at
 from kfc_scraper.syzbot_mail import Announcement, best_announcement, mails_in, reporter_at, reporter_in
@@ -96,8 +96,8 @@ async def _page_of(web: Web, mail: Announcement, *, has_clone: bool) -> Bug | No
 async def _choose(web: Web, crashes: list[Reproduction], *, has_config: bool) -> tuple[Reproduction, str]:
     """With a config of the user's no crash is refused, but one on x86 is still the best."""
     if not (has_config and crashes):
-        return await first_for_x86(web, crashes)
+        return await first_runnable(web, crashes)
     if len({crash.config_link for crash in crashes}) > 1:
         with suppress(OtherArchitecture):
-            return await first_for_x86(web, crashes)
+            return await first_runnable(web, crashes)
     return crashes[0], ""

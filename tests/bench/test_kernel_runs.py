@@ -178,11 +178,11 @@ async def test_check_says_why_a_record_cannot_run_and_makes_no_request(lab, caps
     add_record(lab, "clang", **{"compiler-description": "Debian clang version 15.0.7, GNU ld (GNU Binutils) 2.40"})
     add_record(lab, "compat", architecture="i386")
     add_record(lab, "kmsan", title="KMSAN: uninit-value in foo")
-    add_record(lab, "arm", architecture="arm64")
+    add_record(lab, "riscv", architecture="riscv64")
     add_record(lab, "syz", **{"c-reproducer": "", "syz-reproducer": "/syz"})
     add_record(lab, "none", **{"c-reproducer": ""})
     write_tree(lab.records, {"torn.json": "{"})
-    own = {"arm": "is on arm64", "none": "no reproducer", "syz": "--syz-execprog", "torn": "not a kBench record"}
+    own = {"riscv": "is on riscv64", "none": "no reproducer", "syz": "--syz-execprog", "torn": "not a kBench record"}
     found = await reasons(capsys, "kbench", lab.records)
     assert found.keys() == own.keys() and all(own[bug] in found[bug] for bug in own)
     lacking.add("clang")

@@ -34,7 +34,7 @@ def crash(site, git, tmp_path):
     site.folder = tmp_path / "served"
     git("clone", "-q", "--bare", ".", f"{site.folder}{TREE}")
     git("-C", f"{site.folder}{TREE}", "update-server-info")
-    site.pages |= {"/x/.config": CONFIG, "/x/repro.c": REPRO, "/arm": "CONFIG_ARM64=y\n"}
+    site.pages |= {"/x/.config": CONFIG, "/x/repro.c": REPRO, "/arm": "CONFIG_ARM64=y\n", "/s390": "CONFIG_S390=y\n"}
     commit = git("rev-parse", "HEAD").strip()
     return {"kernel-source-git": f"https://git.kernel.org{TREE}/log/?id={commit}", "kernel-source-commit": commit}
 
@@ -67,7 +67,7 @@ def nats(tmp_path):
 
 async def test_each_bug_is_submitted_once_within_the_budget_across_replicas_and_restarts(site, crash, nats, home):
     site.add_bug("no_repro", crash=crash | {"c-reproducer": ""})
-    site.add_bug("on_arm", crash=crash | {"kernel-config": "/arm"})
+    site.add_bug("on_s390", crash=crash | {"kernel-config": "/s390"})
     for name in ("unwanted", "a", "b", "c"):
         site.add_bug(name, crash=crash)
     settings = ScraperSettings.load(scraper_daily_jobs=2, scraper_filter="in (?!unwanted)")
@@ -175,6 +175,14 @@ def test_a_config_of_the_users_goes_with_a_crash_on_x86(site, crash):
     assert (params["config"], params["repro"]) == ("mine", REPRO)
 
 
+def test_a_crash_on_arm64_is_taken_if_x86_has_no_reproducer(site, crash):
+    site.add_bug("foo", crash=crash | {"kernel-config": "/arm"})
+    crashes = site.pages["/bug?extid=foo&json=1"]["crashes"]
+    crashes.insert(0, crashes[0] | {"kernel-config": "/x/.config", "c-reproducer": ""})
+    params = filled("", tree=f"{site.url}/bug?extid=foo")
+    assert (params["config"], params["repro"]) == (site.pages["/arm"], REPRO)
+
+
 def test_a_revoked_reproducer_is_not_used(crash):
     assert filled(samples.syzbot_mail(repro_prefix="[OBSOLETE] "))["repro"] is None
 
@@ -206,6 +214,6 @@ def test_refusals(site, crash):
         Kernel().read()
     with pytest.raises(BadInput, match="not found"):
         filled("", tree=f"{site.url}/bug?extid=unknown")
-    site.pages["/x/.config"] = site.pages["/arm"]
-    with pytest.raises(BadInput, match="arm64"):
+    site.pages["/x/.config"] = site.pages["/s390"]
+    with pytest.raises(BadInput, match="on s390"):
         filled(samples.syzbot_mail())

@@ -58,7 +58,9 @@ def test_a_full_config_gets_only_what_the_guest_needs_and_all_of_it_is_recorded(
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("CONFIG_ARM64=y\nCONFIG_64BIT=y\n", "CONFIG_ARM64=y, and KFC builds only x86-64"),
+        ("CONFIG_RISCV=y\nCONFIG_64BIT=y\n", "CONFIG_RISCV=y, and KFC builds only x86-64 and arm64"),
+        ("CONFIG_ARM64=y\nCONFIG_CPU_BIG_ENDIAN=y\n", "CONFIG_CPU_BIG_ENDIAN=y"),
+        ("CONFIG_ARM64=y\nCONFIG_X86=y\n", "both CONFIG_X86=y and CONFIG_ARM64=y"),
         ("CONFIG_X86=y\nCONFIG_X86_32=y\n", "only x86-64"),
         ("# CONFIG_64BIT is not set\n", "only x86-64"),
         ("CONFIG_BUG=y\nint main(void)\n", "line 2 is not a CONFIG_ option: 'int main"),

@@ -75,7 +75,7 @@ def test_a_program_that_cannot_run_in_the_guest_is_refused(tmp_path):
     with pytest.raises(BadInput, match="link it with -static"):
         examine("reproducer", dynamic)
     with pytest.raises(BadInput, match="another processor"):
-        examine("reproducer", dynamic[:18] + b"\xb7\0" + dynamic[20:])
+        examine("reproducer", dynamic[:18] + b"\xf3\0" + dynamic[20:])
     with pytest.raises(BadInput, match="python3; the built-in guest has only shells"):
         commands_for([examine("reproducer", b"#!/usr/bin/python3\n")])
 

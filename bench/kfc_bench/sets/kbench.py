@@ -22,7 +22,7 @@ from kfc_schemas.values import Source
 from kfc_scraper import reproduction, syzbot
 from kfc_scraper.links import repository_of
 from kfc_scraper.records import first_problem
-from kfc_scraper.syzbot_mail import is_x86
+from kfc_scraper.syzbot_mail import can_run
 from kfc_scraper.web import Unreadable, Web
 from kfc_workspace.trees import TreeStore
 
@@ -100,7 +100,7 @@ async def _inputs(record: _Record, web: Web, selection: Selection, blobs: Blobs)
         replace(reproduction.listed(crash), repro_link=crash.c_reproducer or crash.syz_reproducer): crash
         for crash in _runnable(record, selection)
     }
-    chosen, config = await reproduction.first_for_x86(web, list(crashes))
+    chosen, config = await reproduction.first_runnable(web, list(crashes))
     crash, syz = crashes[chosen], None
     if not crash.c_reproducer:
         execprog, executor = [await blobs.put(path.read_bytes()) for path in _syz_paths(selection, crash)]
@@ -122,9 +122,9 @@ def _runnable(record: _Record, selection: Selection) -> list[_Crash]:
     crashes = [crash for crash in record.crashes if crash.c_reproducer or crash.syz_reproducer]
     if not crashes:
         raise BadInput("it has no reproducer")
-    if not (on_x86 := [crash for crash in crashes if is_x86(crash.architecture)]):
+    if not (ours := [crash for crash in crashes if can_run(crash.architecture)]):
         raise reproduction.OtherArchitecture(*(crash.architecture for crash in crashes))
-    if not (whole := [crash for crash in on_x86 if crash.kernel_config]):
+    if not (whole := [crash for crash in ours if crash.kernel_config]):
         raise BadInput("it has no config")
     if not (usable := [crash for crash in whole if crash.c_reproducer or selection.syz_execprog]):
         raise BadInput("it has only a syz reproducer, which needs --syz-execprog")

@@ -7,7 +7,7 @@ from kfc_schemas.errors import BadInput
 from kfc_scraper.links import MAINLINE, repository_of
 from kfc_scraper.settings import PUBLIC
 from kfc_scraper.syzbot import Bug, Crash
-from kfc_scraper.syzbot_mail import Announcement, is_x86
+from kfc_scraper.syzbot_mail import Announcement, can_run, is_x86
 from kfc_scraper.web import GIT_REFS, ChangedFormat, Web
 
 _TREES = f"{PUBLIC['git']}/pub/scm/linux/kernel/git"
@@ -27,7 +27,7 @@ _64_BIT_CALL = re.compile(r"\bentry_SYSCALL_64|RIP: 0033:")
 
 class OtherArchitecture(BadInput):
     def __init__(self, *names: str) -> None:
-        super().__init__(f"the crash is on {', '.join(sorted(set(names)))}, and KFC's guests are x86-64")
+        super().__init__(f"the crash is on {', '.join(sorted(set(names)))}, and KFC's guests are x86-64 and arm64")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,13 +87,14 @@ def completed(crash: Reproduction, bug: Bug) -> Reproduction:
     return crash
 
 
-async def first_for_x86(web: Web, crashes: list[Reproduction]) -> tuple[Reproduction, str]:
-    """The crash and its config. That may be a 32-bit program's, as those run on x86-64 kernels."""
+async def first_runnable(web: Web, crashes: list[Reproduction]) -> tuple[Reproduction, str]:
+    """The crash and its config. One on x86 is best, a 32-bit program's too, since an arm64 guest is emulated."""
     refused: dict[str, str] = {}
-    for crash in crashes:
+    on_arm64 = None
+    for crash in sorted(crashes, key=lambda each: (not each.repro_link, not is_x86(each.architecture))):
         if not crash.config_link or crash.config_link in refused or (refused and not crash.repro_link):
             continue
-        if not is_x86(crash.architecture):
+        if not can_run(crash.architecture):
             refused[crash.config_link] = crash.architecture
             continue
         config = await web.text(crash.config_link)
@@ -101,7 +102,11 @@ async def first_for_x86(web: Web, crashes: list[Reproduction]) -> tuple[Reproduc
             raise ChangedFormat(web.resolve(crash.config_link), "it is not a kernel config")
         if not (other := _ARCHITECTURE.search(config)):
             return crash, config
+        if other[1] == "ARM64" and not on_arm64:
+            on_arm64 = crash, config
         refused[crash.config_link] = other[1].lower()
+    if on_arm64:
+        return on_arm64
     if refused:
         raise OtherArchitecture(*refused.values())
     raise BadInput("syzbot has no crash of this bug with a config and a commit")

@@ -90,7 +90,7 @@ class Watcher:
         return float("inf")
 
     async def _submission(self, web: Web, bug: syzbot.Bug, crashes: list[reproduction.Reproduction]) -> CrashSubmitted:
-        crash, config = await reproduction.first_for_x86(web, crashes)
+        crash, config = await reproduction.first_runnable(web, crashes)
         repro, report = await web.text(crash.repro_link), await reproduction.report_of(web, crash)
         if not repro.strip():
             raise BadInput("its reproducer is empty")

@@ -24,6 +24,10 @@ _BISECTED = re.compile(
 _X86 = ("", "amd64", "x86_64", "i386", "386")
 
 
+def can_run(architecture: str) -> bool:
+    return is_x86(architecture) or architecture == "arm64"
+
+
 def is_x86(architecture: str) -> bool:
     """Of a crash's programs, as syzbot names it. Where it names none, the config has to tell."""
     return architecture in _X86

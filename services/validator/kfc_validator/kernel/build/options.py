@@ -59,7 +59,7 @@ _CHOICES = (("SLUB", "SLAB", "SLOB"), ("UNWINDER_FRAME_POINTER", "UNWINDER_ORC",
 
 _OTHER_ARCHITECTURES = (
     *("X86_32", "UML", "ARM", "RISCV", "PPC", "S390", "MIPS", "LOONGARCH"),
-    *("SPARC", "PARISC", "M68K", "ALPHA", "IA64", "SUPERH", "XTENSA", "ARC", "CPU_BIG_ENDIAN"),
+    *("SPARC", "PARISC", "M68K", "ALPHA", "IA64", "SUPERH", "XTENSA", "ARC"),
 )
 _SET = re.compile(r'CONFIG_(\w+)\s*=\s*("(?:[^"\\]|\\.)*"|[^\s#]*)\s*(?:#.*)?')
 _UNSET = re.compile(r"#\s*CONFIG_(\w+) is not set")
@@ -159,6 +159,8 @@ def _require_our_architecture(options: Options) -> None:
     other = next((f"CONFIG_{name}=y" for name in _OTHER_ARCHITECTURES if options.get(name) == "y"), None)
     if other or options.get("64BIT") == "n":
         raise BadInput(f"the kernel config has {other or 'CONFIG_64BIT unset'}, and KFC builds only {NAMES} kernels")
+    if options.get("CPU_BIG_ENDIAN") == "y":
+        raise BadInput("the kernel config has CONFIG_CPU_BIG_ENDIAN=y, and KFC's guests are little-endian")
     if len(marks := [f"CONFIG_{arch.mark}=y" for arch in ARCHES.values() if options.get(arch.mark) == "y"]) > 1:
         raise BadInput(f"the kernel config has both {' and '.join(marks)}")
 
