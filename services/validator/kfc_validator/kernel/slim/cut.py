@@ -107,7 +107,11 @@ class Survey:
             if path.endswith(".o") and dirname(path) in _ALWAYS_BUILT_FOLDERS
             for name in guards
         }
-        return {name for _, guards in modules for name in guards if name not in core and self._is_optional(name)}
+        # Each selects the clocks, pins and interrupt controllers of a vendor's boards, of which QEMU's has none.
+        boards = {name for name, symbol in self.kconfig.symbols.items() if symbol.file.endswith("/Kconfig.platforms")}
+        return boards | {
+            name for _, guards in modules for name in guards if name not in core and self._is_optional(name)
+        }
 
     def _is_optional(self, name: str) -> bool:
         symbol = self.kconfig.symbols.get(name)

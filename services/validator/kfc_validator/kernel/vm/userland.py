@@ -115,10 +115,12 @@ def _program(found: str | Path | None, within: Iterable[Path]) -> Path | None:
 def _needed_by(program: Path) -> list[str]:
     """Its loader's path, and the names of its libraries."""
     # Only now, since it is slow to import.
+    from elftools.elf.dynamic import DynamicSection
     from elftools.elf.elffile import ELFFile
+    from elftools.elf.segments import InterpSegment
 
     with program.open("rb") as file:
         elf = ELFFile(file)
-        loaders = [segment.get_interp_name() for segment in elf.iter_segments("PT_INTERP")]
-        tags = (tag for section in elf.iter_sections("SHT_DYNAMIC") for tag in section.iter_tags("DT_NEEDED"))
-        return [*loaders, *(tag.needed for tag in tags)]
+        loaders = [each.get_interp_name() for each in elf.iter_segments() if isinstance(each, InterpSegment)]
+        dynamic = [each for each in elf.iter_sections() if isinstance(each, DynamicSection)]
+        return [*loaders, *(vars(tag)["needed"] for each in dynamic for tag in each.iter_tags("DT_NEEDED"))]
