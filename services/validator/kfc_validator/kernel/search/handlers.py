@@ -41,7 +41,7 @@ async def run_program(bench: Bench, request: ProgramSubmitted, work: Work) -> Pr
         return ProgramRan(attempt=request.attempt, program=program, reason=reason.removeprefix("the program "))
 
     try:
-        files = await runs.compiled(bench, request.program)
+        files = await runs.compiled(bench, work, request.program)
         config = await runs.config_with(bench, work, request.options)
     except BadInput as mistake:
         return refused(str(mistake))
@@ -99,7 +99,7 @@ async def shrink(bench: Bench, request: ShrinkRequested, work: Work) -> ProgramS
         async def still_crashes(source: str) -> bool:
             work.progress(f"shrinking the reproducer: {statements.count(shrinking.source)} statements are left")
             try:
-                files = await runs.compiled(bench, source)
+                files = await runs.compiled(bench, work, source)
             except BadInput:
                 return False
             for _ in range(CONFIRMATIONS):

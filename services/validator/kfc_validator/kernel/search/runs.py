@@ -87,11 +87,11 @@ async def booted(bench: Bench, work: Work, config: Config) -> AsyncIterator[Stan
         yield Stand(build, guests, reported, _functions(build.built("System.map").read_text(errors="replace")))
 
 
-async def compiled(bench: Bench, source: str) -> dict[str, bytes]:
+async def compiled(bench: Bench, work: Work, source: str) -> dict[str, bytes]:
     """Raises `BadInput`."""
     if (program := examine("program", source.encode())).kind != "c":
         raise BadInput("the program is not C; for a shell's commands, call system()")
-    return await guest_files(bench.storage, _NAME, program)
+    return await guest_files(bench.storage, _NAME, program, await kernels.arch_of_job(work))
 
 
 async def config_with(bench: Bench, work: Work, wanted: Collection[str]) -> Config:
