@@ -12,6 +12,7 @@ from kfcctl.render.terminal import say
 _FOR_JOBS = (
     "submit",
     "reproduce",
+    "bisect",
     "project",
     "triage",
     "trace",

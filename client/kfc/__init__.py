@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from kfc.arguments import Bisect as Bisect
     from kfc.arguments import Check as Check
     from kfc.arguments import Kernel as Kernel
     from kfc.arguments import Project as Project
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 # Each is loaded when it is first used, since a short command needs few of them.
 _EXPORTS = {
-    "kfc.arguments": ("Check", "Kernel", "Project", "Repair", "Reproduce", "Validate"),
+    "kfc.arguments": ("Bisect", "Check", "Kernel", "Project", "Repair", "Reproduce", "Validate"),
     "kfc.client": ("Client",),
     "kfc.handle": ("JobHandle",),
     "kfc.history": ("search_history",),

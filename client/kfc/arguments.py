@@ -138,6 +138,8 @@ class Repair:
     challenge: bool | None = None
     head_start: bool | None = None
     reproduce: bool | None = None
+    good: str | None = None
+    """A revision without the bug, from which to bisect first."""
     before: str | None = None
     excluded_fixes: Sequence[str] = ()
 
@@ -153,6 +155,7 @@ class Repair:
         given = _given(self, *spec.Repair.__struct_fields__) | {
             "kind": self.stored_as.__struct_config__.tag,
             "trajectory": files.add_trajectory(self.trajectory, wanted=traits.is_recorded),
+            "bisect": None if self.good is None else Bisect(self.good).stored(),
             "aids": _given(self, "trace", "planner", "memory"),
         }
         task = with_defaults(msgspec.to_builtins(given), kind, files.trajectory)
@@ -193,7 +196,20 @@ class Check:
     """A revision. The change is then all that the tree has gained since it forked from that."""
 
 
-Task = Repair | Validate | Check
+@dataclass(frozen=True)
+class Bisect:
+    """Find the commit that brought the failure in."""
+
+    good: str
+    """A revision without it."""
+    max_builds: int | None = None
+    own_tests: bool = False
+
+    def stored(self) -> spec.Bisect:
+        return spec.Bisect(**_given(self, *spec.Bisect.__struct_fields__))
+
+
+Task = Bisect | Repair | Validate | Check
 
 
 def _listed(words: Sequence[str]) -> Sequence[str]:

@@ -21,6 +21,7 @@ from kfc_runtime.settings_file import assignments, in_force
 from kfc_schemas.address import SUBMISSION, Entry, start_of
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import CrashSubmitted, JobResumed
+from kfc_schemas.spec import bisect_in
 from kfc_schemas.summary import JobSummary
 from kfc_schemas.values import Verdict
 
@@ -105,6 +106,22 @@ class Client:
 
         return await (await self.submit(tree, _target(kernel, project, test_ids), Check(base))).result()
 
+    async def bisect(
+        self,
+        tree: Tree,
+        good: str,
+        *,
+        test_ids: Sequence[str] = (),
+        kernel: "Kernel | None" = None,
+        project: "Project | None" = None,
+        commit: str | None = None,
+    ) -> Result:
+        """Find the commit since `good` that brought the failure in. The result's `guilty` is None unless it is sure."""
+        from kfc.arguments import Bisect
+
+        job = await self.submit(tree, _target(kernel, project, test_ids), Bisect(good), commit=commit)
+        return await job.result()
+
     async def repair(
         self,
         tree: Tree,
@@ -152,7 +169,7 @@ class Client:
         commit: str | None = None,
     ) -> JobHandle:
         """Check all that is quick to check, take a snapshot of the tree, and start the job."""
-        from kfc import launch
+        from kfc import bisecting, launch
         from kfc.arguments import Repair
 
         with self.scope():
@@ -160,6 +177,9 @@ class Client:
             blobs = (await self.session()).bus.blobs
             for data in contents:
                 await blobs.put(data)
+            if not bisect_in(submitted.task):
+                blame = await bisecting.recalled(await self.session(), submitted)
+                submitted = msgspec.structs.replace(submitted, blame=blame)
         return await self.start(submitted)
 
     async def start(self, submitted: CrashSubmitted, job_id: str | None = None) -> JobHandle:
@@ -172,7 +192,7 @@ class Client:
             raise BadInput(f"a job's id must match {JOB_ID.pattern}")
         with self.scope():
             session = await self.session()
-            source = await travel.sent(session, submitted.source, listener())
+            source = await travel.sent(session, submitted.source, listener(), bisect_in(submitted.task))
             submitted = msgspec.structs.replace(submitted, source=source)
             async with (handle := await self._handle(job_id)).taken_up():
                 if not travel.must_travel():

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from kfc import arguments, health, travel
+from kfc import arguments, bisecting, health, travel
 from kfc.inputs import Inputs, is_syzbot_bug
 from kfc.progress import listener, note
 from kfc.session import is_embedded
@@ -21,7 +21,7 @@ from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.intake import fields_in
 from kfc_schemas.sizes import MAX_FILE_BYTES, in_units
-from kfc_schemas.spec import Repair, Reproduce, Target, Task, Validate
+from kfc_schemas.spec import Bisect, Repair, Reproduce, Target, Task, Validate, bisect_in
 from kfc_schemas.values import Source
 from kfc_text.showing import one_line
 from kfc_workspace import links
@@ -42,7 +42,8 @@ async def prepare(
             bug = await fetch(tree, target, commit)
             tree, commit, read = bug.tree, bug.commit, bug.read
         case arguments.Kernel() if not is_repair and None in (target.config, target.repro):
-            raise BadInput("validating a kernel patch needs --config and --repro")
+            doing = "bisecting a kernel" if isinstance(wanted, arguments.Bisect) else "validating a kernel patch"
+            raise BadInput(f"{doing} needs --config and --repro")
     if isinstance(tree, bytes):
         raise BadInput("a syzbot mail can only be the start of a kernel's repair")
     files = await asyncio.to_thread(read)
@@ -50,12 +51,19 @@ async def prepare(
     _check(files.target, task)
     task = await preflight(task, files.target)
     store = TreeStore(Home.from_settings().cache)
+    if bisect := bisect_in(task):
+        bisect = await bisecting.checked(store, tree, commit, bisect, files.target)
+        task = bisect if isinstance(task, Bisect) else replace(task, bisect=bisect)
     if isinstance(wanted, arguments.Check):
         source, diff = await _change(store, tree, wanted.base)
         task = Validate(patch=files.keep(diff))
     else:
         patch = files.contents[task.patch] if isinstance(task, Validate) else b""
         source = await store.snapshot(tree, commit, listener(), patch=patch)
+    if bisect and source.commit is None:
+        raise BadInput(
+            f"a job cannot have the history of {tree}: it is not tracked, or holds a key from KFC's settings"
+        )
     await _note_gaps(store, source, files.target, task)
     submitted = CrashSubmitted(
         source=source, target=files.target, task=task, title=files.title, cutoff=files.cutoff, reporter=files.reporter
@@ -69,6 +77,8 @@ def _task_of(wanted: arguments.Task, files: Inputs) -> Task:
             raise BadInput("--quick leaves out the challenger that --challenge asks for; give one of them")
         case arguments.Repair():
             return wanted.stored(files, files.target.kind)
+        case arguments.Bisect():
+            return wanted.stored()
         case arguments.Validate():
             return Validate(patch=files.add_patch(wanted.patch))
         case arguments.Check():

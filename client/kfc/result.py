@@ -63,6 +63,12 @@ class Result:
         return self.state.chosen.outcome.evidence if self.state.chosen else None
 
     @property
+    def guilty(self) -> str | None:
+        """The id of the commit that brought the bug in, if a bisection is sure of it."""
+        blame = self.state.blame
+        return blame.commit.id if blame and blame.commit else None
+
+    @property
     def _end(self) -> JobFinished | None:
         return self.state.end if isinstance(self.state.end, JobFinished) else None
 
@@ -153,6 +159,9 @@ class Result:
             "objections": chosen.objections if chosen else [],
             "review": chosen and chosen.review,
             "choice": self._end.choice if self._end else "",
+            "commit": self.guilty,
+            "blame": job.blame,
+            "probes": job.bisection.probes,
             "steps": job.steps,
             "usage": job.usage,
             "warnings": model_warnings(job),

@@ -18,6 +18,7 @@ from kfcctl.results import Delivery
 from kfcctl.targets import KernelOptions
 
 _FOR_PATCHES = (
+    "--good",
     *("--repro", "--regression", "--runs", "--max-runs", "--run-seconds", "--apply", "--apply-flagged"),
     *("--attempts", "--all", "--max-rounds", "--max-experiments", "--planner/--no-planner", "--memory/--no-memory"),
     *(

@@ -58,6 +58,7 @@ class RepairOptions:
     trace: bool | None = _aids("--trace/--no-trace", "Offer the call graph as a tool. [default: on]")
     planner: bool | None = _aids("--planner/--no-planner", "Look for known fixes and similar crashes. [default: on]")
     memory: bool | None = _aids("--memory/--no-memory", "Recall lessons of earlier jobs, and leave one. [default: on]")
+    good: str | None = _aids("--good REV", "Bisect from this revision first, for the model and the `Fixes:` tag.")
     before: str | None = _aids("--before DATE", "Keep history, memory and commits from this day on out of the job.")
     excluded_fixes: list[str] | None = _aids("--exclude-fix HASH", "Keep this commit or history case out. Repeats.")
     steps: int | None = _limit("--max-steps N", "Model replies per attempt. [default: 40]")

@@ -9,7 +9,7 @@ from typing import Any
 from kfc import JobHandle, Result, seat
 from kfc_runtime.process import spawned
 from kfc_schemas.events import ModelRequested
-from kfc_schemas.spec import Reproduce, Validate
+from kfc_schemas.spec import Bisect, Reproduce, Validate
 from kfc_text.showing import clip, readable
 from kfcctl import exits
 
@@ -28,7 +28,7 @@ class Answer:
 async def of_job(handle: JobHandle) -> Answer:
     """Once the job wants a call or has ended. One that drives itself is only looked at."""
     task = (await handle.state()).spec.task
-    if task.traits.awaits_caller or isinstance(task, Validate):
+    if task.traits.awaits_caller or isinstance(task, Bisect | Validate):
         await handle.ready(ATTEMPT)
     result = await handle.peek()
     job = result.state
@@ -54,7 +54,8 @@ def of_call(answer: seat.Answer, result: Result) -> Answer:
 
 
 def _facts(result: Result) -> dict[str, Any]:
-    return {"job": result.job, "status": result.state.status, "verdict": result.verdict, "flags": list(result.flags)}
+    facts = {"job": result.job, "status": result.state.status, "verdict": result.verdict, "flags": list(result.flags)}
+    return facts | ({"commit": result.guilty} if result.state.blame else {})
 
 
 def _what_next(result: Result) -> str:

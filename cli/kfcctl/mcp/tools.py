@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import BaseModel, Field
 
-from kfc import Client, Kernel, Limits, Project, Repair, Reproduce, Validate
+from kfc import Bisect, Client, Kernel, Limits, Project, Repair, Reproduce, Validate
 from kfc_agent import challenger_tools, own_tools, search_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
@@ -97,7 +97,7 @@ class _OnTree(Tool):
     quick: bool = Field(default=False, description="Leave out the further checks of a patch that passes.")
     thorough: bool = Field(default=False, description="Give those checks 15 minutes, not 3.")
 
-    async def start(self, client: Client, target: Kernel | Project, task: Repair | Validate) -> Answer:
+    async def start(self, client: Client, target: Kernel | Project, task: Bisect | Repair | Validate) -> Answer:
         return await answers.of_job(await client.submit(self.tree, target, task, commit=self.commit))
 
 
@@ -193,6 +193,21 @@ class ValidatePatch(_OnKernel, _OnProject):
         return await self.start(client, target_of(self.tree, self.kernel(), self.project()), Validate(patch))
 
 
+class BisectHistory(_OnKernel, _OnProject):
+    """Find the commit that brought a failure in, or else the range that holds it. It takes several builds.
+
+    A kernel takes config and repro, and a project test_ids. A later job on the same failure is told the answer.
+    """
+
+    good: str = Field(description="A revision that does not have the failure.")
+    max_builds: int | None = Field(default=None, description="40 by default.")
+    own_tests: bool = Field(default=False, description="Run each commit's own version of a project's tests.")
+
+    async def run(self, client: Client) -> Answer:
+        task = Bisect(self.good, self.max_builds, self.own_tests)
+        return await self.start(client, target_of(self.tree, self.kernel(), self.project()), task)
+
+
 class _OnJob(Tool):
     job: str = Field(description=_JOB)
 
@@ -250,6 +265,7 @@ OWN: dict[str, type[Tool]] = {
     "reproduce": FindReproducer,
     "repair": RepairProject,
     "validate": ValidatePatch,
+    "bisect": BisectHistory,
     "status": Status,
     "patch": Patch,
     "cancel": Cancel,

@@ -38,6 +38,14 @@ def _job_event(record: Record) -> str:
             return "reproducing on the unpatched tree"
         case ev.BaselineDone():
             return event.reason if not event.title or event.title in event.reason else f"{event.title}: {event.reason}"
+        case ev.CommitsListed(line=line):
+            return f"{counted(line.count, 'commit')} to search, {line.suspicious} of them touching a suspect"
+        case ev.ProbeRequested():
+            return f"trying {event.commit:.12}" + (f" {event.amendment}" if event.amendment else "")
+        case ev.ProbeDone(probe=probe):
+            return f"{probe.outcome}: {probe.name} ({one_line(probe.commit.subject, 60)}): {probe.finding}"
+        case ev.BisectionEnded():
+            return event.blame.reason
         case ev.ToolsOffered() | ev.BriefReady():
             return "tools: " + ", ".join(tool.name for tool in event.tools)
         case ev.JobFinished():

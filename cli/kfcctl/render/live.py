@@ -20,6 +20,8 @@ _NOTABLE = (
     ev.CrashSubmitted,
     ev.BaselineRequested,
     ev.BaselineDone,
+    ev.CommitsListed,
+    ev.ProbeDone,
     ev.KnownFixesFound,
     ev.PlanReady,
     ev.MemoryRecalled,
@@ -39,6 +41,8 @@ _NOTABLE = (
 _STAGES = {
     ev.PatchSubmitted: "validating",
     ev.BaselineRequested: "reproducing",
+    ev.CommitsRequested: "bisecting",
+    ev.ProbeRequested: "bisecting",
     ev.KnownFixesRequested: "searching history",
     ev.PlanRequested: "planning",
     ev.LessonRequested: "noting lessons",

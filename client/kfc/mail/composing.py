@@ -69,6 +69,9 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
         subject = message.prefixed(subject, await past.recent_subjects(path) if past else [], path)
     report = job.spec.target.report
     reporter = job.spec.reporter or (reporter_in(await blobs.get(report)) if report else Reporter())
+    guilty = job.blame and job.blame.commit
+    if guilty and not (is_own and written.citations):
+        written = replace(written, citations=(message.Citation(guilty.id, guilty.subject[:100]), *written.citations))
     fixes, omissions = await _fixes(written, past)
     people = await _recipients(tree, changes, scratch)
     if people.problem and is_kernel:
@@ -88,6 +91,8 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
         "" if is_own and written.body.strip() else await _failure(job, written.body, changes, blobs),
     ]
     below = [*notes.warnings(chosen), notes.disclosure(job, chosen), notes.testing(job, chosen), "\n".join(omissions)]
+    if job.blame:
+        below.insert(-1, f"Bisection: {job.blame.reason}.")
     if is_kernel and (reporter.address or reporter.url or _SYZBOT.search(" ".join(written.tags))):
         below.append(notes.syzbot_draft(reporter.repository or await _public_url(job.spec.source), base))
     commit_message = "\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(tags)]))

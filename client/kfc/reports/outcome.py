@@ -69,6 +69,7 @@ def rows(job: Job, status: str) -> Iterator[Row]:
     if job.baseline and isinstance(job.baseline.evidence, KernelBaseline):
         yield from _baseline_rows(job.baseline.evidence, job.baseline.title, job.baseline.reason)
     yield from _search_rows(job)
+    yield from _bisection_rows(job)
     if chosen := job.chosen:
         yield from _validation_rows("Patched", chosen.validation)
         if chosen.confirmation:
@@ -116,6 +117,17 @@ def _search_rows(job: Job) -> Iterator[Row]:
         yield "Reproducer", f"{found.size}; kfcctl show {job.id} --blob {found.program.digest[:12]}"
     elif job.search_failure and not isinstance(job.spec.task, Reproduce):
         yield "Search", job.search_failure
+
+
+def _bisection_rows(job: Job) -> Iterator[Row]:
+    for line in job.bisection.lines[:1]:
+        yield "History", f"{counted(line.count, 'commit')}, {line.suspicious} of them touching a suspect"
+    for probe in job.bisection.probes:
+        yield probe.outcome.capitalize(), f"{probe.name}: {probe.finding}"
+    if job.blame and job.blame.commit:
+        yield "Fixes", str(job.blame.commit)
+    elif job.blame and job.bisect is not job.spec.task:
+        yield "Bisection", job.blame.reason
 
 
 def _project_rows(baseline: ProjectBaseline, reason: str) -> Iterator[Row]:

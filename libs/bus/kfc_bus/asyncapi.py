@@ -117,7 +117,7 @@ def _schemas() -> dict[str, Any]:
             _constrain(field, fields[field])
             if note := notes.get((name, field)):
                 fields[field]["description"] = note
-            if field in intake.OF_THE_WORKER:
+            if field in (*intake.OF_THE_WORKER, *intake.OF_THE_CLIENT):
                 del fields[field]
             elif isinstance(fields[field].get("default"), dict):
                 del fields[field]["default"]
@@ -126,8 +126,10 @@ def _schemas() -> dict[str, Any]:
                 fields[field]["description"] = f"{note or ''} {usual}".lstrip()
         if fields and not name.startswith("Submission"):
             schema["additionalProperties"] = False
-    text = json.dumps(schemas)
-    used = {kind.__name__ for kind in kinds} | {name for name in schemas if f'/{name}"' in text}
+    used = [kind.__name__ for kind in kinds]
+    for user in used:
+        text = json.dumps(schemas[user])
+        used += [name for name in schemas if f'/{name}"' in text and name not in used]
     return {name: schemas[name] for name in sorted(used)}
 
 

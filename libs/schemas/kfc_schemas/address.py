@@ -80,6 +80,9 @@ _VERDICT_STAGES: dict[type[Event], tuple[str, ...]] = {
     ev.ProgramShrunk: ("baseline-done",),
     ev.ValidationDone: ("validate-done", "confirm-done"),
     ev.ComparisonDone: ("confirm-done",),
+    ev.CommitsListed: ("confirm-done",),
+    ev.ProbeDone: ("confirm-done",),
+    ev.BisectionEnded: ("blame",),
     ev.JobFinished: ("end",),
 }
 _OF_A_BENCHMARK = (ev.BenchOpened, ev.BenchBugFetched, ev.BenchBugUnavailable, ev.BenchStarted, ev.PatchGraded)

@@ -21,7 +21,7 @@ RANGES: dict[str, tuple[float, float]] = {
     "context_tokens": (1000, 10**8),
     "tokens": (1, 10**10),
     "experiments": (0, 10_000),
-    **dict.fromkeys(("steps", "rounds", "runs", "max_runs", "baseline_runs"), (1, 10_000)),
+    **dict.fromkeys(("steps", "rounds", "runs", "max_runs", "baseline_runs", "max_builds"), (1, 10_000)),
     **dict.fromkeys(("dollars", "input", "output", "cached", "cache_write"), (0, 10**6)),
     **dict.fromkeys(("seconds", "model_seconds", "tool_seconds", "command_seconds"), (0.1, 10**6)),
     **dict.fromkeys(("test_seconds", "run_seconds", "baseline_seconds"), (0.1, 10**6)),

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from kfc_schemas.bench import Arm, BenchBug, Grade
+from kfc_schemas.bisection import Amendment, Blame, Line, Probe, Purpose
 from kfc_schemas.codex import CodexOrder, CodexRound
 from kfc_schemas.evidence import Baseline, Evidence, Run
 from kfc_schemas.lessons import Lesson
@@ -42,6 +43,8 @@ class CrashSubmitted(Event, frozen=True, kw_only=True):
     title: str | None = None
     cutoff: Cutoff = Cutoff()
     reporter: Reporter | None = None
+    blame: Blame | None = None
+    """From an earlier job's bisection of this failure."""
 
 
 class DeadlineSet(Event, frozen=True, kw_only=True):
@@ -73,6 +76,35 @@ class BaselineDone(Reply, frozen=True, kw_only=True):
     """The failure as the model should read it, clipped."""
     flaky: bool = False
     evidence: Baseline
+
+
+class CommitsRequested(Request, frozen=True, kw_only=True):
+    """Those that `bad` has and none of `good` has, for a bisection."""
+
+    good: tuple[str, ...]
+    bad: str
+
+
+class CommitsListed(Reply, frozen=True, kw_only=True):
+    line: Line
+
+
+class ProbeRequested(Request, frozen=True, kw_only=True):
+    """A commit is to be built, and run until it has shown the bug twice or has had its runs."""
+
+    commit: str
+    amendment: Amendment | None = None
+    purpose: Purpose = "search"
+    place: int = 0
+    runs: int
+
+
+class ProbeDone(Reply, frozen=True, kw_only=True):
+    probe: Probe
+
+
+class BisectionEnded(Event, frozen=True, kw_only=True):
+    blame: Blame
 
 
 class ToolsRequested(Request, frozen=True, kw_only=True):
@@ -508,6 +540,11 @@ AnyEvent = (
     | EndpointChecked
     | BaselineRequested
     | BaselineDone
+    | CommitsRequested
+    | CommitsListed
+    | ProbeRequested
+    | ProbeDone
+    | BisectionEnded
     | ToolsRequested
     | ToolsOffered
     | KnownFixesRequested

@@ -50,6 +50,8 @@ def _apply(job: Job, record: Record) -> Job:
         case ev.ModelCorrected() if len(job.attempt(event.attempt).turns) == event.step:
             attempt = job.attempt(event.attempt)
             return _with(job, _with_last_turn(attempt, replace(attempt.turns[-1], correction=event.text)))
+        case ev.BisectionEnded():
+            return replace(job, bisection=replace(job.bisection, blame=event.blame))
         case ev.CodexEvent():
             return _billed(job, event.usage)
         case ev.AttemptEnded():
@@ -117,6 +119,10 @@ def _prepared(job: Job, reply: ev.Reply, *, early: bool) -> Job:
             return replace(job, endpoint=reply)
         case ev.BaselineDone():
             return replace(job, baseline=reply)
+        case ev.CommitsListed():
+            return replace(job, bisection=replace(job.bisection, lines=(*job.bisection.lines, reply.line)))
+        case ev.ProbeDone():
+            return replace(job, bisection=replace(job.bisection, probes=(*job.bisection.probes, reply.probe)))
         case ev.KnownFixesFound():
             return replace(job, early_fixes=reply) if early else replace(job, known_fixes=reply)
         case ev.PlanReady():

@@ -15,7 +15,7 @@ from kfc_schemas.defaults import out_of_range, with_defaults
 from kfc_schemas.events import SCHEMA_VERSION, CrashSubmitted
 from kfc_schemas.project import VARIABLE_NAME, ProjectTarget
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_SUBMISSION_BYTES, MAX_TREE_BYTES, in_units
-from kfc_schemas.spec import KernelTarget, Repair, Reproduce, Target, Task
+from kfc_schemas.spec import KernelTarget, Repair, Reproduce, Target, Task, bisect_in
 from kfc_schemas.values import Blob, Source, Value
 from kfc_text.showing import one_line
 
@@ -31,7 +31,7 @@ UPLOAD_PREFIX = "upload:"
 
 PATTERNS = {
     "digest": "[0-9a-f]{64}",
-    "commit": "[0-9a-f]{40}",
+    **dict.fromkeys(("commit", "good"), "[0-9a-f]{40}"),
     "before": r"[1-9]\d{3}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])",
     "compiler": r"[a-z]+(-[\d.]+)?",
     "excluded_fixes": r"\w[\w.:/=?-]*",
@@ -42,6 +42,8 @@ PATTERNS = {
 
 OF_THE_WORKER = ("image", "vmcore", "build_image", "container", "backend")
 """Fields that name a worker's files or containers. They must keep their defaults."""
+OF_THE_CLIENT = ("blame", "history")
+"""Fields that only KFC's own client can fill in."""
 
 
 class Reason(StrEnum):
@@ -92,6 +94,9 @@ def admit(payload: bytes, may_fetch: Callable[[str], bool]) -> CrashSubmitted:
         _check_field(path, name, value)
     _check_target(submitted.target)
     _check_task(task := submitted.task, submitted.target)
+    if submitted.source.parcel and bisect_in(task):
+        # Its files may differ from its commit's, and be the cause.
+        raise Rejected(Reason.BAD_FIELD, "a bisection needs a git server's URL and a `commit` as $.source")
     _check_day(submitted.cutoff.before)
     if isinstance(task, Repair):
         task = replace(task, endpoint_checked=False)
@@ -149,6 +154,8 @@ def fields_in(value: msgspec.Struct, path: str = "$") -> Iterator[tuple[str, str
 def _check_field(path: str, name: str, value: object) -> None:
     if name in OF_THE_WORKER and (name, value) != ("backend", "local"):
         raise Rejected(Reason.LOCAL_PATH, f"{path} names something on a worker, which only its operator may do")
+    if name in OF_THE_CLIENT:
+        raise Rejected(Reason.UNKNOWN_FIELD, f"there is no field {path}")
     if isinstance(value, Blob) and value.size > MAX_FILE_BYTES:
         raise Rejected(Reason.TOO_LARGE, f"{path} is larger than the limit of {in_units(MAX_FILE_BYTES)}")
     if problem := out_of_range(name, value):
@@ -175,7 +182,7 @@ def _check_task(task: Task, target: Target) -> None:
         raise Rejected(Reason.BAD_FIELD, "`reproduce` takes a kernel without `repro`, and a driver that replies")
     if not isinstance(task, Repair):
         if isinstance(target, KernelTarget) and not target.repro:
-            raise Rejected(Reason.BAD_FIELD, "validating a kernel patch needs $.target.repro")
+            raise Rejected(Reason.BAD_FIELD, "validating a kernel patch, or bisecting, needs $.target.repro")
     elif task.traits.is_recorded != (task.trajectory is not None):
         raise Rejected(Reason.BAD_FIELD, "the driver `replay` and $.task.trajectory go together")
     elif not task.traits.makes_attempts and not (task.aids.planner and isinstance(target, KernelTarget)):

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from kfc_schemas.address import Address, Entry
+from kfc_schemas.bisection import Bisection, Blame
 from kfc_schemas.challenges import Comparison, claims_of
 from kfc_schemas.events import (
     BaselineDone,
@@ -35,7 +36,7 @@ from kfc_schemas.events import (
 from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.programs import Candidate, Reproducer
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
-from kfc_schemas.spec import KernelTarget, Limits, Repair, Reproduce
+from kfc_schemas.spec import Bisect, KernelTarget, Limits, Repair, Reproduce, bisect_in
 from kfc_schemas.values import SEARCH, Blob, Call, Claim, ToolSpec, Usage
 from kfc_schemas.wire import Wire
 from kfc_schemas.wording import counted
@@ -160,6 +161,7 @@ class Job(Struct, frozen=True):
     baseline: BaselineDone | None = None
     tools: Mapping[str, tuple[ToolSpec, ...]] = field(default_factory=dict)
     """By the queue that serves them."""
+    bisection: Bisection = field(default_factory=Bisection)
     known_fixes: KnownFixesFound | None = None
     plan: PlanReady | None = None
     recalled: MemoryRecalled | None = None
@@ -276,6 +278,14 @@ class Job(Struct, frozen=True):
     @property
     def project_baseline(self) -> ProjectBaseline:
         return _narrowed(self.baseline and self.baseline.evidence, ProjectBaseline)
+
+    @property
+    def bisect(self) -> Bisect | None:
+        return bisect_in(self.spec.task)
+
+    @property
+    def blame(self) -> Blame | None:
+        return self.bisection.blame or self.spec.blame
 
     @property
     def status(self) -> Status:

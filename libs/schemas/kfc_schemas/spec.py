@@ -154,6 +154,18 @@ class Reporter(Value, frozen=True, kw_only=True):
     """The git URL of the tree that it was found in."""
 
 
+class Bisect(Value, frozen=True, kw_only=True, tag="bisect", tag_field="kind"):
+    """Find the commit that brought the bug in."""
+
+    good: str
+    """The id of an ancestor of the source's commit that is thought to be without the bug."""
+    max_builds: int = 40
+    own_tests: bool = False
+    """Run each commit's version of a project's tests, and not the source's."""
+
+    traits: ClassVar = Traits()
+
+
 class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """Find a patch."""
 
@@ -181,6 +193,8 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """Have a fresh context try to break each unflagged patch that passes, with programs that run on both sides."""
     head_start: bool = False
     """Given a kernel's report, let the model read the source while the baseline is measured."""
+    bisect: Bisect | None = None
+    """To be done before the first attempt."""
     single_shot: bool = False
     """The model gets excerpts of the source and no tools, and its reply is the patch."""
     reproduce: bool = False
@@ -203,4 +217,9 @@ class Validate(Value, frozen=True, kw_only=True, tag="validate", tag_field="kind
     traits: ClassVar = Traits()
 
 
-Task = Repair | Reproduce | Validate
+Task = Bisect | Repair | Reproduce | Validate
+
+
+def bisect_in(task: Task) -> Bisect | None:
+    """What it asks of a bisection, for its own sake or for a repair's."""
+    return task if isinstance(task, Bisect) else task.bisect if isinstance(task, Repair) else None

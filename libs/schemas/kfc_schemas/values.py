@@ -26,12 +26,24 @@ class ParcelBase(Value, frozen=True, kw_only=True):
     """The commit's paths that the tree lacks, each followed by a NUL."""
 
 
+class HistoryPack(Value, frozen=True, kw_only=True):
+    """The commits that a bisection needs, and that a parcel's base lacks."""
+
+    pieces: tuple[Blob, ...]
+    """Joined, they are a git pack."""
+    prefix: str = ""
+    """The tree's place in the repository."""
+    shallow: tuple[str, ...] = ()
+    """The commits whose parents it lacks."""
+
+
 class Parcel(Value, frozen=True, kw_only=True):
     """A tree, for workers that cannot read its origin."""
 
     pieces: tuple[Blob, ...] = ()
     """Joined, they are a tar archive of files and links, plain or in gzip."""
     base: ParcelBase | None = None
+    history: HistoryPack | None = None
 
 
 class Source(Value, frozen=True, kw_only=True):
@@ -84,10 +96,11 @@ class Verdict(StrEnum):
     NEGFIX = "negfix"
     INVALID = "invalid"
     REPRODUCED = "reproduced"
+    BISECTED = "bisected"
 
     @property
     def passed(self) -> bool:
-        return self in (Verdict.FIXED, Verdict.PLAUSIBLE, Verdict.REPRODUCED)
+        return self in (Verdict.FIXED, Verdict.PLAUSIBLE, Verdict.REPRODUCED, Verdict.BISECTED)
 
 
 class Usage(Value, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from kfc_runtime.cache import in_use
 from kfc_runtime.git_remotes import GitRemotes
 from kfc_schemas.values import Parcel, ParcelBase, Source
-from kfc_workspace import parcels, remotes
+from kfc_workspace import history_packs, parcels, remotes
 from kfc_workspace.git import git
 from kfc_workspace.objects import Manifest, Meter
 from kfc_workspace.repository import Repository
@@ -53,6 +53,18 @@ async def uploaded(cache: Path, source: Source, sink: parcels.Sink, progress: Pr
         tree = await store.open(source)
         pieces = await parcels.pack(tree.path, await in_thread(tree.manifest), sink, store.receipts, Meter(progress))
         return replace(source, parcel=Parcel(pieces=pieces))
+
+
+async def with_history(cache: Path, source: Source, good: str, sink: parcels.Sink) -> Source:
+    """A shipped source, with the commits since `good` that workers cannot fetch."""
+    public = source.parcel.base.commit if source.parcel and source.parcel.base else None
+    if source.parcel is None or source.parcel.history or public == source.commit:
+        return source
+    async with in_use(cache), scratch_in(cache / "trees/scratch") as scratch:
+        history = (await TreeStore(cache).open(source)).history
+        assert history
+        packed = await history_packs.pack(history, good, public, sink, scratch)
+    return replace(source, parcel=replace(source.parcel, history=packed))
 
 
 async def _public_commit(cache: Path, source: Source, progress: Progress) -> tuple[str, str] | None:

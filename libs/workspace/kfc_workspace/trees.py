@@ -19,9 +19,9 @@ from kfc_runtime.keys import own_mask
 from kfc_runtime.locks import locked
 from kfc_runtime.masking import Mask
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.values import Parcel, ParcelBase, Source
+from kfc_schemas.values import HistoryPack, Parcel, ParcelBase, Source
 from kfc_text.showing import readable
-from kfc_workspace import parcels, remotes
+from kfc_workspace import history_packs, parcels, remotes
 from kfc_workspace.files import File, can_enter, remove_tree, scratch_folder, walk
 from kfc_workspace.grafts import allowed_folders, places_of
 from kfc_workspace.intake import Index, Intake
@@ -126,6 +126,12 @@ class TreeStore:
         """Without LFS's files or submodules, as any clone of the repository has the commit."""
         return await self._snapshot_commit(str(repository.folder), repository, commit, progress, Intake.of_commit)
 
+    async def at(self, source: Source, repository: Repository, commit: str) -> Tree:
+        """The source at another commit, as `as_stored` gives it. Only files that are new to this store are read."""
+        return await self.open(
+            await self._snapshot_commit(source.origin, repository, commit, _unseen, Intake.of_commit)
+        )
+
     async def derive(self, source: Source, files: Mapping[str, File | None]) -> Source:
         """The snapshot with these files in place of its own. None leaves one out."""
         tree = await self.open(source)
@@ -143,7 +149,7 @@ class TreeStore:
     async def open(self, source: Source, pieces: parcels.Pieces | None = None) -> Tree:
         """`pieces` holds the source's parcel, which is needed only on a machine that lacks the tree."""
         tree = await self.sound(self.id_of(source)) or await self._rebuild(source, pieces)
-        return replace(tree, history=await self._history(source))
+        return replace(tree, history=await self._history(source, pieces))
 
     async def take_back(self, files: Path) -> str:
         """Store a copy of a snapshot's `files` again. No file is left out, so a whole copy gets the id that it had."""
@@ -159,6 +165,8 @@ class TreeStore:
 
     def clone_for(self, source: Source) -> Path | None:
         """Where the commits are kept that were fetched for this source."""
+        if source.parcel and source.parcel.history and not source.parcel.base:
+            return self._clone_of(repr(source.parcel.history.pieces))
         url = source.parcel.base.url if source.parcel and source.parcel.base else source.origin
         return self._clone_of(url) if remotes.is_url(url) else None
 
@@ -189,9 +197,9 @@ class TreeStore:
         origin = remotes.without_credentials(url)
         if not commit:
             raise BadInput(f"{origin} is a git URL; name a commit, branch or tag with --commit")
-        return await self._snapshot_commit(origin, *await self._fetch(url, commit, progress), progress)
+        return await self._snapshot_commit(origin, *await self.fetch(url, commit, progress), progress)
 
-    async def _fetch(self, url: str, commit: str, progress: Progress) -> tuple[Repository, str]:
+    async def fetch(self, url: str, commit: str, progress: Progress) -> tuple[Repository, str]:
         origin = remotes.without_credentials(url)
         clone = self._clone_of(origin)
         async with locked(clone.with_suffix(".lock"), on_wait=lambda: progress(f"Waiting for a fetch of {origin}")):
@@ -312,7 +320,7 @@ class TreeStore:
 
     async def _fetch_base(self, base: ParcelBase) -> Repository:
         try:
-            return (await self._fetch(base.url, base.commit, _unseen))[0]
+            return (await self.fetch(base.url, base.commit, _unseen))[0]
         except BadInput as error:
             advice = "if workers cannot reach that server, take it out of the submitter's KFC_GIT_REMOTES"
             raise InfrastructureError(f"this worker lacks the tree's base commit: {error}; {advice}") from None
@@ -338,16 +346,36 @@ class TreeStore:
             raise BadInput(f"{problem}, and {source.origin} has changed since it was taken")
         return tree
 
-    async def _history(self, source: Source) -> History | None:
+    async def _history(self, source: Source, pieces: parcels.Pieces | None) -> History | None:
         if source.commit is None:
             return None
         history = self._histories.get(source)
         if history is None or not all(folder.is_dir() for folder in history.objects):
             folder = self._clone_of(source.origin) if remotes.is_url(source.origin) else Path(source.origin)
-            history = await _history_in(folder, source.commit) or await self._fetched_history(source)
+            history = await _history_in(folder, source.commit)
+            if history is None and source.parcel and source.parcel.history:
+                history = await self._uploaded_history(source, source.parcel.history, pieces)
+            else:
+                history = history or await self._fetched_history(source)
         if history:
             self._histories[source] = history
         return history
+
+    async def _uploaded_history(
+        self, source: Source, packed: HistoryPack, pieces: parcels.Pieces | None
+    ) -> History | None:
+        assert source.commit
+        folder, public = self._clone_of(repr(packed.pieces)), await self._fetched_history(source)
+        shallow = public.shallow if public else "".join(f"{commit}\n" for commit in packed.shallow).encode()
+        history = History(
+            source.commit, (folder / "objects", *(public.objects if public else ())), packed.prefix, shallow
+        )
+        if pieces and not folder.is_dir():
+            async with locked(folder.with_suffix(".lock")), scratch_in(self._root / "scratch") as scratch:
+                if not folder.is_dir():
+                    await history_packs.unpack(packed, pieces, history, scratch / "git")
+                    (scratch / "git").rename(folder)
+        return history if folder.is_dir() else None
 
     async def _fetched_history(self, source: Source) -> History | None:
         """The tree may have come to this machine in another way, or have outlived its clone."""
@@ -359,7 +387,7 @@ class TreeStore:
             return None
         if not (history := await _history_in(self._clone_of(url), commit)) and source not in self._unfetchable:
             try:
-                history = await (await self._fetch(url, commit, _unseen))[0].history(commit)
+                history = await (await self.fetch(url, commit, _unseen))[0].history(commit)
             except BadInput:
                 self._unfetchable.add(source)
         return history

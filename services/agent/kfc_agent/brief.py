@@ -12,7 +12,7 @@ from kfc_schemas.address import AID_QUEUES, Queue
 from kfc_schemas.events import BaselineDone, BriefReady, ChallengeRequested
 from kfc_schemas.evidence import UNBUILT
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job
-from kfc_schemas.spec import Limits, Repair
+from kfc_schemas.spec import Cutoff, Limits, Repair
 from kfc_schemas.values import ToolSpec
 from kfc_text.showing import clip, readable
 
@@ -25,6 +25,9 @@ _DIFF_CHARS = 20_000
 async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
     tools = (*_served(job), *own_tools.SPECS)
     sections = [await task_text(job, blobs)]
+    # A cut-off may hide the guilty commit.
+    if job.blame and job.spec.cutoff == Cutoff():
+        sections.append(render("blame", blame=job.blame))
     if job.plan:
         tried = [submission for submission in job.submissions if submission.patch.attempt == KNOWN_FIX_ATTEMPT]
         notes = job.known_fixes.notes if job.known_fixes else ()

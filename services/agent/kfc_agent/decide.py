@@ -4,12 +4,12 @@ Replicas may decide on different prefixes of the log. That is safe because an ev
 two replicas that disagree compete for one address, or one of them appends an event that the fold ignores.
 """
 
-from kfc_agent import aids, attempts, challenges, choice, head_start, patches, search
+from kfc_agent import aids, attempts, bisecting, challenges, choice, head_start, patches, search
 from kfc_agent.moves import DONE, Move, address, ask
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of
 from kfc_schemas.job import Job, Submission
-from kfc_schemas.spec import Repair, Reproduce, Validate
+from kfc_schemas.spec import Bisect, Repair, Reproduce, Validate
 from kfc_schemas.values import Verdict
 
 TOOL_QUEUES = (Queue.SANDBOX, Queue.COMPILER)
@@ -26,6 +26,10 @@ def decide(job: Job) -> list[Entry]:
             return _validate(job, task)
         case Reproduce() if not job.is_searching:
             return _end(job, search.outcome(job))
+        case Bisect() if job.bisection.blame:
+            return _end(job, bisecting.outcome(job.bisection.blame))
+        case Bisect():
+            return _follow(job, bisecting.advance(job, task) if job.baseline else _baseline(job))
         case Repair():
             preparations = _preparations(job, task)
             if any(move != DONE for move in preparations):
@@ -57,6 +61,8 @@ def _open(job: Job, task: Repair) -> list[Entry]:
     known = aids.try_known_fixes(job, task)
     if known != DONE:
         return _follow(job, known)
+    if (bisection := bisecting.advance(job, task.bisect)) != DONE:
+        return _follow(job, bisection)
     best = choice.best(job)
     if best and patches.is_proven(best):
         return _finish(job, best)

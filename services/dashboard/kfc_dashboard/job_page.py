@@ -13,6 +13,7 @@ from kfc_crash.parser import parse
 from kfc_crash.report import Report, Suspect
 from kfc_dashboard import attempts
 from kfc_dashboard.activity import Activity, activities
+from kfc_dashboard.funnel import Narrowing, narrowings
 from kfc_dashboard.timeline import Timeline, timeline
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
@@ -35,6 +36,9 @@ _PLACED = (
     | ev.DeadlineSet
     | ev.EndpointChecked
     | ev.BaselineDone
+    | ev.CommitsListed
+    | ev.ProbeDone
+    | ev.BisectionEnded
     | ev.ToolsOffered
     | ev.KnownFixesFound
     | ev.PlanReady
@@ -98,6 +102,10 @@ class JobPage:
     @cached_property
     def timeline(self) -> Timeline:
         return timeline(self.records, self.now if self.status == "running" else None)
+
+    @cached_property
+    def funnel(self) -> list[Narrowing]:
+        return narrowings(self.job.bisection)
 
     @property
     def told_text_tools(self) -> bool:

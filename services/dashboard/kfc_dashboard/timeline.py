@@ -81,6 +81,8 @@ def timeline(records: Sequence[Record], now: float | None) -> Timeline:
 
 
 def _lane(request: Record) -> str:
+    if isinstance(request.event, ev.CommitsRequested | ev.ProbeRequested):
+        return "bisection"
     attempt = getattr(request.event, "attempt", None)
     if attempt is None:
         return _LANES.get(request.address.stage, request.address.stage.replace("-", " "))
@@ -111,6 +113,10 @@ def _shown(request: Record) -> tuple[str, str, str]:
             return "validation", f"step {event.step}: running a program", f"#a{event.attempt}s{event.step}"
         case ev.ShrinkRequested():
             return "validation", "shrinking the reproducer", "#reproducer"
+        case ev.CommitsRequested():
+            return "other", "listing commits", "#bisection"
+        case ev.ProbeRequested():
+            return "validation", f"trying {event.commit:.12} {event.amendment or ''}".strip(), "#bisection"
         case ev.BaselineRequested():
             return "validation", "reproducing on the unpatched tree", "#evidence"
         case _:

@@ -10,8 +10,10 @@ from kfc_schemas.address import Queue
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.events import (
     BaselineRequested,
+    CommitsRequested,
     ComparisonRequested,
     PatchSubmitted,
+    ProbeRequested,
     ProgramSubmitted,
     Reply,
     Request,
@@ -69,6 +71,11 @@ async def _handle(home: Home, bench: Bench, request: Request, work: Work) -> Rep
             from kfc_validator.project import comparison
 
             return await comparison.compare(home, wanted, work)
+        case CommitsRequested() | ProbeRequested() as step, kind:
+            from kfc_validator.bisection import kernel, probing, project
+
+            subject = kernel.Kernel(bench, work) if kind == "kernel" else project.Project(home, work)
+            return await probing.serve(bench, subject, step, work)
         case ToolsRequested(), _:
             offered = [tool for tool in _TOOLS if tool.is_for(work.job)]
             return ToolsOffered(tools=tuple(describe(tool.name, tool.__doc__, tool.Args) for tool in offered))

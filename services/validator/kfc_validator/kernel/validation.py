@@ -79,7 +79,7 @@ async def _judge(bench: Bench, work: Work, title: str, request: PatchSubmitted, 
     config = await bench.config(work, patch.diff)
     try:
         base, setup = await bench.prepare(work, config)
-        _require_same_accelerator(baseline, setup.machine.accelerator)
+        require_same_accelerator(baseline, setup.machine.accelerator)
         # Runs compare only with those of the same kernel. The patch may have widened it, or the tools have changed.
         if base.id != baseline.build_id:
             work.progress(Notice("this patch is built on another kernel than the baseline's, which needs its own"))
@@ -121,7 +121,7 @@ def _claims_before(request: PatchSubmitted, work: Work) -> Sequence[Claim]:
     return first.claims if first else ()
 
 
-def _require_same_accelerator(baseline: KernelBaseline, now: str) -> None:
+def require_same_accelerator(baseline: KernelBaseline, now: str) -> None:
     """Another replica may have measured the baseline."""
     if now != baseline.accelerator:
         change = f"{baseline.accelerator}, and this validator uses {now} (see KFC_ACCEL)"

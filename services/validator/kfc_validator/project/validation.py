@@ -31,16 +31,26 @@ _TEST_MARGIN = 10
 _MAX_FLAGS = 20
 
 
-async def validate(home: Home, request: PatchSubmitted, work: Work) -> ValidationDone:
-    baseline, blobs = work.job.project_baseline, work.blobs
+async def findings_before(work: Work) -> Findings:
+    blob = work.job.project_baseline.findings
+    return msgspec.json.decode(await work.blobs.get(blob), type=Findings) if blob else Findings()
+
+
+async def builds_of(home: Home, work: Work, before: Findings) -> Builds:
+    """With the baseline's plan and environment."""
+    baseline = work.job.project_baseline
     plan, environment = baseline.plan, baseline.environment
     assert plan and environment and work.job.baseline
     if await in_thread(environments.digest_of, environment, plan) != environment.digest:
         raise InfrastructureError("the toolchain or the installed packages differ from the baseline's; start a new job")
     tree = await TreeStore(home.cache).open(work.job.spec.source, work.blobs)
-    before = msgspec.json.decode(await blobs.get(baseline.findings), type=Findings) if baseline.findings else Findings()
     course = Course(work, plan, baseline.contract is not None, _test_seconds(baseline, before))
-    builds = Builds(home, tree, environment, course)
+    return Builds(home, tree, environment, course)
+
+
+async def validate(home: Home, request: PatchSubmitted, work: Work) -> ValidationDone:
+    baseline, blobs, before = work.job.project_baseline, work.blobs, await findings_before(work)
+    builds = await builds_of(home, work, before)
     evidence = ProjectEvidence()
     found: list[Finding] = []
     try:
@@ -70,7 +80,7 @@ async def validate(home: Home, request: PatchSubmitted, work: Work) -> Validatio
             tests_passed=suite.passed if suite else 0,
             findings=await blobs.put(msgspec.json.encode(result.findings)) if result.findings else None,
             failure_output=await blobs.put(result.output) if result.output else None,
-            commands=tuple(course.commands),
+            commands=tuple(builds.course.commands),
             base_reused=result.used_base,
             failure_change=result.failure_change,
             still_failing=(*(name for name, now in result.targets.items() if now == "failed"), *others)[:MAX_LISTED],

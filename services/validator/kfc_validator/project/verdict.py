@@ -76,7 +76,7 @@ def how_it_changed(then: Tally | None, now: Tally) -> str | None:
     """For a target that still fails."""
     if then is None or now.state not in ("failed", "broken"):
         return None
-    before, after = _manner(then), _manner(now)
+    before, after = manner(then), manner(now)
     return None if before == after else f"{before} before, {after} now"
 
 
@@ -205,7 +205,7 @@ def _is_accounted_for(then: Tally, now: Tally) -> bool:
     return now.passed > 0 and (after >= before or (now.state == "passed" and now.passed > then.passed))
 
 
-def _manner(tally: Tally) -> str:
+def manner(tally: Tally) -> str:
     return "a signal" if tally.crashed else "a hang" if tally.hung else "a plain failure"
 
 

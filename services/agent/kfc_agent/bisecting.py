@@ -1,0 +1,210 @@
+"""The next step of a bisection, from what its probes have shown.
+
+It searches one line at a time, and goes into a point that stands for several commits, such as a merge, once the bug is
+known to come with it. Each step starts again from the outermost line, so a later run can undo any earlier choice.
+"""
+
+from dataclasses import dataclass
+from hashlib import sha256
+
+from msgspec.structs import replace
+
+from kfc_agent.belief import SURE, Belief
+from kfc_agent.moves import DONE, Move, address, append, ask
+from kfc_schemas.address import Queue
+from kfc_schemas.bisection import Amendment, Bisection, Blame, Commit, Probe
+from kfc_schemas.events import BisectionEnded, CommitsRequested, JobFinished, ProbeRequested
+from kfc_schemas.job import Job
+from kfc_schemas.spec import Bisect, KernelTarget
+from kfc_schemas.values import Verdict
+from kfc_schemas.wording import counted
+
+Step = CommitsRequested | ProbeRequested | BisectionEnded
+
+_MAX_TEST_RUNS = 200
+_WORTH_A_REVERT = 0.4
+_WORTH_A_LOOK_INSIDE = 0.95
+_MOST_LOOKS_INSIDE = 3
+_LEAST_GAIN = 0.005
+
+
+def advance(job: Job, task: Bisect | None) -> Move:
+    if task is None or job.bisection.blame or (job.spec.target.kind == "kernel" and not job.kernel.repro):
+        return DONE
+    target = job.spec.target
+    max_runs = target.policy.max_runs if isinstance(target, KernelTarget) else _MAX_TEST_RUNS
+    match step := next_step(job.bisection, task, job.spec.source.commit or "", max_runs):
+        case CommitsRequested():
+            span = sha256(repr((step.good, step.bad)).encode()).hexdigest()[:16]
+            return ask(job, address(job, Queue.VALIDATOR, "confirm", f"l{span}"), step)
+        case ProbeRequested():
+            return ask(job, address(job, Queue.VALIDATOR, "confirm", f"b{len(job.bisection.probes) + 1}"), step)
+        case BisectionEnded():
+            return append(address(job, Queue.AGENT, "blame"), step)
+
+
+def outcome(blame: Blame) -> JobFinished:
+    return JobFinished(verdict=Verdict.BISECTED if blame.commit else Verdict.INCONCLUSIVE, reason=blame.reason)
+
+
+def next_step(bisection: Bisection, task: Bisect, tip: str, max_runs: int) -> Step:
+    # What failed before a commit that has mended it was an earlier life of the bug.
+    later = [probe.commit.id for probe in bisection.probes if probe.purpose == "later" and probe.outcome == "good"]
+    failing = {probe.commit.id for probe in bisection.probes if probe.failures}
+    good = (task.good, *(commit for commit in later if commit not in failing))
+    total = bisection.lines[0].count if bisection.lines else 0
+    return _Search(bisection, task, tip, max_runs).step(good, tip, total)
+
+
+@dataclass(frozen=True)
+class _Search:
+    bisection: Bisection
+    task: Bisect
+    tip: str
+    max_runs: int
+
+    def step(
+        self, good: tuple[str, ...], bad: str, end: int, inherited: Amendment | None = None, floor: Commit | None = None
+    ) -> Step:
+        """`end` is the place of `bad`. `floor` is the clean commit before the line, on the line around it."""
+        line = next((each for each in self.bisection.lines if (each.good, each.bad.id) == (good, bad)), None)
+        if line is None:
+            return CommitsRequested(good=good, bad=bad)
+        return _OnLine(self, Belief(line, self.bisection.probes, self.max_runs, inherited), end, floor).step()
+
+    @property
+    def is_spent(self) -> bool:
+        return self.bisection.builds >= self.task.max_builds
+
+    def revert(self, commit: str) -> Probe | None:
+        reverts = (probe for probe in self.bisection.probes if probe.purpose == "revert")
+        return next((probe for probe in reverts if probe.amendment == Amendment(commit)), None)
+
+
+@dataclass(frozen=True)
+class _OnLine:
+    search: _Search
+    belief: Belief
+    end: int
+    floor: Commit | None
+
+    def step(self) -> Step:
+        belief, top = self.belief, self.belief.likeliest
+        chance = belief.chances[top]
+        if belief.fails(top) and (top == 0 or belief.is_clean(top - 1)):
+            if belief.count_at(top) > 1 and chance >= _WORTH_A_LOOK_INSIDE:
+                return self._inside(top)
+            if check := self._revert(top) or self._second_look(top):
+                return self._afforded(check)
+            if chance >= SURE:
+                return BisectionEnded(blame=self._pinned(top))
+        gain, position, amendment = belief.best()
+        if gain >= _LEAST_GAIN:
+            return self._afforded(self._probe(position, amendment))
+        # What a merge has brought can often be judged where the merge cannot.
+        for position in sorted(belief.likely(), key=lambda at: -belief.chances[at])[:_MOST_LOOKS_INSIDE]:
+            if belief.count_at(position) > 1 and not self.search.is_spent:
+                step = self._inside(position)
+                if not isinstance(step, BisectionEnded) or step.blame.commit:
+                    return step
+        return self._afforded(check) if (check := self._revert(top)) else BisectionEnded(blame=self._range())
+
+    def _inside(self, position: int) -> Step:
+        belief = self.belief
+        good = (*belief.line.good, belief.commits[position - 1]) if position > 1 else belief.line.good
+        ways = [probe.amendment for probe in belief.probes_at(position - 1) if probe.outcome == "good"]
+        inherited = ways[0] if ways and all(ways) and ways[0] and ways[0].commit != belief.commits[position] else None
+        floor = self._commit(position - 1) if belief.is_clean(position - 1) else None
+        return self.search.step(good, belief.commits[position], self._place(position), inherited, floor)
+
+    def _revert(self, position: int) -> ProbeRequested | None:
+        search, commit = self.search, self.belief.commits[position]
+        if (
+            self.belief.count_at(position) != 1
+            or self.belief.chances[position] < _WORTH_A_REVERT
+            or search.revert(commit)
+        ):
+            return None
+        on_tip = self._probe(position, Amendment(commit))
+        return replace(on_tip, commit=search.tip, purpose="revert", place=search.bisection.lines[0].count)
+
+    def _second_look(self, position: int) -> ProbeRequested | None:
+        """Where a revert has not borne the answer out, the bug may have been mended since, or been rarer before."""
+        belief, search = self.belief, self.search
+        revert = search.revert(belief.commits[position])
+        if revert is None or revert.outcome == "good":
+            return None
+        tried = {probe.commit.id for probe in search.bisection.probes if not probe.amendment}
+        if (later := revert.obstacle) and later not in (search.tip, *tried):
+            place = self._place(belief.commits.index(later)) if later in belief.commits else self.end
+            return ProbeRequested(commit=later, purpose="later", place=place, runs=belief.runs)
+        clean = [probe for probe in belief.probes_at(position - 1) if probe.outcome == "good"]
+        if len(clean) > 1 or belief.probes_at(position - 1)[-1] is not clean[0]:
+            return None
+        return replace(self._probe(position - 1, clean[0].amendment), runs=min(2 * belief.runs, search.max_runs))
+
+    def _probe(self, position: int, amendment: Amendment | None) -> ProbeRequested:
+        commit, place = self.belief.commits[position], self._place(position)
+        return ProbeRequested(commit=commit, amendment=amendment, place=place, runs=self.belief.runs)
+
+    def _afforded(self, probe: ProbeRequested) -> Step:
+        return BisectionEnded(blame=self._range()) if self.search.is_spent else probe
+
+    def _place(self, position: int) -> int:
+        return max(0, self.end - sum(point.count for point in self.belief.line.points[position:]))
+
+    def _commit(self, position: int) -> Commit:
+        line = self.belief.line
+        return {0: line.base, self.belief.last: line.bad}.get(position) or self.belief.probes_at(position)[0].commit
+
+    def _good(self, position: int) -> Commit:
+        return self.floor if self.floor and position == 0 else self._commit(position)
+
+    def _blame(self, low: int, high: int, reason: str, *, is_sure: bool = False) -> Blame:
+        reverts = filter(None, map(self.search.revert, self.belief.commits[low + 1 : high + 1]))
+        return Blame(
+            commit=self._commit(high) if is_sure else None,
+            good=self._good(low) if high else None,
+            bad=self._commit(high),
+            count=self._place(high) - self._place(low),
+            place=self._place(high),
+            cured_by=next(
+                (each.amendment.commit for each in reverts if each.amendment and each.outcome == "good"), None
+            ),
+            reason=reason,
+        )
+
+    def _pinned(self, position: int) -> Blame:
+        commit = self._commit(position)
+        if position == 0 and self.floor:
+            reason = f"the bug came with the merge {self.belief.line.bad}, whose branch forks from a commit that has it"
+            return self._blame(0, self.belief.last, reason)
+        if position == 0:
+            return self._blame(0, 0, f"{commit} fails too, so the bug is older; give an earlier --good")
+        revert = self.search.revert(commit.id)
+        assert revert
+        start = f"{commit} is the first commit that fails, and its parent is clean"
+        if revert.outcome == "bad":
+            return self._blame(position - 1, position, f"{start}, but the tree also fails with it reverted")
+        end = "as is the tree with it reverted" if revert.outcome == "good" else f"but its revert {revert.problem}"
+        return self._blame(position - 1, position, f"{start}, {end}", is_sure=True)
+
+    def _range(self) -> Blame:
+        belief, search = self.belief, self.search
+        low, high = belief.bounds()
+        if high == 0:
+            return self._pinned(0)
+        blame = self._blame(low, high, "")
+        span = f"{self._good(low).id[:12]}..{blame.bad.id[:12]}"
+        reason = f"the bug came with {'one of ' * (blame.count > 1)}{counted(blame.count, 'commit')}, {span}"
+        reason += "" if belief.is_clean(low) or self.floor else ", or before"
+        skipped = [each for at in range(low, high) for each in belief.probes_at(at) if each.outcome == "skipped"]
+        if search.is_spent:
+            reason += f"; the limit of {counted(search.task.max_builds, 'build')} was reached (--max-builds)"
+        elif skipped:
+            reason += f"; those tried cannot be judged: {skipped[0].name} {skipped[0].problem}"
+        else:
+            reason += "; the runs do not settle it"
+        if blame.cured_by:
+            reason += f"; the tree is clean with {blame.cured_by[:12]} reverted"
+        return self._blame(low, high, reason)
