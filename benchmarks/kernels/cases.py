@@ -54,16 +54,17 @@ USE_AFTER_FREE = Bug("use-after-free")
 UNINIT_VALUE = Bug("uninit-value")
 NULL_DEREF = Bug("null-deref")
 
-_6_1 = Release("6.1", None)
-_6_12 = Release("6.12", "trixie")
+LINUX_5_10 = Release("5.10", "bullseye")
+LINUX_6_1 = Release("6.1", None)
+LINUX_6_12 = Release("6.12", "trixie")
 
 CASES = (
-    Case("6.1", _6_1, "stable-6.1-kasan", USE_AFTER_FREE, repaired=True),
-    Case("6.12-clang", _6_12, "upstream-apparmor-kasan", USE_AFTER_FREE, compiler="clang"),
-    Case("6.12-kmsan", _6_12, "upstream-kmsan", UNINIT_VALUE, compiler="clang"),
-    Case("5.10", Release("5.10", "bullseye"), "stable-5.15-kasan", USE_AFTER_FREE),
+    Case("6.1", LINUX_6_1, "stable-6.1-kasan", USE_AFTER_FREE, repaired=True),
+    Case("6.12-clang", LINUX_6_12, "upstream-apparmor-kasan", USE_AFTER_FREE, compiler="clang"),
+    Case("6.12-kmsan", LINUX_6_12, "upstream-kmsan", UNINIT_VALUE, compiler="clang"),
+    Case("5.10", LINUX_5_10, "stable-5.15-kasan", USE_AFTER_FREE),
     Case("7.2", Release("7.2", "forky"), "upstream-apparmor-kasan", USE_AFTER_FREE),
-    Case("debian", _6_1, None, NULL_DEREF),
+    Case("debian", LINUX_6_1, None, NULL_DEREF),
 )
 
 

@@ -1,6 +1,7 @@
 """Debian's kernel sources with our bugs in them."""
 
 import hashlib
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
@@ -14,11 +15,15 @@ from kfc_bench.planted.tree import copy_with
 
 
 async def planted(cache: Path, release: Release) -> Path:
+    return await edited(cache, release, (edit for bug in bugs_in(release) for edit in bug.plant))
+
+
+async def edited(cache: Path, release: Release, changes: Iterable[edits.Edit]) -> Path:
     """Never write to the tree: it shares its files with the unpacked source."""
     archive = await _archive(cache, release)
     name = f"linux-{release.version}"
     source = await kept(cache / "sources" / f"{name}-{archive.stat().st_size}", partial(_unpack, archive))
-    files = edits.edited(source, (edit for bug in bugs_in(release) for edit in bug.plant))
+    files = edits.edited(source, changes)
     version = hashlib.sha256(repr((source.name, sorted(files.items()))).encode()).hexdigest()[:12]
     tree = cache / f"{name}-{version}"
     if not tree.is_dir():
