@@ -13,6 +13,7 @@ _FOR_JOBS = (
     "submit",
     "reproduce",
     "bisect",
+    "sequels",
     "project",
     "triage",
     "trace",

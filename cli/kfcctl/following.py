@@ -77,6 +77,12 @@ async def see_through(begin: Begin, delivery: Delivery, *, only_looks: bool = Fa
         return await _follow(client, begin, delivery, only_looks=only_looks)
 
 
+async def show_events(job: JobHandle, view: LiveView, shown: int) -> None:
+    async for state, record in job.follow():
+        if record.seq > shown:
+            view.event(state, record)
+
+
 async def _follow(client: Client, begin: Begin, delivery: Delivery, *, shown: int = 0, only_looks: bool = False) -> int:
     """Show the events after `shown` as they come, and then the result."""
     with LiveView() as view, reporting_to(view.progress):
@@ -85,9 +91,7 @@ async def _follow(client: Client, begin: Begin, delivery: Delivery, *, shown: in
         session = await client.session()
         try:
             if not delivery.detach:
-                async for state, record in job.follow():
-                    if record.seq > shown:
-                        view.event(state, record)
+                await show_events(job, view, shown)
         except asyncio.CancelledError:
             if not only_looks:
                 await job.stop()

@@ -96,8 +96,10 @@ class ProjectOptions(EnvironmentOptions, EffortOptions):
         return Project(**chosen, env=variables)
 
 
-def target_of(tree: str, kernel: KernelOptions, project: ProjectOptions) -> "Kernel | Project":
-    """No option of the other kind of target is passed over in silence."""
+def target_of(
+    tree: str, kernel: KernelOptions, project: ProjectOptions, *, is_kernel: bool | None = None
+) -> "Kernel | Project":
+    """No option of the other kind of target is passed over in silence. `is_kernel` is known without the tree."""
     # The kernel's group gets the flags that both kinds have.
     effort = EffortOptions(quick=kernel.quick, thorough=kernel.thorough)
     for_kernel, for_project = (
@@ -105,5 +107,6 @@ def target_of(tree: str, kernel: KernelOptions, project: ProjectOptions) -> "Ker
     )
     if for_kernel and for_project:
         raise BadInput(f"{for_kernel[0]} is for a kernel and {for_project[0]} is for a project; give one kind")
-    is_kernel = for_kernel or (not for_project and Path(tree, "Kbuild").is_file())
-    return kernel.target() if is_kernel else replace(project, **vars(effort)).target()
+    if for_kernel or (not for_project and (Path(tree, "Kbuild").is_file() if is_kernel is None else is_kernel)):
+        return kernel.target()
+    return replace(project, **vars(effort)).target()

@@ -14,6 +14,7 @@ from kfc_history.cutoff import parse_cutoff
 from kfc_schemas import spec
 from kfc_schemas.defaults import with_defaults
 from kfc_schemas.drivers import DRIVERS, Driver
+from kfc_schemas.earlier import Earlier
 from kfc_schemas.errors import BadInput
 from kfc_schemas.project import Backend, ProjectTarget
 from kfc_schemas.spec import Limits, Price, RunPolicy
@@ -145,11 +146,11 @@ class Repair:
 
     stored_as: ClassVar[type[spec.Repair]] = spec.Repair
 
-    def stored(self, files: Inputs, kind: str) -> spec.Repair:
+    def stored(self, files: Inputs, kind: str, earlier: Earlier | None = None) -> spec.Repair:
         """The task as the log holds it, for this kind of target. What else the job needs of it goes into `files`."""
         if (traits := DRIVERS.get(self.driver)) is None:
             raise BadInput(f"there is no driver {self.driver}; there are {', '.join(DRIVERS)}")
-        if not traits.makes_attempts and (kind != "kernel" or self.planner is False):
+        if not (traits.makes_attempts or earlier) and (kind != "kernel" or self.planner is False):
             raise BadInput("--driver history tries the known fixes of a kernel crash, which takes the planner")
         files.cutoff = parse_cutoff(self.before, _listed(self.excluded_fixes))
         given = _given(self, *spec.Repair.__struct_fields__) | {
@@ -157,6 +158,7 @@ class Repair:
             "trajectory": files.add_trajectory(self.trajectory, wanted=traits.is_recorded),
             "bisect": None if self.good is None else Bisect(self.good).stored(),
             "aids": _given(self, "trace", "planner", "memory"),
+            "earlier": earlier,
         }
         task = with_defaults(msgspec.to_builtins(given), kind, files.trajectory)
         try:
@@ -171,12 +173,12 @@ class Reproduce(Repair):
 
     stored_as: ClassVar[type[spec.Repair]] = spec.Reproduce
 
-    def stored(self, files: Inputs, kind: str) -> spec.Repair:
+    def stored(self, files: Inputs, kind: str, earlier: Earlier | None = None) -> spec.Repair:
         if kind != "kernel":
             raise BadInput("a reproducer is found only for a kernel's crash")
         if files.target.repro:
             raise BadInput("this crash has a reproducer already; `kfcctl fix` takes it")
-        if not (task := super().stored(files, kind)).traits.makes_attempts:
+        if not (task := super().stored(files, kind, earlier)).traits.makes_attempts:
             raise BadInput(f"--driver {self.driver} writes no programs")
         return task
 

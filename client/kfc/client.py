@@ -27,6 +27,7 @@ from kfc_schemas.values import Verdict
 
 if TYPE_CHECKING:
     from kfc.arguments import Kernel, Project, Repair, Reproduce, Task
+    from kfc.backporting import Table
     from kfc.inputs import File
 
 Tree = Path | str
@@ -160,6 +161,42 @@ class Client:
 
         return await (await self.submit(tree, kernel or Kernel(), task or Reproduce(), commit=commit)).result()
 
+    async def backport(
+        self,
+        fix: "str | File",
+        trees: Sequence[Tree] = (),
+        target: "Kernel | Project | None" = None,
+        task: "Repair | None" = None,
+        *,
+        repository: Tree | None = None,
+        upstream: str | None = None,
+    ) -> "Table":
+        """Carry a job's patch, or a file's, to folders or to branches of `repository`. A row tells of any failure.
+
+        A job brings its target, of which `target` replaces what it sets. With no trees, a backport's job goes on.
+        """
+        from kfc import backporting
+
+        with self.scope():
+            jobs = await backporting.submit(self, fix, trees, target, task, repository, upstream)
+            async for job in backporting.turns(self, jobs):
+                await job.wait()
+            return await backporting.table_of(await self.session(), jobs)
+
+    async def revise(
+        self,
+        job: str,
+        *review: "File",
+        target: "Kernel | Project | None" = None,
+        task: "Repair | None" = None,
+        in_reply_to: str | None = None,
+    ) -> Result:
+        """Make and judge the next version of a job's patch, from reviewers' mails or plain comments."""
+        from kfc import revising
+
+        with self.scope():
+            return await (await revising.submit(self, job, review, target, task, in_reply_to)).result()
+
     async def submit(
         self,
         tree: Tree | bytes,
@@ -182,8 +219,11 @@ class Client:
                 submitted = msgspec.structs.replace(submitted, blame=blame)
         return await self.start(submitted)
 
-    async def start(self, submitted: CrashSubmitted, job_id: str | None = None) -> JobHandle:
-        """Start a job whose snapshot is taken and whose files are stored. One that has this id already goes on."""
+    async def start(self, submitted: CrashSubmitted, job_id: str | None = None, *, held: bool = False) -> JobHandle:
+        """Start a job whose snapshot is taken and whose files are stored. One that has this id already goes on.
+
+        An embedded job that is `held` is only logged, and waits for `resume`.
+        """
         from kfc import travel
         from kfc.upkeep import pins, reserves
 
@@ -194,7 +234,8 @@ class Client:
             session = await self.session()
             source = await travel.sent(session, submitted.source, listener(), bisect_in(submitted.task))
             submitted = msgspec.structs.replace(submitted, source=source)
-            async with (handle := await self._handle(job_id)).taken_up():
+            handle = await self._handle(job_id)
+            async with contextlib.nullcontext() if held else handle.taken_up():
                 if not travel.must_travel():
                     await pins.pin(session.home.cache, job_id, source)
                     if not session.embedded:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import json
 from collections.abc import AsyncIterator, Awaitable, Mapping, Sequence
-from typing import IO, Any, TypeVar
+from typing import IO, Any, Protocol, TypeVar
 
 from kfc import seat
 from kfc.progress import listener
@@ -16,7 +16,7 @@ from kfc_runtime.locks import try_lock
 from kfc_runtime.tasks import alongside, ended
 from kfc_schemas.address import Entry, Record, cancellation_of
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.events import BriefReady, Event, JobCancelled, JobFailed
+from kfc_schemas.events import BriefReady, CrashSubmitted, Event, JobCancelled, JobFailed
 from kfc_schemas.fold import evolve
 from kfc_schemas.job import Job
 
@@ -28,6 +28,16 @@ _POLLS_FOR_THE_LOCK = 20
 
 _attendants: set[asyncio.Task[None]] = set()
 """Neither asyncio nor the client keeps alive the work on a job whose handle its caller has dropped."""
+
+
+class Starter(Protocol):
+    """As much of `Client` as the code that it calls needs to start jobs."""
+
+    async def session(self) -> Session: ...
+    async def start(
+        self, submitted: CrashSubmitted, job_id: str | None = None, *, held: bool = False
+    ) -> "JobHandle": ...
+    async def resume(self, job: str) -> "JobHandle": ...
 
 
 class _Abandoned(Exception):

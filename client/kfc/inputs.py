@@ -14,16 +14,17 @@ import msgspec
 from kfc.debug_info import DebugInfo, read_dump
 from kfc.headers import with_local_headers
 from kfc.progress import note
-from kfc_bus.service import blob_of
+from kfc_bus.service import Blobs, blob_of
 from kfc_crash.decoding import TooLarge, decode, unpacks_to_more
 from kfc_crash.dumps.formats import format_of
 from kfc_crash.injections import injected_fault
 from kfc_crash.parser import parse
 from kfc_runtime.keys import own_mask
 from kfc_schemas.errors import BadInput
+from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.sizes import MAX_FILE_BYTES, MAX_UNPACKED_PATCH_BYTES
-from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, Target, Vmcore
-from kfc_schemas.values import Blob, Trajectory
+from kfc_schemas.spec import Cutoff, GuestImage, KernelTarget, Price, Reporter, Target, Task, Vmcore
+from kfc_schemas.values import Blob, Source, Trajectory
 from kfc_workspace import mending
 from kfc_workspace.diffs import PatchDoesNotApply
 
@@ -107,6 +108,15 @@ class Inputs:
             raise BadInput(f"{as_file(path)} is not a trajectory from `kfcctl replay --save`: {error}") from None
         self.trajectory = trajectory
         return self.keep(msgspec.json.encode(trajectory))
+
+    def submission(self, source: Source, task: Task) -> CrashSubmitted:
+        return CrashSubmitted(
+            source=source, target=self.target, task=task, title=self.title, cutoff=self.cutoff, reporter=self.reporter
+        )
+
+    async def store(self, blobs: Blobs) -> None:
+        for data in self.contents.values():
+            await blobs.put(data)
 
     def _add(self, path: File, what: str) -> Blob:
         return self.keep(read_file(path, what))

@@ -17,6 +17,7 @@ from kfc_runtime.cache import in_use
 from kfc_runtime.home import Home
 from kfc_runtime.settings_file import unread_settings
 from kfc_schemas.defaults import out_of_range
+from kfc_schemas.earlier import Backport, Earlier
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import CrashSubmitted
 from kfc_schemas.intake import fields_in
@@ -65,18 +66,26 @@ async def prepare(
             f"a job cannot have the history of {tree}: it is not tracked, or holds a key from KFC's settings"
         )
     await _note_gaps(store, source, files.target, task)
-    submitted = CrashSubmitted(
-        source=source, target=files.target, task=task, title=files.title, cutoff=files.cutoff, reporter=files.reporter
-    )
-    return submitted, files.contents.values()
+    return files.submission(source, task), files.contents.values()
 
 
-def _task_of(wanted: arguments.Task, files: Inputs) -> Task:
+async def sequel(wanted: arguments.Repair, files: Inputs, earlier: Earlier) -> Repair:
+    """The checked task of a job that starts from an earlier patch."""
+    if wanted.good:
+        raise BadInput("a backport or a revision does not bisect")
+    task = await asyncio.to_thread(_task_of, wanted, files, earlier)
+    _check(files.target, task)
+    task = await preflight(task, files.target)
+    assert isinstance(task, Repair)
+    return task
+
+
+def _task_of(wanted: arguments.Task, files: Inputs, earlier: Earlier | None = None) -> Task:
     match wanted:
         case arguments.Repair(challenge=True) if files.target.effort == "quick":
             raise BadInput("--quick leaves out the challenger that --challenge asks for; give one of them")
         case arguments.Repair():
-            return wanted.stored(files, files.target.kind)
+            return wanted.stored(files, files.target.kind, earlier)
         case arguments.Bisect():
             return wanted.stored()
         case arguments.Validate():
@@ -138,6 +147,9 @@ async def preflight(task: Task, target: Target | None = None, *, again: bool = F
         return replace(task, model=await check(task.model), endpoint_checked=True)
     from kfc_llm.client import check_endpoint
 
+    if not (settings.model or "").strip() and isinstance(task.earlier, Backport):
+        note("No model is configured, so a fix that conflicts is not adapted. Set KFC_MODEL for that.")
+        return replace(task, driver="history")
     may_do_without = task.aids.planner and not isinstance(task, Reproduce)
     if not (settings.model or "").strip() and may_do_without and await asyncio.to_thread(_has_history):
         note("No model is configured, so only the history's known fixes are tried. Set KFC_MODEL for more.")

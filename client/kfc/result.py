@@ -120,6 +120,13 @@ class Result:
         """What `kfcctl show` prints."""
         return as_text(self.state, self.status, self.patch, self.reproducer)
 
+    async def replies(self) -> dict[int, bytes]:
+        """A revision's drafts of mails to the reviewers, by the numbers of their comments. Nothing is sent."""
+        from kfc.mail.composing import replies
+
+        with self._session.scope():
+            return await replies(self.state, self.state.chosen, self._session.bus.blobs) if self.state.chosen else {}
+
     def junit(self) -> str:
         """JUnit XML for a CI system."""
         from kfc.reports import junit
@@ -148,6 +155,7 @@ class Result:
             "driver": getattr(job.spec.task, "driver", None),
             "subject": chosen and chosen.patch.subject,
             "explanation": chosen and chosen.patch.explanation,
+            "response": chosen and chosen.patch.response,
             "patch": None if self.patch is None else readable(self.patch),
             "reproducer": None if self.reproducer is None else readable(self.reproducer),
             "reproduction": job.reproducer,

@@ -18,6 +18,7 @@ from tests.dashboard.jobs import CONSOLE, VARIANT, append, diff, kernel_job, ste
 from tests.project.jobs import diff_of
 from tests.project.samples import SHELL_FIX
 from tests.project.test_proposals import ADD, GREEN, IDLE, RUN
+from tests.sequels import jobs as sequels
 from tests.support.kfcctl import Kfcctl
 from tests.support.memory import MemoryBlobs, submission
 from tests.support.trees import write_tree
@@ -341,3 +342,38 @@ async def test_the_command_shows_a_real_project_job_and_works_on_none(tmp_path, 
         dashboard.process.terminate()
         assert dashboard.finish().status == 0
         assert not private_server.is_running()
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+async def test_a_backports_table_is_taken_in_at_a_glance(bus, url, page, width):
+    blobs, crashed = MemoryBlobs(), sequels.measured(sequels.CRASHING)
+    courses = {
+        "linux-6.6.y": ("clean", crashed + sequels.judged(blobs)),
+        "linux-6.1.y": ("conflict", crashed + sequels.judged(blobs, attempt=1, flags=(f"guard: {MARKUP}",))),
+        "linux-5.15.y": ("conflict", sequels.measured(sequels.QUIET)),
+        "/home/me/trees/of/vendors/a-vendors-tree": ("clean", sequels.failed("the unpatched kernel does not boot")),
+        "linux-5.4.y": ("clean", []),
+    }
+    jobs = tuple(f"j{number}" for number in range(len(courses)))
+    for job, (name, (fit, course)) in zip(jobs, courses.items(), strict=True):
+        await append(bus, job, sequels.submitted(blobs, name, fit=fit, siblings=jobs) + course, blobs)
+    await page.set_viewport_size({"width": width, "height": 900})
+    await page.goto(f"{url}jobs/j0")
+    for column, words in {
+        "tree": ["linux-6.6.y", "linux-6.1.y", "linux-5.15.y", "a-vendors-tree", "linux-5.4.y"],
+        "bug": ["affected", "affected", "unaffected", "unclear", "not known yet"],
+        "fix": ["applies", "adapted", "not needed", "not tried", "not tried"],
+        "verdict": ["fixed", "fixed, flagged", "nothing to do", "failed", "waiting"],
+        "mail": ["mail", "mail", "", "", ""],
+    }.items():
+        await expect(page.locator(f"#backports td.{column}")).to_have_text(words)
+    await expect(page.locator("#tree-j1")).to_contain_text(MARKUP)
+    await expect(page.locator("#tree-j4")).to_be_in_viewport(ratio=1)
+    assert await page.evaluate(CUT_OFF) == []
+
+    # Another job's progress shows on this one's page.
+    await append(bus, "j4", crashed + sequels.judged(blobs, Verdict.BUILD_FAILED))
+    await expect(page.locator("#tree-j4.bad .fix")).to_have_text("needs adapting")
+    await expect(page.locator("#backports h2")).to_contain_text("3 of 5 trees done")
+    await page.get_by_role("link", name="linux-5.15.y").click()
+    await expect(page.locator("#backports [aria-current] .bug")).to_have_text("unaffected")

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
+import msgspec
 from pydantic import BaseModel, Field
 
-from kfc import Bisect, Client, Kernel, Limits, Project, Repair, Reproduce, Validate
+from kfc import Bisect, Client, Kernel, Limits, Project, Repair, Reproduce, Validate, backporting, revising
+from kfc.reports import backports
 from kfc_agent import challenger_tools, own_tools, search_tools
 from kfc_bus.tools import describe
 from kfc_sandbox.tools.bash import Bash
@@ -23,6 +25,7 @@ from kfc_validator.kernel.executed_tool import Executed
 from kfc_validator.kernel.experiment_tool import Experiment
 from kfcctl.mcp import answers
 from kfcctl.mcp.answers import Answer, ask
+from kfcctl.sequels import fix_and_target
 from kfcctl.targets import KernelOptions, ProjectOptions, target_of
 
 _JOB = "A job's id, the start of one, or `last`."
@@ -91,17 +94,20 @@ class Trace(Tool):
         return await ask(f"trace {self.action}", options, self.symbol, *filter(None, [self.to]))
 
 
-class _OnTree(Tool):
-    tree: str = Field(description="A source folder, which is left unchanged, or a git URL with commit.")
-    commit: str | None = Field(default=None, description="Use this commit, not the folder's working files.")
+class _Checked(Tool):
     quick: bool = Field(default=False, description="Leave out the further checks of a patch that passes.")
     thorough: bool = Field(default=False, description="Give those checks 15 minutes, not 3.")
+
+
+class _OnTree(_Checked):
+    tree: str = Field(description="A source folder, which is left unchanged, or a git URL with commit.")
+    commit: str | None = Field(default=None, description="Use this commit, not the folder's working files.")
 
     async def start(self, client: Client, target: Kernel | Project, task: Bisect | Repair | Validate) -> Answer:
         return await answers.of_job(await client.submit(self.tree, target, task, commit=self.commit))
 
 
-class _OnKernel(_OnTree):
+class _OnKernel(_Checked):
     config: Path | None = Field(default=None, description="The path of a kernel .config, or of a fragment.")
     repro: Path | None = Field(default=None, description="The path of the reproducer: C, a script or static.")
     report: Path | None = Field(default=None, description="The path of the crash report.")
@@ -114,7 +120,7 @@ class _OnKernel(_OnTree):
         return KernelOptions(**self.model_dump(include=set(KernelOptions.__dataclass_fields__), exclude_none=True))
 
 
-class _OnProject(_OnTree):
+class _OnProject(_Checked):
     test_ids: list[str] = []
     env: list[str] = Field(default=[], description="Variables for a project's commands, each as NAME=VALUE.")
     test_timeout: float | None = Field(default=None, description="Seconds for each of a project's test commands.")
@@ -129,7 +135,7 @@ class _OnProject(_OnTree):
         )
 
 
-class _Driven(_OnTree):
+class _Driven(_Checked):
     max_steps: int = Field(default=200, description="How many calls the job allows.")
     max_rounds: int | None = Field(default=None, description="How many submitted patches it allows; 4 by default.")
     challenge: bool = Field(
@@ -142,7 +148,7 @@ class _Driven(_OnTree):
         return Repair(driver="external", challenge=self.challenge, limits=Limits(steps=self.max_steps, rounds=rounds))
 
 
-class Fix(_Driven, _OnKernel):
+class Fix(_Driven, _OnKernel, _OnTree):
     """Start a job on a kernel crash, reproduce it in QEMU, and return the job's id and task.
 
     Then work with bash, view, edit, compile, executed, experiment and dump, and call submit.
@@ -157,7 +163,7 @@ class Fix(_Driven, _OnKernel):
         return await self.start(client, self.kernel().target(), self.task())
 
 
-class FindReproducer(_OnKernel):
+class FindReproducer(_OnKernel, _OnTree):
     """Start a job on a kernel's report that has no reproducer, and return the job's id and task.
 
     Then read the source with bash and view, and try C programs with run_program until one gives the reported crash.
@@ -171,7 +177,7 @@ class FindReproducer(_OnKernel):
         return await self.start(client, self.kernel().target(), task)
 
 
-class RepairProject(_Driven, _OnProject):
+class RepairProject(_Driven, _OnProject, _OnTree):
     """Start a job on a project's failing tests, run them, and return the job's id and task.
 
     Then work with bash, view and edit, and call submit.
@@ -183,17 +189,48 @@ class RepairProject(_Driven, _OnProject):
         return await self.start(client, self.project().target(), self.task())
 
 
-class ValidatePatch(_OnKernel, _OnProject):
+class ValidatePatch(_OnKernel, _OnProject, _OnTree):
     """Judge a finished patch. A kernel takes config and repro; a project's patch may bring its own tests."""
 
     patch: str = Field(description="The diff itself, or the path of a file that holds it.")
 
     async def run(self, client: Client) -> Answer:
-        patch = self.patch.encode(errors="backslashreplace") if "\n" in self.patch else Path(self.patch)
-        return await self.start(client, target_of(self.tree, self.kernel(), self.project()), Validate(patch))
+        target = target_of(self.tree, self.kernel(), self.project())
+        return await self.start(client, target, Validate(_file(self.patch)))
 
 
-class BisectHistory(_OnKernel, _OnProject):
+class Backport(_Driven, _OnKernel, _OnProject):
+    """Carry a fix to other branches or trees, with a job for each, and return a table of them.
+
+    Where the fix conflicts, this returns that job's task: adapt the fix with bash, view and edit, and call submit. Then
+    call backport again with that job as fix, and no trees. The tool patch gives each job's mail.
+    """
+
+    fix: str = Field(description="A job, which brings its reproducer or tests, or the path of a patch.")
+    trees: list[str] = Field(default=[], description="Folders, or branches or tags of the repository.")
+    repository: str | None = Field(default=None, description="A folder or git URL. By default, the job's tree.")
+    upstream: str | None = Field(default=None, description="The fix's commit in mainline.")
+
+    async def run(self, client: Client) -> Answer:
+        if self.fix == "-":
+            raise BadInput("give a job or the path of a patch")
+        with client.scope():
+            fix, target = await fix_and_target(client, self.fix, self.kernel(), self.project())
+            jobs = await backporting.submit(
+                client, fix, self.trees, target, self.task(), self.repository, self.upstream
+            )
+            async for job in backporting.turns(client, jobs):
+                if not (await job.ready()).end:
+                    return await answers.of_job(job)
+            rows = (await backporting.table_of(await client.session(), jobs)).rows
+        return Answer(backports.as_text(rows, {}), facts={"trees": msgspec.to_builtins(rows)})
+
+
+def _file(text_or_path: str) -> bytes | Path:
+    return text_or_path.encode(errors="backslashreplace") if "\n" in text_or_path else Path(text_or_path)
+
+
+class BisectHistory(_OnKernel, _OnProject, _OnTree):
     """Find the commit that brought a failure in, or else the range that holds it. It takes several builds.
 
     A kernel takes config and repro, and a project test_ids. A later job on the same failure is told the answer.
@@ -212,6 +249,26 @@ class _OnJob(Tool):
     job: str = Field(description=_JOB)
 
 
+class Revise(_Driven, _OnJob):
+    """Start a job that makes the next version of a job's patch from its review, and return the new job's id and task.
+
+    Then work with bash, view and edit, and call submit with changes and replies. The tool patch gives the mails.
+    """
+
+    review: str = Field(description="The path of a thread or a mail, or comments that end in a newline.")
+    in_reply_to: str | None = Field(default=None, description="The last version's Message-ID, if the review lacks it.")
+
+    async def run(self, client: Client) -> Answer:
+        with client.scope():
+            job = await (await client.job(self.job)).state()
+            target = (Kernel if job.spec.target.kind == "kernel" else Project)(quick=self.quick, thorough=self.thorough)
+            revision = await revising.submit(
+                client, job.id, [_file(self.review)], target, self.task(), self.in_reply_to
+            )
+        await revision.ready()
+        return await answers.of_job(revision)
+
+
 class Status(_OnJob):
     """Give a job's task and your last result once it is ready for a call, or its verdict once it has ended."""
 
@@ -220,16 +277,20 @@ class Status(_OnJob):
 
 
 class Patch(_OnJob):
-    """Give a finished job's best patch, as a diff or as a mail for `git am`. Nothing is applied or sent."""
+    """Give a job's best patch as a diff or a mail for `git am`, or a revision's replies. Nothing is applied or sent."""
 
     read_only = True
 
-    format: Literal["diff", "mail"] = "diff"
+    format: Literal["diff", "mail", "replies"] = "diff"
 
     async def run(self, client: Client) -> Answer:
         result = await (await client.job(self.job)).peek()
         if self.format == "mail":
             return Answer(readable(await result.mail()))
+        if self.format == "replies":
+            return Answer(
+                readable(b"\n".join((await result.replies()).values())) or f"Job {result.job} has no replies."
+            )
         if result.patch is None:
             raise BadInput(f"job {result.job} has no patch; its status is {result.status}")
         return Answer(readable(result.patch))
@@ -266,6 +327,8 @@ OWN: dict[str, type[Tool]] = {
     "repair": RepairProject,
     "validate": ValidatePatch,
     "bisect": BisectHistory,
+    "backport": Backport,
+    "revise": Revise,
     "status": Status,
     "patch": Patch,
     "cancel": Cancel,
@@ -283,7 +346,12 @@ def _in_a_job(spec: ToolSpec) -> ToolSpec:
 
 
 _SERVED = (Bash, View, Edit, Diff, GitLog, GitBlame, GitShow, Compile, ShowConfig, Executed, Experiment, ReadDump)
-_INLINE = (*own_tools.SPECS, challenger_tools.COMPARE, challenger_tools.OBJECT, search_tools.RUN)
+_SUBMIT = msgspec.structs.replace(
+    own_tools.SUBMIT,
+    parameters=own_tools.SUBMIT_REVISED.parameters | {"required": own_tools.SUBMIT.parameters["required"]},
+)
+"""For a first patch and a revision alike."""
+_INLINE = (_SUBMIT, own_tools.GIVE_UP, challenger_tools.COMPARE, challenger_tools.OBJECT, search_tools.RUN)
 OF_JOBS = {
     spec.name: _in_a_job(spec)
     for spec in (*(describe(kind.name, kind.__doc__, kind.Args) for kind in _SERVED), *_INLINE)

@@ -29,7 +29,8 @@ def _where(event: ev.Event) -> str:
 def _job_event(record: Record) -> str:
     match event := record.event:
         case ev.CrashSubmitted():
-            return f"job {record.job} submitted for {event.source.origin}"
+            backport = getattr(event.task, "earlier", None)
+            return f"job {record.job} submitted for {getattr(backport, 'name', event.source.origin)}"
         case ev.EndpointChecked():
             return f"the model {event.model} answers"
         case ev.BaselineRequested() if event.repro:

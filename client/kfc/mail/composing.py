@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 from email.utils import parseaddr
 from pathlib import Path
 
-from kfc.mail import backtrace, message, notes, recipients, wire
+from kfc.mail import backtrace, message, notes, recipients, sequels, wire
 from kfc.mail.past import Past, Unverified
 from kfc.mail.prose import formatted, single_line
 from kfc.mail.recipients import Person, Recipients
 from kfc_bus.service import Blobs
 from kfc_crash.parser import parse
 from kfc_runtime.settings import Settings
+from kfc_schemas.earlier import Backport, Revision
 from kfc_schemas.errors import BadInput
-from kfc_schemas.job import Job, Submission
+from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job, Submission
 from kfc_schemas.project import ProjectEvidence
 from kfc_schemas.spec import Reporter, Validate
 from kfc_schemas.values import Source
@@ -30,7 +31,6 @@ from kfc_workspace.trees import Tree
 from kfc_workspace.workspace import PatchDoesNotApply, Workspace
 
 _NOBODY = ("KFC", "kfc@example.invalid")
-_ADDRESS = re.compile(r"[!-~]+@[!-~]+")
 _PUBLIC_URL = re.compile(r"(?:https?|git)://[!-~]+")
 _SYZBOT = re.compile(r"\bsyzbot\+\w+@")
 _TESTS_NAMED = 10
@@ -57,12 +57,9 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     changes, is_on_commit = await _changes(tree, patch, past, scratch)
     base = tree.history.commit if tree.history and is_on_commit else None
     diff = await render(changes, scratch / "diff")
-    is_own = isinstance(job.spec.task, Validate)
-    written = (
-        message.of_patch_file(first_posted(as_text(await blobs.get(chosen.patch.diff))))
-        if is_own
-        else message.of_model(chosen.patch.subject, chosen.patch.explanation)
-    )
+    is_own, is_backport = job.given_patch is not None, isinstance(job.earlier, Backport)
+    form = await sequels.of(job, chosen, blobs) or sequels.Sequel(await _written(job, chosen, blobs))
+    written = form.written
     subject = written.subject or message.subject_for(job.title or "a failure")
     if is_kernel and not (is_own and written.subject):
         path = changes[0].path
@@ -72,7 +69,7 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
     guilty = job.blame and job.blame.commit
     if guilty and not (is_own and written.citations):
         written = replace(written, citations=(message.Citation(guilty.id, guilty.subject[:100]), *written.citations))
-    fixes, omissions = await _fixes(written, past)
+    fixes, omissions = ([], []) if form.keeps_fixes else await _fixes(written, past)
     people = await _recipients(tree, changes, scratch)
     if people.problem and is_kernel:
         omissions.append(f"No recipients: {people.problem}.")
@@ -82,36 +79,65 @@ async def compose(job: Job, chosen: Submission, patch: bytes, tree: Tree, blobs:
         omissions.append("No root cause: the patch came without an explanation.")
 
     tags = [*fixes, *_reporter_tags(reporter, written.tags), *written.tags]
-    if settings.mail_assisted_by and not is_own:
+    if settings.mail_assisted_by and (not is_own or (job.earlier and chosen.patch.attempt != KNOWN_FIX_ATTEMPT)):
         tags.append(f"Assisted-by: {':'.join(filter(None, ['KFC', notes.model_of(job)]))}")
-    short = message.shortened(subject)
-    paragraphs = [
-        f"{subject}." if short != subject else "",
-        written.body,
-        "" if is_own and written.body.strip() else await _failure(job, written.body, changes, blobs),
-    ]
+    short = subject if is_backport else message.shortened(subject)
+    failure = await _failure(job, written.body, changes, blobs)
+    if is_own and written.body.strip() and not _was_lost(failure, job, written.body):
+        failure = ""
+    paragraphs = [f"{subject}." if short != subject else "", written.body, failure]
     below = [*notes.warnings(chosen), notes.disclosure(job, chosen), notes.testing(job, chosen), "\n".join(omissions)]
     if job.blame:
         below.insert(-1, f"Bisection: {job.blame.reason}.")
-    if is_kernel and (reporter.address or reporter.url or _SYZBOT.search(" ".join(written.tags))):
+    is_reported = reporter.address or reporter.url or _SYZBOT.search(" ".join(written.tags))
+    if is_kernel and is_reported and not form.is_for_stable:
         below.append(notes.syzbot_draft(reporter.repository or await _public_url(job.spec.source), base))
-    commit_message = "\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(tags)]))
-    remarks = formatted("\n\n".join(below))
+    commit_message = "\n\n".join(filter(None, [formatted("\n\n".join(paragraphs)), "\n".join(dict.fromkeys(tags))]))
+    remarks = formatted("\n\n".join([form.changelog, *below]))
     body = f"{commit_message}\n---\n{remarks}\n\n{await _diffstat(diff, scratch)}\n".lstrip("\n").encode() + diff
     if base:
         body += f"\nbase-commit: {base}\n".encode()
     author = await _author(written.author, settings, job.spec.source)
     if author == _NOBODY:
         omissions.append("No author: set git's user.name and user.email, or KFC_MAIL_FROM.")
-    cc = (*people.cc, *([("", reporter.address)] if reporter.address else []))
+    to, cc = ((sequels.STABLE,), (*people.to, *people.cc)) if form.is_for_stable else (people.to, people.cc)
+    cc = (*cc, *([("", reporter.address)] if reporter.address else []))
+    cc += tuple(person for person in form.cc if person[1] not in {address for _, address in (*to, *cc)})
     labels = written.labels
     if people.tree and all(re.fullmatch(r"v\d+", label) for label in labels):
         labels = (people.tree, *labels)
         omissions.append(f"The subject names the tree {people.tree}: see that the patch applies there.")
     heading = f"{notes.subject_tag(chosen, labels)} {wire.header_text(short)}"
-    data = wire.as_bytes(author, job.updated_at, people.to, cc, heading, body)
+    data = wire.as_bytes(author, job.updated_at, to, cc, heading, body, form.headers)
     known = None if author == _NOBODY else f"{author[0] or author[1]} <{author[1]}>"
-    return Draft(data, (*notes.warnings(chosen), *omissions), f"{short}\n\n{commit_message}", known)
+    return Draft(data, (*notes.warnings(chosen), *omissions, *form.cautions), f"{short}\n\n{commit_message}", known)
+
+
+async def replies(job: Job, chosen: Submission, blobs: Blobs) -> dict[int, bytes]:
+    """A revision's drafts, by the numbers of the comments that they answer."""
+    if not (isinstance(revision := job.earlier, Revision) and chosen.patch.response):
+        return {}
+    before = message.of_patch_file(await blobs.get(revision.original.mail))
+    author = await _author("", MailSettings.load(), job.spec.source)
+    author = await _author(before.author, MailSettings.load(), job.spec.source) if author == _NOBODY else author
+    answers = enumerate(zip(revision.comments, chosen.patch.response.replies, strict=True), 1)
+    return {
+        number: await sequels.reply(comment, answer, author, chosen.patch.subject, job.updated_at, blobs)
+        for number, (comment, answer) in answers
+        if answer
+    }
+
+
+async def _written(job: Job, chosen: Submission, blobs: Blobs) -> message.Message:
+    if isinstance(job.spec.task, Validate):
+        return message.of_patch_file(first_posted(as_text(await blobs.get(chosen.patch.diff))))
+    return message.of_model(chosen.patch.subject, chosen.patch.explanation)
+
+
+def _was_lost(failure: str, job: Job, body: str) -> bool:
+    """A revision's writer may leave out the account of the failure that the last version had."""
+    heading = failure.partition("\n")[0]
+    return isinstance(job.earlier, Revision) and heading in job.earlier.original.explanation and heading not in body
 
 
 async def _changes(tree: Tree, patch: bytes, past: Past | None, scratch: Path) -> tuple[list[Change], bool]:
@@ -169,14 +195,14 @@ def _reporter_tags(reporter: Reporter, own: tuple[str, ...]) -> list[str]:
 
 
 async def _author(of_patch: str, settings: MailSettings, source: Source) -> Person:
-    if settings.mail_from and not _ADDRESS.fullmatch(parseaddr(settings.mail_from)[1]):
+    if settings.mail_from and not wire.ADDRESS.fullmatch(parseaddr(settings.mail_from)[1]):
         raise BadInput("the setting KFC_MAIL_FROM is not valid: it should look like `Your Name <you@example.org>`")
     name, address = [
         os.environ.get(f"GIT_AUTHOR_{key.upper()}") or await _git_setting(source, f"user.{key}")
         for key in ("name", "email")
     ]
     people = (parseaddr(of_patch), parseaddr(settings.mail_from), (name, address))
-    return next((person for person in people if _ADDRESS.fullmatch(person[1])), _NOBODY)
+    return next((person for person in people if wire.ADDRESS.fullmatch(person[1]) and person != _NOBODY), _NOBODY)
 
 
 async def _public_url(source: Source) -> str:

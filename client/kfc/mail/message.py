@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from kfc.mail.prose import WIDTH, lines_of, single_line
@@ -26,7 +26,14 @@ _FIXES = re.compile(r"\W*fixes\W*:\W*(?:commit\s+)?(.*)", re.IGNORECASE)
 _CITATION = re.compile(r"([0-9a-f]{7,64})\b\W*(.*?)\W*", re.IGNORECASE)
 _SUBJECT_NOISE = re.compile(r"^(?:\s*(?:subject:|re:|\[[^\]]*\]|#+\s))+", re.IGNORECASE)
 _BRACKET = re.compile(r"\[(?:RFC )?PATCH\b([^\]]*)\]")
-_LABEL = re.compile(r"[a-z][a-z0-9-]*|\d+\.\d+(?:\.y)?")
+_LABEL = re.compile(r"[a-z\d][\w.-]*", re.ASCII)
+_UPSTREAM = re.compile(
+    r"\A\s*(?:commit ([0-9a-f]{12,64}) upstream\.?|\[ *Upstream commit ([0-9a-f]{12,64}) *\])$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_CHANGELOG = re.compile(
+    r"^(?:changes (?:in|since|from) v\d|changelog:|v\d+ *(?::|->)).*(?:\n.+)*", re.IGNORECASE | re.MULTILINE
+)
 _DETECTOR = re.compile(r"^(?:K[ACM]SAN|KFENCE|UBSAN|BUG|INFO|WARNING): ")
 _LAST_CLAUSE = re.compile(rf"(.{{40,{WIDTH}}})(?:[,;]| (?:in|when|after|before|while|if|during|caused|due)) ")
 _PREFIX = re.compile(r"(?:[\w./,()+-]+: ?)+(?<=: )")
@@ -40,6 +47,8 @@ class Citation:
 
     commit: str
     subject: str
+    line: str = field(default="", compare=False)
+    """As it was written."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,15 @@ class Message:
     author: str = ""
     labels: tuple[str, ...] = ()
     """A person's own tree and version, as in `[PATCH net-next v2]`."""
+    upstream: str = ""
+    """The commit that a stable patch says it is."""
+    changelog: str = ""
+    """What it says of earlier versions, below the `---` line."""
+    id: str = ""
+
+    @property
+    def version(self) -> int:
+        return max((int(label[1:]) for label in self.labels if re.fullmatch(r"v\d{1,4}", label)), default=1)
 
 
 def of_model(subject: str, explanation: str) -> Message:
@@ -69,13 +87,13 @@ def of_patch_file(data: bytes) -> Message:
     mail = email.message_from_bytes(text.encode(errors="replace"), policy=email.policy.default)
     part = mail.get_body(("plain",))
     payload = part.get_payload(decode=True) if part else None
-    body = _END_OF_MESSAGE.split(decode(payload) if isinstance(payload, bytes) else "", maxsplit=1)[0]
+    body, below, *_ = *_END_OF_MESSAGE.split(decode(payload) if isinstance(payload, bytes) else "", maxsplit=2), ""
     author = str(mail["From"] or "")
     if sent_for := re.match(r"\s*From: (.*@.*)\n", body):
         author, body = sent_for[1], body[sent_for.end() :]
     lines, citations = _without_citations(body)
     subject = single_line(str(mail["Subject"] or ""))
-    bracket = _BRACKET.search(subject)
+    bracket, upstream = _BRACKET.search(subject), _UPSTREAM.match(body)
     return Message(
         _bare(subject),
         "\n".join(line for line in lines if not _OWN_TAG.fullmatch(line)),
@@ -83,7 +101,14 @@ def of_patch_file(data: bytes) -> Message:
         tuple(line for line in lines if _OWN_TAG.fullmatch(line)),
         author,
         tuple(word for word in re.split(r"[\s,]+", bracket[1] if bracket else "") if _LABEL.fullmatch(word)),
+        upstream[1] or upstream[2] if upstream else "",
+        "\n\n".join(_CHANGELOG.findall(below)),
+        str(mail["Message-ID"] or "").strip().strip("<>"),
     )
+
+
+def without_upstream(body: str) -> str:
+    return _UPSTREAM.sub("", body).lstrip("\n")
 
 
 def subject_for(title: str) -> str:
@@ -129,6 +154,6 @@ def _without_citations(text: str) -> tuple[list[str], tuple[Citation, ...]]:
         claimed = claim[1]
         if claimed.count('"') == 1 and remaining and remaining[-1].endswith('")'):
             claimed += f" {remaining.pop().strip()}"
-        cited = _CITATION.fullmatch(one_line(claimed))
-        citations.append(Citation(cited[1].lower(), cited[2]) if cited else Citation("", claimed))
+        cited, whole = _CITATION.fullmatch(one_line(claimed)), f"Fixes: {claimed}"
+        citations.append(Citation(cited[1].lower(), cited[2], whole) if cited else Citation("", claimed, whole))
     return lines, tuple(dict.fromkeys(citations))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from kfc.mail.prose import single_line
+from kfc_schemas.earlier import Backport
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.job import KNOWN_FIX_ATTEMPT, Job, Submission
 from kfc_schemas.project import ProjectEvidence
@@ -36,19 +37,39 @@ def model_of(job: Job) -> str | None:
     return single_line(job.model) if job.model and job.spec.task.traits.uses_model else None
 
 
+def credit(job: Job, chosen: Submission) -> str:
+    """Which jobs and writers a later patch owes this one's code to. Empty for a person's own."""
+    task, before = job.spec.task, job.earlier.original.credit if job.earlier else ""
+    is_generated = isinstance(task, Repair) and chosen.patch.attempt != KNOWN_FIX_ATTEMPT
+    return "; ".join(filter(None, [before, f"in job {job.id}, by {_writer(job)}" if is_generated else ""]))
+
+
 def disclosure(job: Job, chosen: Submission) -> str:
+    before = job.earlier and job.earlier.original.credit
+    return _own_part(job, chosen) + (
+        f" The patch that it is made from was generated {single_line(before)}." if before else ""
+    )
+
+
+def _writer(job: Job) -> str:
+    traits = job.spec.task.traits
+    if traits.uses_model:
+        return " ".join(filter(None, ["a language model", model_of(job)]))
+    return "a recorded model, replayed" if traits.is_recorded else "an outside agent or a person"
+
+
+def _own_part(job: Job, chosen: Submission) -> str:
     task, tool = job.spec.task, f"the tool KFC (job {job.id})"
     if not isinstance(task, Repair):
         return f"This patch was supplied to {tool}, which tested it and put this mail together."
+    if job.earlier and chosen.patch.attempt == KNOWN_FIX_ATTEMPT:
+        return f"This patch was applied to this tree and tested by {tool}, which put this mail together."
     if chosen.patch.attempt == KNOWN_FIX_ATTEMPT:
         return f"This patch is an earlier fix that {tool} found and carried over to this tree."
-    if task.traits.uses_model:
-        writer = " ".join(filter(None, ["a language model", model_of(job)]))
-    else:
-        writer = "a recorded model, replayed" if task.traits.is_recorded else "an outside agent or a person"
+    work = "was adapted to this tree" if isinstance(job.earlier, Backport) else "and its description were generated"
     review = chosen.review and not chosen.review.problem and not chosen.objections
     reviewed = " A model's review in a fresh context found no objection." if review else ""
-    return f"This patch and its description were generated with {tool}, by {writer}.{reviewed}"
+    return f"This patch {work} with {tool}, by {_writer(job)}.{reviewed}"
 
 
 def testing(job: Job, chosen: Submission) -> str:

@@ -2,7 +2,7 @@
 
 import binascii
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from email.header import Header
 from email.utils import formataddr, formatdate
 
@@ -13,9 +13,17 @@ from kfc.mail.recipients import Person
 _SEPARATOR = f"From {'0' * 40} Mon Sep 17 00:00:00 2001"
 _LONGEST_LINE = 998
 
+ADDRESS = re.compile(r"[!-~]+@[!-~]+")
+
 
 def as_bytes(
-    author: Person, date: float, to: Sequence[Person], cc: Sequence[Person], subject: str, body: bytes
+    author: Person,
+    date: float,
+    to: Sequence[Person],
+    cc: Sequence[Person],
+    subject: str,
+    body: bytes,
+    more: Mapping[str, str],
 ) -> bytes:
     is_plain = _travels_as_it_is(body)
     headers = {
@@ -24,6 +32,7 @@ def as_bytes(
         "Subject": subject,
         "To": _people(*to),
         "Cc": _people(*cc),
+        **more,
         "MIME-Version": "1.0",
         "Content-Type": "text/plain; charset=UTF-8",
         "Content-Transfer-Encoding": "8bit" if is_plain else "quoted-printable",

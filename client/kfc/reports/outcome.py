@@ -169,6 +169,8 @@ def _repair_rows(job: Job, task: Repair) -> Iterator[Row]:
             flagged = ", flagged" if submission.flags else ""
             where = f"attempt {submission.patch.attempt}, round {submission.patch.round}"
             yield "Tried", f"{where}: {submission.outcome.verdict}{flagged}"
+    if job.chosen and (response := job.chosen.patch.response):
+        yield from (("Change", change) for change in response.changes)
     if isinstance(job.end, JobFinished) and job.end.choice:
         yield "Chosen", job.end.choice
     if task.traits.has_own_loop:

@@ -10,6 +10,7 @@ import msgspec
 from kfc_schemas.bench import Arm, BenchBug, Grade
 from kfc_schemas.bisection import Amendment, Blame, Line, Probe, Purpose
 from kfc_schemas.codex import CodexOrder, CodexRound
+from kfc_schemas.earlier import Response
 from kfc_schemas.evidence import Baseline, Evidence, Run
 from kfc_schemas.lessons import Lesson
 from kfc_schemas.plans import KnownFix, Lead, SimilarCase
@@ -295,6 +296,8 @@ class PatchSubmitted(Request, frozen=True, kw_only=True):
     """With `step`, the `submit` call that this came from."""
     confirmation: bool = False
     """Run an already passing patch again in fresh guests."""
+    response: Response | None = None
+    """Of a revision."""
 
 
 class ValidationDone(Reply, frozen=True, kw_only=True):

@@ -81,6 +81,8 @@ class KernelBaseline(Value, frozen=True, kw_only=True, tag="kernel", tag_field="
     """Config lines that the guest needed and the user's config lacked."""
     dropped_options: tuple[str, ...] = ()
     """Config lines that the user asked for and this tree or compiler cannot give."""
+    unbuilt: tuple[str, ...] = ()
+    """The C files of a backport's fix that this tree has, and this config does not build."""
     modules_built_in: int = 0
     """How many `=m` options were built as `=y`."""
     boot_seconds: float = 0.0

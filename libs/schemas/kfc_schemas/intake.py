@@ -185,7 +185,9 @@ def _check_task(task: Task, target: Target) -> None:
             raise Rejected(Reason.BAD_FIELD, "validating a kernel patch, or bisecting, needs $.target.repro")
     elif task.traits.is_recorded != (task.trajectory is not None):
         raise Rejected(Reason.BAD_FIELD, "the driver `replay` and $.task.trajectory go together")
-    elif not task.traits.makes_attempts and not (task.aids.planner and isinstance(target, KernelTarget)):
+    elif not (task.traits.makes_attempts or task.earlier) and not (
+        task.aids.planner and isinstance(target, KernelTarget)
+    ):
         raise Rejected(Reason.BAD_FIELD, "the driver `history` needs a kernel and $.task.aids.planner")
 
 

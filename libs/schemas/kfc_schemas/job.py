@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from kfc_schemas.address import Address, Entry
 from kfc_schemas.bisection import Bisection, Blame
 from kfc_schemas.challenges import Comparison, claims_of
+from kfc_schemas.earlier import Earlier
 from kfc_schemas.events import (
     BaselineDone,
     BriefReady,
@@ -36,7 +37,7 @@ from kfc_schemas.events import (
 from kfc_schemas.evidence import KernelBaseline
 from kfc_schemas.programs import Candidate, Reproducer
 from kfc_schemas.project import ProjectBaseline, ProjectTarget
-from kfc_schemas.spec import Bisect, KernelTarget, Limits, Repair, Reproduce, bisect_in
+from kfc_schemas.spec import Bisect, KernelTarget, Limits, Repair, Reproduce, Validate, bisect_in
 from kfc_schemas.values import SEARCH, Blob, Call, Claim, ToolSpec, Usage
 from kfc_schemas.wire import Wire
 from kfc_schemas.wording import counted
@@ -80,6 +81,8 @@ class Attempt(Struct, frozen=True):
     challenge: ChallengeRequested | None = None
     """Set if it tries to break a patch, and not to write one. It then has a brief of its own."""
     brief: BriefReady | None = None
+    start: Blob | None = None
+    """The workspace before the first step."""
 
     @property
     def replies(self) -> int:
@@ -88,7 +91,7 @@ class Attempt(Struct, frozen=True):
 
     def answered_calls(self) -> list[PastCall]:
         past = []
-        diff = self.challenge.diff if self.challenge else None
+        diff = self.challenge.diff if self.challenge else self.start
         for turn in self.turns:
             if turn.reply.codex:
                 diff = turn.reply.codex.diff
@@ -189,7 +192,20 @@ class Job(Struct, frozen=True):
         """Attempts count up from 1 and challenges down from -1. Both exist before their first event."""
         if number == SEARCH:
             return self.search or Attempt(number)
-        return (self.challenges if number < 0 else self.attempts).get(number) or Attempt(number)
+        start = self.earlier.start if self.earlier and number > 0 else None
+        known = (self.challenges if number < 0 else self.attempts).get(number)
+        return known or Attempt(number, diff=start, start=start)
+
+    @property
+    def earlier(self) -> Earlier | None:
+        return self.spec.task.earlier if isinstance(self.spec.task, Repair) else None
+
+    @property
+    def given_patch(self) -> Blob | None:
+        """The one that the job came with, to judge it or to start from it."""
+        if self.earlier:
+            return self.earlier.start or self.earlier.original.diff
+        return self.spec.task.patch if isinstance(self.spec.task, Validate) else None
 
     @property
     def conversations(self) -> list[Attempt]:
@@ -203,7 +219,7 @@ class Job(Struct, frozen=True):
         task, target = self.spec.task, self.spec.target
         if not (isinstance(task, Repair) and task.traits.makes_attempts and target.kind == "kernel") or target.repro:
             return False
-        is_wanted = isinstance(task, Reproduce) or (task.reproduce and not task.single_shot)
+        is_wanted = isinstance(task, Reproduce) or (task.reproduce and not (task.single_shot or task.earlier))
         return is_wanted and self.attempt(SEARCH).end_reason is None
 
     @property

@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from kfc_schemas.background import Background
 from kfc_schemas.drivers import DRIVERS, Driver, Traits
+from kfc_schemas.earlier import Earlier
 from kfc_schemas.project import ProjectTarget
 from kfc_schemas.values import Blob, Depth, Value
 from kfc_schemas.wire import Effort, ModelProtocol
@@ -199,6 +200,8 @@ class Repair(Value, frozen=True, kw_only=True, tag="repair", tag_field="kind"):
     """The model gets excerpts of the source and no tools, and its reply is the patch."""
     reproduce: bool = False
     """For a kernel crash that has no reproducer, have the model search for one first."""
+    earlier: Earlier | None = None
+    """Set if the patch is to be made from another."""
 
     @property
     def traits(self) -> Traits:

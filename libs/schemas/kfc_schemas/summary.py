@@ -33,7 +33,7 @@ def summarize(summary: JobSummary | None, record: Record) -> JobSummary | None:
     if summary is None:
         if not isinstance(event, ev.CrashSubmitted):
             return None
-        task = str(event.task.__struct_config__.tag)
+        task = str((getattr(event.task, "earlier", None) or event.task).__struct_config__.tag)
         return JobSummary(
             job=record.job,
             task=task,

@@ -1,6 +1,6 @@
 """Work that a job can do without: call graphs, history and memory. What fails or comes too late is left out."""
 
-from kfc_agent import patches
+from kfc_agent import patches, sequels
 from kfc_agent.moves import DONE, Move, address, outstanding
 from kfc_schemas import events as ev
 from kfc_schemas.address import Address, Entry, Queue
@@ -29,11 +29,15 @@ def offer_tools(job: Job, task: Repair) -> list[Move]:
 
 def try_known_fixes(job: Job, task: Repair) -> Move:
     """One at a time, best match first, until one passes."""
-    if Queue.PLANNER not in _in_use(job, task):
+    if task.earlier:
+        fixes = sequels.as_it_is(task.earlier)
+    elif Queue.PLANNER not in _in_use(job, task):
         return DONE
-    if job.known_fixes is None:
+    elif job.known_fixes:
+        fixes = job.known_fixes.fixes
+    else:
         return ask_aid(job, address(job, Queue.PLANNER, "known-fixes"), ev.KnownFixesRequested(), task.aids.seconds)
-    for number, fix in enumerate(job.known_fixes.fixes, 1):
+    for number, fix in enumerate(fixes, 1):
         submission = job.judged(fix.diff)
         if submission is None:
             patch = ev.PatchSubmitted(

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from kfc_agent import challenger_tools, kernel_task, own_tools, project_task, search_tools
+from kfc_agent import challenger_tools, kernel_task, own_tools, project_task, search_tools, sequels
 from kfc_agent.decide import TOOL_QUEUES
 from kfc_agent.templates import render
 from kfc_bus.service import Blobs
@@ -23,7 +23,7 @@ _DIFF_CHARS = 20_000
 
 
 async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
-    tools = (*_served(job), *own_tools.SPECS)
+    tools = (*_served(job), *own_tools.specs_for(job))
     sections = [await task_text(job, blobs)]
     # A cut-off may hide the guilty commit.
     if job.blame and job.spec.cutoff == Cutoff():
@@ -34,6 +34,7 @@ async def write_brief(job: Job, blobs: Blobs) -> BriefReady:
         sections.append(render("plan", plan=job.plan, tried=tried, notes=notes))
     if job.recalled and job.recalled.lessons:
         sections.append(render("lessons", lessons=job.recalled.lessons))
+    sections.append(await sequels.describe(job, blobs))
     return BriefReady(
         system=render("system", tool_names=[tool.name for tool in tools], limits=_limits(job)),
         task="\n\n".join(filter(None, sections)),

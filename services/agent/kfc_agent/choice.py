@@ -28,7 +28,7 @@ _RIVALS_NAMED = 8
 
 def best(job: Job) -> Submission | None:
     """Of equals, the latest: it was written knowing the verdicts before it."""
-    candidates = filter(_is_candidate, reversed(job.submissions))
+    candidates = (each for each in reversed(job.submissions) if job.earlier or _is_candidate(each))
     return min(candidates, key=lambda each: list(_faults(each).values()), default=None)
 
 

@@ -4,7 +4,7 @@ Replicas may decide on different prefixes of the log. That is safe because an ev
 two replicas that disagree compete for one address, or one of them appends an event that the fold ignores.
 """
 
-from kfc_agent import aids, attempts, bisecting, challenges, choice, head_start, patches, search
+from kfc_agent import aids, attempts, bisecting, challenges, choice, head_start, patches, search, sequels
 from kfc_agent.moves import DONE, Move, address, ask
 from kfc_schemas import events as ev
 from kfc_schemas.address import Entry, Queue, end_of
@@ -64,8 +64,10 @@ def _open(job: Job, task: Repair) -> list[Entry]:
     if (bisection := bisecting.advance(job, task.bisect)) != DONE:
         return _follow(job, bisection)
     best = choice.best(job)
-    if best and patches.is_proven(best):
+    if best and (sequels.stands(job, best) if task.earlier else patches.is_proven(best)):
         return _finish(job, best)
+    if end := sequels.dead_end(job, task):
+        return _end(job, end)
     advice = aids.advise(job, task)
     if any(move.active for move in advice):
         return _entries(*advice)

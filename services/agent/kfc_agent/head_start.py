@@ -25,6 +25,7 @@ def moves(job: Job, task: Repair) -> list[Move]:
     if (
         job.baseline
         or job.is_searching
+        or task.earlier
         or not (task.head_start and is_possible and task.limits.steps >= SHARE_OF_STEPS)
     ):
         return []

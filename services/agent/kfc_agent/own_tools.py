@@ -7,11 +7,12 @@ from pydantic import BaseModel, Field
 from kfc_agent import challenges, patches
 from kfc_agent.moves import DONE, Move
 from kfc_bus.tools import MAX_OUTPUT_CHARS, describe, parse_arguments
+from kfc_schemas.earlier import Response, Revision
 from kfc_schemas.errors import BadCall
 from kfc_schemas.events import PatchSubmitted, ToolCall
 from kfc_schemas.job import Job, Submission
 from kfc_schemas.spec import Repair
-from kfc_schemas.values import Verdict
+from kfc_schemas.values import ToolSpec, Verdict
 from kfc_text.showing import clip, one_line
 
 
@@ -20,11 +21,17 @@ class SubmitArgs(BaseModel):
     explanation: str = Field(description="The commit's body: how the bug arises, and why the change removes it.")
 
 
+class RevisedArgs(SubmitArgs):
+    changes: list[str] = Field(description="For a revision: each change since the last version, in a line.")
+    replies: list[str] = Field(description="For a revision: one for each comment, in order; empty if it needs none.")
+
+
 class GiveUpArgs(BaseModel):
     reason: str = ""
 
 
 SUBMIT = describe("submit", "Have your changes to the tree built and tested. Returns the verdict.", SubmitArgs)
+SUBMIT_REVISED = describe(SUBMIT.name, SUBMIT.description, RevisedArgs)
 GIVE_UP = describe("give_up", "Stop, when you see no way to a better patch.", GiveUpArgs)
 SPECS = (SUBMIT, GIVE_UP)
 
@@ -48,6 +55,10 @@ class Answer(NamedTuple):
     ends_attempt: str | None = None
 
 
+def specs_for(job: Job) -> tuple[ToolSpec, ...]:
+    return (SUBMIT_REVISED, GIVE_UP) if isinstance(job.earlier, Revision) else SPECS
+
+
 def run(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
     """A `Move` when the answer has to wait for the validator or the review."""
     if call.name == SUBMIT.name:
@@ -60,6 +71,7 @@ def _submit(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
     args = parse_arguments(call.name, SubmitArgs, call.arguments)
     if call.diff is None:
         raise BadCall("There is nothing to submit: the tree is unchanged. Edit the source first.")
+    response = _response(job.earlier, call) if isinstance(job.earlier, Revision) else None
     rounds = sum(submission.patch.attempt == call.attempt for submission in job.submissions)
     submission = job.judged(call.diff)
     if submission is None:
@@ -71,6 +83,7 @@ def _submit(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
             explanation=args.explanation.strip(),
             step=call.step,
             index=call.index,
+            response=response,
         )
         return patches.validate(job, patch)
     if patches.is_clean(submission) and not task.all_attempts and patches.needs_confirmation(job, submission):
@@ -83,6 +96,16 @@ def _submit(job: Job, task: Repair, call: ToolCall) -> Answer | Move:
     advice, ends_attempt = _next_round(job, task, call, submission, task.limits.rounds - rounds)
     text = "\n\n".join(filter(None, (_report(call, submission), advice)))
     return Answer(text, error=not patches.is_acceptable(submission), ends_attempt=ends_attempt)
+
+
+def _response(revision: Revision, call: ToolCall) -> Response:
+    args = parse_arguments(call.name, RevisedArgs, call.arguments)
+    changes = tuple(filter(None, (one_line(change).lstrip("-* ") for change in args.changes)))
+    if len(args.replies) != len(revision.comments):
+        raise BadCall(f"replies must have {len(revision.comments)} entries, one for each comment in order.")
+    if not changes and call.diff != revision.start:
+        raise BadCall("The code differs from the last version's, so changes must say how.")
+    return Response(changes=changes, replies=tuple(reply.strip() for reply in args.replies))
 
 
 def _report(call: ToolCall, submission: Submission) -> str:

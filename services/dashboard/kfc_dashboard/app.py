@@ -24,7 +24,8 @@ from kfc_dashboard.job_page import JobPage
 from kfc_dashboard.pages import render, warm_up
 from kfc_dashboard.records import History
 from kfc_dashboard.sources import Connection
-from kfc_schemas import codec
+from kfc_schemas import backports, codec
+from kfc_schemas.earlier import Backport
 from kfc_schemas.errors import InfrastructureError, KfcError
 from kfc_schemas.job import Job, Status
 from kfc_schemas.values import Verdict
@@ -120,10 +121,14 @@ class _Routes:
             return RedirectResponse(f"/jobs/{state.id}")
         reader, now = self._connection.reader, time.time()
         status, doings = reader.sources.status(job, state.status), reader.doings(job)
-        version = _digest((state.last_seq, status, status == "running" and (now // _SECONDS_BETWEEN_REDRAWS, doings)))
+        siblings = state.earlier.siblings if isinstance(state.earlier, Backport) else ()
+        trees = [sibling for each in siblings if (sibling := (await reader.histories.of(each)).job)]
+        rows = backports.table(trees, reader.sources.status)
+        ticking = status == "running" and (now // _SECONDS_BETWEEN_REDRAWS, doings)
+        version = _digest((state.last_seq, status, ticking, rows))
         if unchanged := _unchanged(request, version):
             return unchanged
-        page = JobPage(state, tuple(history.records), history.objects, status, now, doings)
+        page = JobPage(state, tuple(history.records), history.objects, status, now, doings, rows)
         await reader.histories.fetch(history, page.wanted_objects)
         return await _page("job", version=version, page=page, job=state)
 

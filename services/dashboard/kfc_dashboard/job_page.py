@@ -17,6 +17,8 @@ from kfc_dashboard.funnel import Narrowing, narrowings
 from kfc_dashboard.timeline import Timeline, timeline
 from kfc_schemas import events as ev
 from kfc_schemas.address import Record
+from kfc_schemas.backports import Row
+from kfc_schemas.earlier import Revision
 from kfc_schemas.errors import BadInput
 from kfc_schemas.evidence import KernelBaseline, SuspectFunction
 from kfc_schemas.job import Job
@@ -68,6 +70,7 @@ class JobPage:
     status: str
     now: float
     doings: Sequence[Doing] = ()
+    backports: Sequence[Row] = ()
 
     @property
     def wanted_objects(self) -> list[Blob]:
@@ -82,6 +85,10 @@ class JobPage:
     @property
     def repair(self) -> Repair | None:
         return self.job.spec.task if isinstance(self.job.spec.task, Repair) else None
+
+    @property
+    def revision(self) -> Revision | None:
+        return self.job.earlier if isinstance(self.job.earlier, Revision) else None
 
     @property
     def finished(self) -> ev.JobFinished | None:

@@ -14,6 +14,7 @@ from kfc_dashboard.files import file_name
 from kfc_dashboard.job_page import fields_of, type_of
 from kfc_dashboard.timeline import Bar, Timeline
 from kfc_runtime.job_traces import trace_id_of
+from kfc_schemas.backports import Row
 from kfc_schemas.values import Verdict
 from kfc_schemas.wording import cost, counted
 from kfc_text.showing import one_line, plain
@@ -37,6 +38,14 @@ def _tone(verdict: Verdict, flags: tuple[str, ...]) -> str:
     if verdict.passed:
         return "warn" if flags else "good"
     return "neutral" if verdict in _UNDECIDED else "bad"
+
+
+def _row_tone(row: Row) -> str:
+    if row.verdict and (row.is_fixed or row.bug == "affected"):
+        return _tone(row.verdict, row.flags) if row.is_fixed else "bad"
+    if row.status not in ("finished", "failed"):
+        return "busy"
+    return "neutral" if row.is_settled else "bad" if row.bug == "affected" else "warn"
 
 
 def _duration(seconds: float) -> str:
@@ -87,6 +96,7 @@ _environment.filters |= {
     "file_name": file_name,
     "moment": lambda at: datetime.fromtimestamp(at, UTC),
     "one_line": one_line,
+    "row_tone": _row_tone,
     "thousands": "{:,}".format,
     "tone": _tone,
     "trace_id": lambda job: f"{trace_id_of(job):032x}",

@@ -27,7 +27,7 @@ async def backport(series: Sequence[Fix], tree: Tree, scratch: Path) -> bytes:
     workspace = Workspace(tree, scratch / "workspace")
     for fix in series:
         try:
-            await _apply(await _diff_of(fix, tree, scratch), workspace)
+            await apply_loosely(await _diff_of(fix, tree, scratch), workspace, _NOT_BUILT)
         except (Misfit, PatchDoesNotApply) as refusal:
             merged = await _ask_git(fix, tree, scratch, "merge-base", "--is-ancestor", fix.commit, "HEAD")
             if not (merged and merged.ok):
@@ -54,17 +54,18 @@ async def _ask_git(fix: Fix, tree: Tree, scratch: Path, *arguments: str) -> Answ
     return await tree.history.lend_to(scratch / "git")(*arguments)
 
 
-async def _apply(diff: bytes, workspace: Workspace) -> None:
-    texts = await in_thread(partial(_fitted, diff, workspace))
+async def apply_loosely(diff: bytes, workspace: Workspace, left_out: tuple[str, ...] = ()) -> None:
+    """Makes the changes that the files lack, even among other lines. Raises `Misfit` or `PatchDoesNotApply`."""
+    texts = await in_thread(partial(_fitted, diff, workspace, left_out))
     if texts is None:
         await workspace.apply(diff)
     for path, text in (texts or {}).items():
         workspace.write(path, text.encode(errors="surrogateescape"))
 
 
-def _fitted(diff: bytes, workspace: Workspace) -> dict[str, str] | None:
+def _fitted(diff: bytes, workspace: Workspace, left_out: tuple[str, ...]) -> dict[str, str] | None:
     """The new text of each file. None for a fix that renames or deletes files, which git must apply as it is."""
-    files = [file for file in changes(diff) if not file.path.startswith(_NOT_BUILT)]
+    files = [file for file in changes(diff) if not file.path.startswith(left_out)]
     if not files:
         raise Misfit("its diff changes no kernel source")
     if any(not file or file.target_file == NO_FILE or file.is_rename for file in files):

@@ -43,6 +43,7 @@ class Mail:
     body: str
     commit: str = ""
     """Set by `git format-patch`."""
+    recipients: str = ""
 
     @property
     def topic(self) -> str:
@@ -109,6 +110,7 @@ def _mail(message: Message, sender: str) -> Mail:
         id=_header(message, "Message-ID").strip("<>"),
         ancestors=tuple(parents),
         author=_header(message, "From"),
+        recipients=", ".join(filter(None, (_header(message, "To"), _header(message, "Cc")))),
         date=iso_date(_header(message, "Date")),
         subject=_header(message, "Subject"),
         body="\n".join(_texts(message)),

@@ -102,6 +102,7 @@ async def _of_build(work: Work, base: Base, setup: Setup, extras: Extras) -> Ker
         whole_files=await kernels.count_files(base.tree, whole) if config.whole else files,
         added_options=config.request.added(whole.options),
         dropped_options=config.request.dropped(whole.options),
+        unbuilt=await kernels.unbuilt(work, base.tree, config),
         modules_built_in=config.request.modules_built_in,
     )
 

@@ -13,13 +13,14 @@ from kfc_runtime.home import Home
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.events import BaselineDone
 from kfc_schemas.project import Environment, Findings, Guide, Plan, ProjectBaseline, Standing
-from kfc_schemas.spec import Validate
 from kfc_schemas.values import Verdict
+from kfc_text.diffs import changed_files
 from kfc_text.showing import clip, listed, one_line, plain, readable
 from kfc_validator.project import patches, planning, renames, steadiness, verdict
 from kfc_validator.project.builds import Builds, digest_of
 from kfc_validator.project.lacks import lack
 from kfc_validator.project.locations import locate
+from kfc_validator.project.review import paths
 from kfc_validator.project.systems.scripting import PYTHON_SYSTEMS
 from kfc_validator.project.trial import BuildFailure, Course, Trial
 from kfc_workspace.diffs import PatchDoesNotApply
@@ -170,15 +171,16 @@ async def _tested(builds: Builds, trial: Trial, evidence: ProjectBaseline) -> tu
 async def _is_left_to_the_patch(builds: Builds, targets: dict[str, Standing], findings: Findings) -> bool:
     """A person's patch needs no failing test: it may bring its own, or only be judged for what it breaks."""
     job = builds.course.work.job
-    if not isinstance(job.spec.task, Validate) or set(targets.values()) == {"failed"}:
+    if job.given_patch is None or set(targets.values()) == {"failed"}:
         return False
     if not targets and findings.suite and findings.suite.state == "passed":
         return True
     try:
-        return bool((await patches.read(builds, job.spec.task.patch, list(targets), findings)).parts)
+        return bool((await patches.read(builds, job.given_patch, list(targets), findings)).parts)
     except (PatchDoesNotApply, DiffTooLarge):
-        # Its verdict will say so.
-        return True
+        # Its verdict will say so. A backport gets none, and may yet be adapted along with its tests.
+        changed = changed_files(readable(await builds.course.work.blobs.get(job.given_patch)))
+        return job.earlier is None or any(map(paths.is_test, changed))
 
 
 async def _repeated(

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kfc_schemas.project import Findings, ProjectEvidence
-from kfc_schemas.spec import Validate
 from kfc_schemas.values import Blob
 from kfc_validator.project.builds import Builds
 from kfc_validator.project.review import Review, review
 from kfc_validator.project.review.parts import Parts, split
+from kfc_workspace import diffs
 from kfc_workspace.mending import apply_mended
 from kfc_workspace.scan import Change
 from kfc_workspace.threads import in_thread
@@ -21,7 +21,9 @@ class Patch:
     review: Review
     evidence: ProjectEvidence
     parts: Parts | None
-    """Set if it brings tests that may speak for it. Those of a repair never do."""
+    """Set if it brings tests that may speak for it. Those of a repair from scratch never do."""
+    rewritten: frozenset[str] = frozenset()
+    """The files of those tests that a model has made other than they were in the earlier patch."""
 
 
 async def read(builds: Builds, diff: Blob, targets: Sequence[str], before: Findings) -> Patch:
@@ -36,6 +38,18 @@ async def read(builds: Builds, diff: Blob, targets: Sequence[str], before: Findi
     reviewed = await in_thread(review, changes, plan, builds.makes, builds.tree.path, targets, results)
     # Only a suite that has run to its end can tell which tests are new.
     is_comparable = before.suite and before.suite.state in ("passed", "failed", "empty")
-    if reviewed.control is None or not is_comparable or not isinstance(work.job.spec.task, Validate):
+    if reviewed.control is None or not is_comparable or work.job.given_patch is None:
         return Patch(changes, reviewed, evidence, None)
-    return Patch(changes, reviewed, evidence, await in_thread(split, changes, reviewed.control))
+    parts = await in_thread(split, changes, reviewed.control)
+    if diff == work.job.given_patch or evidence.diff is None:
+        return Patch(changes, reviewed, evidence, parts)
+    given, now = [_added(await work.blobs.get(each)) for each in (work.job.given_patch, evidence.diff)]
+    return Patch(changes, reviewed, evidence, parts, frozenset(path for path in now if now[path] != given.get(path)))
+
+
+def _added(diff: bytes) -> dict[str, list[str]]:
+    try:
+        files = diffs.changes(diff)
+    except diffs.PatchDoesNotApply:
+        return {}
+    return {file.path: [line.value.strip() for hunk in file for line in hunk if line.is_added] for file in files}

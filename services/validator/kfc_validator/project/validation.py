@@ -117,10 +117,12 @@ async def _checked(judge: Judge, given: patches.Patch) -> tuple[Result, list[Fin
     if parts:
         result, shown = await proposals.judged(judge, parts)
         # To bring tests is no fault here.
-        plain = tuple(f"test-edit: {c.path} " for c in parts.tests if c.path not in parts.altered)
+        plain = tuple(f"test-edit: {c.path} " for c in parts.tests if c.path not in (*parts.altered, *given.rewritten))
         found = [each for each in found if not (isinstance(each, Flag) and each.text.startswith(plain))] + shown
     else:
         result = await judge.result_of(changes, "the patched project")
+    if _has_lost_its_proof(judge, result, has_own_tests=bool(parts)):
+        found.append(Doubt("the tests that showed the bug are not all there, or do not fail without the patch"))
     code = changes if reviewed.control is None else reviewed.control
     patch = Passing(changes, code, result, judge, has_own_tests=bool(parts))
     is_quick = judge.course.work.job.project.effort == "quick"
@@ -131,6 +133,16 @@ async def _checked(judge: Judge, given: patches.Patch) -> tuple[Result, list[Fin
     if is_quick and result.is_good:
         found.append(Claim("all", False, "that the changed lines ran, as --quick leaves out the further checks"))
     return result, found
+
+
+def _has_lost_its_proof(judge: Judge, result: Result, *, has_own_tests: bool) -> bool:
+    """An earlier patch's tests may be all that shows the bug. One made from it does not pass by leaving them out."""
+    job = judge.course.work.job
+    if job.earlier is None or not (job.project.test_ids or job.earlier.original.sighting):
+        return False
+    if has_own_tests:
+        return not result.targets
+    return "missing" in job.project_baseline.targets.values() or not judge.once_failing(result.targets)
 
 
 def _decided(result: Result, found: Sequence[Finding]) -> Result:

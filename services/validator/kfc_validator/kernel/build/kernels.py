@@ -8,9 +8,12 @@ from kfc_bus.progress import Notice
 from kfc_bus.service import Work
 from kfc_crash.parser import parse
 from kfc_crash.report import Report
+from kfc_schemas.earlier import Backport
 from kfc_schemas.errors import BadInput, InfrastructureError
-from kfc_schemas.spec import Reproduce, Validate
+from kfc_schemas.spec import Reproduce
 from kfc_schemas.values import Blob
+from kfc_text.diffs import changed_files
+from kfc_text.showing import readable
 from kfc_validator.kernel.arches import Arch, arch_of
 from kfc_validator.kernel.build import options, scopes
 from kfc_validator.kernel.build.compilers import COMPILERS, Tools, family_of, preferred, sole_family, tools_for
@@ -55,7 +58,7 @@ async def candidates(
     storage: Storage, tree: Tree, work: Work, compiler: str | None = None
 ) -> AsyncGenerator[Config, None]:
     """The configs on which to look for the crash, in turn. The last is the whole one."""
-    target, task = work.job.kernel, work.job.spec.task
+    target, task, patch = work.job.kernel, work.job.spec.task, work.job.given_patch
     given = options.read(await work.blobs.get(target.config))
     wanted = compiler or preferred(given, Sources(tree.path).version, target.compiler)
     whole = await _whole(storage, tree, work, wanted)
@@ -64,7 +67,7 @@ async def candidates(
         _require_detectors(reported.title if reported else None, whole.request.given, whole.options, whole.tools)
     if wanted and (family := family_of(wanted)) != whole.tools.family:
         work.progress(Notice(f"building with {whole.tools.compiler}, as there is no {family}; {REMEDY}"))
-    diff = await work.blobs.get(task.patch) if isinstance(task, Validate) else b""
+    diff = await work.blobs.get(patch) if patch else b""
     needs = scopes.Needs(reported, list((await programs_of(work)).values()), diff, target.image is not None)
     if not target.full_config:
         async for config in scopes.narrowest_first(storage, tree, whole, needs):
@@ -85,6 +88,15 @@ async def measured(storage: Storage, tree: Tree, work: Work) -> Config:
 
 async def count_files(tree: Tree, config: Config) -> int:
     return len(await in_thread(partial(Sources(tree.path).compiled, config.options)))
+
+
+async def unbuilt(work: Work, tree: Tree, config: Config) -> tuple[str, ...]:
+    """An option may have another name in this version. Quiet runs then say nothing of the code that it builds."""
+    if not isinstance(backport := work.job.earlier, Backport):
+        return ()
+    sources, changed = Sources(tree.path), changed_files(readable(await work.blobs.get(backport.original.diff)))
+    built = await in_thread(partial(sources.compiled, config.options))
+    return tuple(path for path in changed if path.endswith(".c") and sources.has(path) and path not in built)
 
 
 def detectors_needed(title: str | None, given: Options) -> list[str]:
