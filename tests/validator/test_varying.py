@@ -9,7 +9,7 @@ from kfc_validator.kernel.build.reproducers import examine
 from kfc_validator.kernel.neighbours import plans, survey
 from kfc_validator.kernel.neighbours.plans import Site
 from kfc_validator.kernel.neighbours.signatures import call_numbers
-from kfc_validator.kernel.neighbours.variants import neighbours
+from kfc_validator.kernel.neighbours.search import Search
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable, run_confined
 
@@ -101,7 +101,7 @@ async def test_each_kind_of_change_reaches_the_kernel(run):
     found = survey.survey_of(await run(PROGRAM, survey.plan(20)))
     names = "mkdir() socketpair() write() write() no. 2 sendmsg() read() close() fsync() open() lseek()"
     assert " ".join(str(call.site) for call in found.calls) == names
-    by_words = {each.words: each for each in neighbours(found)}
+    by_words = {each.words: each for each in Search(found).upcoming(5000)}
     read_by = {
         "without write() no. 2": 8,
         "with write() made twice": 16,
@@ -134,7 +134,7 @@ async def test_a_fuzzers_program_is_set_up_once_and_varied_in_its_rounds(run):
     fork = survey.loop_of((await run(ENDLESS, [plans.line("w", 1500, 1500), "r 0"]))[0])
     found = survey.survey_of(await run(ENDLESS, survey.plan(20, fork)), fork)
     assert [call.site.name for call in found.calls] == ["close", "memfd_create", "ftruncate"]
-    (variant,) = (each for each in neighbours(found) if each.words == "with -1 as argument 2 of ftruncate()")
+    (variant,) = (each for each in Search(found).upcoming(5000) if each.words == "with -1 as argument 2 of ftruncate()")
     runs = await run(ENDLESS, found.plan(plans.runs_of([variant, found.plain]), patience=20))
     assert [(each.has_exited, each.results[site("ftruncate"), 0].error) for each in runs] == [
         (True, errno.EINVAL),

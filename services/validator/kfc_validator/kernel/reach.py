@@ -34,26 +34,25 @@ class Reach:
     constants: frozenset[int] = frozenset()
     """What the changed files compare with, or test for."""
 
-    @property
-    def ways(self) -> dict[str, Probe]:
-        """Into the changed code: its functions and their callers."""
-        callers = {f"{caller}()": probe for (_, caller), probe in self.callers.items()}
-        return callers | {f"{name}()": probe for name, probe in self.functions.items()}
-
 
 async def reach_of(storage: Storage, build: Patched, files: Sequence[ChangedFile]) -> Reach:
-    symbols = machine_code.symbols_in(_read(build.built("System.map")))
-    arch = build.base.config.arch
-    code: list[Instruction] = []
-    objects = await in_thread(lambda: _objects(build, files))
-    for path in objects[:_MAX_OBJECTS]:
-        code += await in_thread(machine_code.instructions, await _listing(storage, path, arch), symbols)
+    symbols, objects = symbols_of(build), await in_thread(lambda: _objects(build, files))
+    code = await code_of(storage, objects[:_MAX_OBJECTS], symbols, arch := build.base.config.arch)
     is_linked_plainly = build.base.config.options.get("LTO") != "y"
     own = all(file.path.endswith(".c") and build.built(f"{file.path[:-2]}.o") in objects for file in files)
     is_all = own and is_linked_plainly and len(objects) <= _MAX_OBJECTS
-    return await in_thread(
-        lambda: located(files, code, symbols, _text(build.built("vmlinux")), is_all=is_all, arch=arch)
-    )
+    return await in_thread(lambda: located(files, code, symbols, text_of(build), is_all=is_all, arch=arch))
+
+
+def symbols_of(build: Patched) -> Symbols:
+    return machine_code.symbols_in(_read(build.built("System.map")))
+
+
+async def code_of(storage: Storage, objects: Sequence[Path], symbols: Symbols, arch: Arch) -> list[Instruction]:
+    code: list[Instruction] = []
+    for path in objects:
+        code += await in_thread(machine_code.instructions, await _listing(storage, path, arch), symbols)
+    return code
 
 
 def located(
@@ -159,10 +158,10 @@ def _read(path: Path) -> str:
     return path.read_text(errors="replace") if path.is_file() and not path.is_symlink() else ""
 
 
-def _text(vmlinux: Path) -> tuple[bytes, int]:
+def text_of(build: Patched) -> tuple[bytes, int]:
     # Only now, since it is slow to import.
     from elftools.elf.elffile import ELFFile
 
-    with vmlinux.open("rb") as file:
+    with build.built("vmlinux").open("rb") as file:
         section = ELFFile(file).get_section_by_name(".text")
         return (section.data(), section["sh_addr"]) if section else (b"", 0)

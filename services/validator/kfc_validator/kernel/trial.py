@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Sequence, Set
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -22,7 +22,6 @@ from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.reach import Reach, reach_of
 from kfc_validator.kernel.unpatched import Unpatched
 from kfc_validator.kernel.vm.guests import Guests
-from kfc_validator.kernel.vm.probes import Probe
 from kfc_validator.kernel.vm.watch import Errand
 
 
@@ -55,8 +54,6 @@ class Trial:
     """For the further checks, as are the rest."""
     shared: dict[object, object] = field(default_factory=dict)
     """What one of them has worked out and the next can use."""
-    unreached: Set[Probe] = frozenset()
-    """By the reproducer."""
     allow: Callable[[float], None] = lambda seconds: None
     """Gives a check that is on to something that many seconds, at the cost of those after it."""
     deadline: float = math.inf

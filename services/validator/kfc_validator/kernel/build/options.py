@@ -37,7 +37,6 @@ HELPFUL = _on(
     "KCOV KCOV_ENABLE_COMPARISONS "
     "HYPERVISOR_GUEST PVH"
 )
-_UNLESS_GIVEN = {"KCOV_INSTRUMENT_ALL": "n"}
 _OTHER_PACKERS = {f"KERNEL_{name}": "n" for name in ("GZIP", "BZIP2", "LZMA", "XZ", "LZO", "ZSTD")}
 
 _OBSTACLES = {
@@ -116,8 +115,8 @@ def request_for(
     foreign = {name: '""' for name, path in files.items() if not in_tree(path)}
     obstacles = _OBSTACLES | foreign | ({} if has_pahole else {"DEBUG_INFO_BTF": "n"})
     cleared = {name: value for name, value in obstacles.items() if name in given}
-    floor = _UNLESS_GIVEN | (_floor_under(given) if is_fragment else {})
-    wanted = floor | given | cleared | _OTHER_PACKERS | HELPFUL | needed
+    cleared |= {} if given.get("KCOV") == "y" else {"KCOV_INSTRUMENT_ALL": "n"}
+    wanted = (_floor_under(given) if is_fragment else {}) | given | cleared | _OTHER_PACKERS | HELPFUL | needed
     return Request(given, wanted, needed, is_fragment, sum(value == "m" for value in options.values()))
 
 

@@ -45,7 +45,6 @@ class Coverage(Check):
         if reach.holders in wanted and not probes.hit and await _is_never_entered(patched, probes):
             names = listed([f"{name}()" for name in reach.functions])
             yield Doubt(f"nothing that the patch changes ever ran ({names}), so that was luck")
-        patched.unreached = probes.wanted - probes.hit
         for shown, text in account(reach, probes.wanted, probes.hit):
             yield Claim(self.name, shown, text)
 

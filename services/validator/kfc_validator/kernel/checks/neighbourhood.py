@@ -21,9 +21,10 @@ from kfc_validator.kernel.neighbours.survey import Survey
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Trial
-from kfc_validator.kernel.vm.probes import Probes
+from kfc_validator.kernel.vm.guests import Guests
 from kfc_validator.kernel.vm.watch import Errand
 
+MAX_PLAN = 3000
 LEAD_SECONDS = 60
 """For following up what looks like a fault."""
 
@@ -33,7 +34,6 @@ _ALONE_SECONDS = 90
 _SUSPECTS = 10
 """A report may come late, from work that an earlier run has left."""
 _TIMES = 4
-_MAX_PLAN = 3000
 _RUN_NAME = re.compile(r"kfc-run-([0-9a-f]+)")
 
 
@@ -102,30 +102,34 @@ class Neighbourhood:
         return cls(trial, reproducer, found)
 
     async def batch(
-        self, variants: Sequence[Variant], seconds: float, *orders: str, probes: Probes | None = None
+        self,
+        variants: Sequence[Variant],
+        seconds: float,
+        *orders: str,
+        on: Guests | None = None,
+        unpatched: bool = False,
     ) -> Batch:
-        """As many as there is time for. TOLERANT ones run on the unpatched kernel, through its crashes."""
-        trial, batch = self.trial, Batch()
-        is_unpatched, end = plans.TOLERANT in orders, time.monotonic() + seconds
-        losses = Counter[object]()
+        """As many as there is time for. They run `on` the patched kernel's guests, unless `unpatched`."""
+        assert self.trial.unpatched
+        guests = await self.trial.unpatched.guests() if unpatched else on or self.trial.guests
+        batch, end, losses = Batch(), time.monotonic() + seconds, Counter[object]()
         while variants and (left := end - time.monotonic()) > 0:
-            plan = self.survey.plan(plans.runs_of(variants[:_MAX_PLAN]), *orders)
-            errand = replace(_errand(plan, left), deadline=end, probes=probes)
-            if is_unpatched:
-                seen = await trial.run_unpatched(replace(errand, outlasts_reports=True))
-            else:
-                seen = await trial.run(replace(errand, scan=self._can_scan), may_crash=True)
+            plan = self.survey.plan(plans.runs_of(variants[:MAX_PLAN]), *orders)
+            errand = replace(_errand(plan, left), deadline=end, outlasts_reports=plans.TOLERANT in orders)
+            seen = await guests.run(errand if unpatched else replace(errand, scan=self._can_scan))
             if not (runs := [run for run in plans.runs_in(seen.console) if run.id < len(variants)]):
                 break
-            batch.runs |= {variants[run.id].key: run for run in runs if run.is_over}
-            if not runs[-1].is_over and time.monotonic() < end:
+            has_ended = plans.DONE.encode() in seen.console
+            is_lost = not has_ended and (time.monotonic() < end or (seen.crashed and plans.TOLERANT not in orders))
+            batch.runs |= {variants[run.id].key: run for run in runs[: -1 if is_lost else None] if run.is_over}
+            if is_lost:
                 batch.fatal.add(variants[runs[-1].id].key)
                 losses[variants[runs[-1].id].sort] += 1
-            reports = () if is_unpatched else self._reports(seen)
+            reports = () if unpatched else self._reports(seen)
             batch.leads += [Lead(each, [variants[run.id] for run in _before(each, runs)]) for each in reports]
-            if any(self._is_the_bug(each) for each in reports):
+            if any(map(self.is_the_bug, reports)):
                 break
-            variants = variants[_MAX_PLAN if plans.DONE.encode() in seen.console else runs[-1].id + 1 :]
+            variants = variants[MAX_PLAN if has_ended else runs[-1].id + 1 :]
             # A lost guest costs as much as a hundred runs, so the like of what has lost one can wait.
             variants = sorted(variants, key=lambda each: losses[each.sort])
         return batch
@@ -152,7 +156,7 @@ class Neighbourhood:
     async def follow(self, check: str, leads: Sequence[Lead], *orders: str) -> AsyncIterator[Finding]:
         """The bug itself first, and then one lead of each title."""
         titles: dict[str | None, Lead] = {}
-        for lead in sorted(leads, key=lambda lead: not self._is_the_bug(lead.seen)):
+        for lead in sorted(leads, key=lambda lead: not self.is_the_bug(lead.seen)):
             titles.setdefault(lead.seen.title, lead)
         for lead in titles.values():
             self.trial.allow(LEAD_SECONDS)
@@ -170,7 +174,7 @@ class Neighbourhood:
             if self._has(await self.run(plan, scan=is_leak), seen.report):
                 break
         else:
-            if is_leak or not self._is_the_bug(seen):
+            if is_leak or not self.is_the_bug(seen):
                 return [Claim(check, False, f'the cause of a "{seen.title}" among the neighbours, which did not recur')]
             plan = self.alone(variants := lead.variants, *orders)
         what = _named(variants)
@@ -185,7 +189,7 @@ class Neighbourhood:
                 await self.claim(check, text, plan, doubted=_SAFE),
             ]
 
-        if self._is_the_bug(seen):
+        if self.is_the_bug(seen):
             return await refuted(Verdict.SAME_CRASH, f"{what} still has the bug")
         before = await all_of(self.run(plan, unpatched=True, scan=is_leak) for _ in range(2))
         is_old = any(self._has(run, seen.report) for run in before)
@@ -230,7 +234,7 @@ class Neighbourhood:
     def _has(self, run: Observation, report: Report) -> bool:
         return any(each and same_bug(each, report) for each in (run.report, *(run.leaks or ())))
 
-    def _is_the_bug(self, seen: Observation) -> bool:
+    def is_the_bug(self, seen: Observation) -> bool:
         return verdict.is_the_bug(seen, self.trial.titles, self.trial.crash)
 
     def _is_akin(self, report: Report) -> bool:

@@ -1,26 +1,35 @@
 """Whether programs that are nearly the reproducer still have the bug, or have lost something that they had."""
 
-import errno
-import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+import itertools
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
-from kfc_text.showing import listed
 from kfc_validator.findings import Finding, Flag, Refuted
 from kfc_validator.kernel import leaks
-from kfc_validator.kernel.checks.neighbourhood import LEAD_SECONDS, Batch, CannotVary, Neighbourhood
-from kfc_validator.kernel.neighbours import plans
+from kfc_validator.kernel.build.make import cores
+from kfc_validator.kernel.build.sources import Sources
+from kfc_validator.kernel.checks.neighbourhood import LEAD_SECONDS, MAX_PLAN, CannotVary, Lead, Neighbourhood
+from kfc_validator.kernel.neighbours import kin, plans
 from kfc_validator.kernel.neighbours.differences import Difference, differences
 from kfc_validator.kernel.neighbours.plans import Result, Results, Step, Variant
-from kfc_validator.kernel.neighbours.variants import neighbours
-from kfc_validator.kernel.tasks import scope
+from kfc_validator.kernel.neighbours.search import Search
+from kfc_validator.kernel.own_tests.subject import leading_to
+from kfc_validator.kernel.tasks import all_of, scope
 from kfc_validator.kernel.trial import Check, Stage, Trial
-from kfc_validator.kernel.vm.probes import Probes
+from kfc_validator.kernel.watched import Watched, sources_of, watched
+from kfc_workspace.threads import in_thread
 
-_SEARCH = 0.38
-"""Of the check's time, for each of two turns. In the second, the unpatched kernel runs what the first has."""
-_MAX_TRIES = 4
+_FIRST_SECONDS, _ROUND_SECONDS = 5, 13
+_CLOSING_SECONDS = 12
+"""For a last guest's end, and a second look at what differs."""
+_MAX_LANES = 8
+_MAX_SCREENED = 40
+_MAX_TRIES = 3
+_MAX_KIN = 16
+_IDS_PER_LINE = 12
 
 _Kept = dict[str, list[tuple[Step, Result]]]
 
@@ -28,86 +37,157 @@ _Kept = dict[str, list[tuple[Step, Result]]]
 class Neighbours(Check):
     name = "neighbours"
     stage = Stage.FURTHER
-    share = 0.5
+    share = 0.62
 
     async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
         try:
-            near = await Neighbourhood.of(patched)
+            rounds = await _prepared(patched)
         except CannotVary as problem:
             yield Claim(self.name, False, f"how neighbours of the reproducer fare, since {problem}")
             return
-        reach = await patched.reach()
-        variants = [near.survey.plain, *neighbours(near.survey, reach.constants)]
-        unused = {name: probe for name, probe in reach.ways.items() if probe in patched.unreached}
-        probes = Probes(unused.values()) if unused else None
-        assert patched.unpatched
-        seconds = _SEARCH * patched.seconds_left
-        async with scope() as tasks:
-            tasks.start(patched.unpatched.guests())
-            batch = await near.batch(variants, seconds, probes=probes)
-            now = {key: run.results for key, run in batch.runs.items()}
-            comparing = tasks.start(_unpatched_results(near, variants, now, seconds))
-            if not batch.leads:
-                rest = await near.batch([each for each in variants if each.key not in now], seconds, probes=probes)
-                batch = Batch(batch.runs | rest.runs, rest.leads)
-            async for finding in near.follow(self.name, batch.leads):
-                yield finding
-                if isinstance(finding, Refuted):
-                    return
-            ran = f"{counted(len(batch.runs), 'neighbour')} of the reproducer ran"
-            new = [name for name, probe in unused.items() if probes and probe in probes.hit]
-            through = f", also through {listed(new)}" if new else ""
-            yield Claim(self.name, bool(batch.runs), f"{ran} without the bug{through}")
-            old = await comparing
-        now = {key: run.results for key, run in batch.runs.items()}
-        found = differences(near.survey, variants, old, now)
-        for difference in found[:_MAX_TRIES]:
+        await rounds.run()
+        async for finding in rounds.near.follow(self.name, rounds.leads):
+            yield finding
+            if isinstance(finding, Refuted):
+                return
+        yield Claim(self.name, bool(rounds.search.runs), rounds.account)
+        patched.allow(_CLOSING_SECONDS)
+        for difference in (await _screened(rounds.near, rounds.differences()))[:_MAX_TRIES]:
             patched.allow(LEAD_SECONDS)
-            if await _is_confirmed(near, difference):
+            if await _is_confirmed(rounds.near, difference):
                 text = f"{difference.variant} never had the bug, but {difference}"
                 yield Flag(f"changed-behaviour: {text}")
-                yield await near.claim(
-                    self.name, text, near.alone([difference.variant]), doubted="all else is as before"
-                )
+                plan = rounds.near.alone([difference.variant])
+                yield await rounds.near.claim(self.name, text, plan, doubted="all else is as before")
                 return
-        compared = len(old.keys() & now.keys())
-        if compared:
+        if compared := len(rounds.before.keys() & rounds.search.runs.keys()):
             yield Claim(self.name, True, f"of {compared} that ran on both kernels, none shows a loss away from the bug")
         else:
             yield Claim(self.name, False, "whether they get the same results as without the patch, for lack of time")
 
 
-async def _unpatched_results(
-    near: Neighbourhood, variants: Sequence[Variant], now: Mapping[str, Results], seconds: float
-) -> dict[str, Results]:
-    """Each is measured once. Those that go as the reproducer does come last, as the bug may cost a guest for each."""
-    unpatched, plain, end = near.trial.unpatched, near.survey.results, time.monotonic() + seconds
-    assert unpatched
+async def _prepared(trial: Trial) -> "_Rounds":
+    assert trial.unpatched
+    async with scope() as tasks:
+        building = tasks.start(watched(trial))
+        near = await Neighbourhood.of(trial)
+        await trial.unpatched.guests()
+        reach = await trial.reach()
+        names, prototypes = await in_thread(partial(_kin, trial, [caller for _, caller in reach.callers]))
+        return _Rounds(near, await building, Search(near.survey, reach.constants, names, prototypes))
 
-    def rank(variant: Variant) -> int:
-        changed = [new for step, new in now[variant.key].items() if step in plain and plain[step].value != new.value]
-        if changed and changed[0].error not in (0, errno.EBADF):
-            return 0
-        return 1 if variant == near.survey.plain else 2 if changed else 3
 
-    question = (Neighbours.name, plans.varied(near.reproducer).data, near.survey.setting)
-    kept = unpatched.recall(question, _Kept) or {}
-    if wanted := sorted((each for each in variants if each.key in now and each.key not in kept), key=rank):
-        await unpatched.guests()
-        batch = await near.batch(wanted, end - time.monotonic(), plans.TOLERANT)
-        kept |= {key: list(run.results.items()) for key, run in batch.runs.items()} | {key: [] for key in batch.fatal}
-        unpatched.keep(question, kept)
-    return {key: dict(results) for key, results in kept.items() if results}
+def _kin(trial: Trial, callers: Sequence[str]) -> tuple[list[str], kin.Prototypes]:
+    """The system calls that call a changed function, and those of the files in question."""
+    sources = Sources(trial.build.base.tree.path)
+    defined = {name: each for path in sources_of(trial) for name, each in kin.defined_in(sources.read(path)).items()}
+    prototypes = kin.declared_in(sources.read("include/linux/syscalls.h")) | defined
+    leading = [name for file in trial.files for name in leading_to(file) if name in defined]
+    names = dict.fromkeys(name for name in (*leading, *callers, *defined) if name in prototypes)
+    return list(names)[:_MAX_KIN], prototypes
+
+
+class _Rounds:
+    """In each, some guests search on, and others run what has been found on the unpatched kernel."""
+
+    def __init__(self, near: Neighbourhood, kernel: Watched | None, search: Search) -> None:
+        self.near = near
+        self.search = search
+        self.leads: list[Lead] = []
+        self._kernel = kernel
+        assert near.trial.unpatched
+        self._unpatched = near.trial.unpatched
+        self._question = (Neighbours.name, plans.varied(near.reproducer).data, near.survey.setting)
+        self._kept = self._unpatched.recall(self._question, _Kept) or {}
+
+    @property
+    def before(self) -> dict[str, Results]:
+        return {key: dict(results) for key, results in self._kept.items() if results}
+
+    @property
+    def account(self) -> str:
+        ran = f"{counted(len(self.search.runs), 'neighbour')} of the reproducer ran without the bug"
+        ways = [{way.in_patch for way in self.search.ways(each).values()} - {None} for each in self._variants]
+        if not any(ways):
+            return ran
+        kinds = counted(len({way for each in ways for way in each}), "way")
+        return f"{ran}, {sum(map(bool, ways))} of them through the changed code, by {kinds}"
+
+    async def run(self) -> None:
+        trial, lanes = self.near.trial, min(max(2, cores()), _MAX_LANES)
+        for number in itertools.count():
+            left = trial.seconds_left - _CLOSING_SECONDS
+            if left < _FIRST_SECONDS or any(self.near.is_the_bug(lead.seen) for lead in self.leads):
+                return
+            seconds = _FIRST_SECONDS if not number else left if left < 1.5 * _ROUND_SECONDS else _ROUND_SECONDS
+            coming, uncompared = await in_thread(self.search.upcoming, MAX_PLAN), self._uncompared()
+            comparing = 0 if not uncompared else lanes if not coming else lanes // 2 if number > 1 else 0
+            works: list[Coroutine[Any, Any, int]] = [
+                *(self._compare(part, seconds) for part in _dealt(uncompared, comparing)),
+                *(self._explore(part, seconds) for part in _dealt(coming, lanes - comparing)),
+            ]
+            if not sum(await all_of(works)) and number:
+                return
+
+    def differences(self) -> list[Difference]:
+        now = {key: run.results for key, run in self.search.runs.items()}
+        return differences(self.near.survey, self._variants, self.before, now, self.search.ways)
+
+    @property
+    def _variants(self) -> list[Variant]:
+        return list(self.search.variants.values())
+
+    async def _explore(self, variants: Sequence[Variant], seconds: float) -> int:
+        met, kernel = sorted(self.search.met), self._kernel
+        known = [plans.line("e", *met[at : at + _IDS_PER_LINE]) for at in range(0, len(met), _IDS_PER_LINE)]
+        orders = (*known, *kernel.orders) if kernel else ()
+        batch = await self.near.batch(variants, seconds, *orders, on=kernel.guests if kernel else None)
+        self.search.note(variants, batch.runs, batch.fatal)
+        self.leads += batch.leads
+        return len(batch.runs) + len(batch.fatal)
+
+    async def _compare(self, variants: Sequence[Variant], seconds: float) -> int:
+        batch = await self.near.batch(variants, seconds, plans.TOLERANT, unpatched=True)
+        self._kept |= {key: list(run.results.items()) for key, run in batch.runs.items()}
+        self._kept |= {key: [] for key in batch.fatal}
+        self._unpatched.keep(self._question, self._kept)
+        return len(batch.runs) + len(batch.fatal)
+
+    def _uncompared(self) -> list[Variant]:
+        return [each for each in self.search.to_compare() if each.key not in self._kept]
+
+
+def _dealt(variants: Sequence[Variant], hands: int) -> Iterator[Sequence[Variant]]:
+    return filter(None, (variants[hand::hands] for hand in range(hands)))
+
+
+async def _screened(near: Neighbourhood, found: Sequence[Difference]) -> list[Difference]:
+    """Those that come again, and without a report. Most do not, and many share a guest."""
+    found = found[:_MAX_SCREENED]
+    variants = list({each.key: each for difference in found for each in difference.programs}.values())
+    seconds = near.trial.seconds_left / 2
+    old, new = await all_of(
+        near.batch(variants, min(seconds, _ROUND_SECONDS), unpatched=side) for side in (True, False)
+    )
+    return [
+        each
+        for each in found
+        if all(program.key in old.runs for program in each.programs)
+        and each.variant.key in new.runs
+        and each.holds(*([side.runs[each.variant.key].results] for side in (old, new)))
+    ]
 
 
 async def _is_confirmed(near: Neighbourhood, difference: Difference) -> bool:
     """By itself in fresh guests, where the unpatched kernel gets to report the bug."""
     plan, trial = near.alone([difference.variant]), near.trial
+    unpatched = partial(near.run, unpatched=True, scan=trial.baseline.needs_scans)
     for _ in range(2):
-        old = await near.run(plan, unpatched=True, scan=trial.baseline.needs_scans)
+        old, new = await all_of([unpatched(plan), near.run(plan)])
         if leaks.as_crash(old, trial.titles).outcome != "clean":
             return False
-        new = await near.run(plan)
         if not difference.holds(*([run.results for run in plans.runs_in(each.console)] for each in (old, new))):
             return False
-    return True
+    if not difference.witness:
+        return True
+    return leaks.as_crash(await unpatched(near.alone([difference.witness])), trial.titles).outcome == "clean"

@@ -22,23 +22,27 @@
  *     d RESULT                        leave the call out
  *     i WHEN NUMBER KINDS VALUES...   make another call before (0) or after (1) it, or on its result (2)
  *     g NUMBER RANK                   make that earlier call again after it
+ *     x TIMES                         make it that many times more
  *     p                               make it over and over in another thread as well
  *     f N                             fail its Nth allocation
  *     z                               nothing; results are written from the first change on
  *
- * What happens is written to the kernel's log, where it stays in order with a report.
+ * cover.c has more orders. What happens is written to the kernel's log, where it stays in order with a report.
  */
 enum {
 	KFC_SITES = 2048, KFC_RESULTS = 32, KFC_CHANGES = 8, KFC_FIELDS = 12, KFC_MADE = 32, KFC_PEEK = 128,
-	KFC_REGIONS = 6, KFC_OUR_FDS = 200, KFC_CWD = -100, KFC_FORK = 57, KFC_PAGE = 4096,
+	KFC_REGIONS = 6, KFC_OUR_FDS = 200, KFC_CWD = -100, KFC_FORK = 57, KFC_PAGE = 4096, KFC_TASKS = 3,
+	KFC_NO_RETURN = -512,
 };
 
 struct kfc_site { long place, number, rank, times, args[6]; };
 struct kfc_change { long letter, number, rank, field[KFC_FIELDS]; };
-struct kfc_result { long number, rank, extra, value, hash, done; };
+struct kfc_result { long number, rank, extra, value, hash, is_begun, trace, from, to; };
 
 static struct {
-	long run, serving, sites, results, made, has_changed, has_failed, is_described, last_news, longest_wait;
+	long run, serving, sites, results, made, has_changed, has_failed, is_described, is_comparing;
+	long last_news, longest_wait;
+	struct { long task, kept; } traced[KFC_TASKS];
 	struct kfc_site site[KFC_SITES];
 	struct kfc_result result[KFC_RESULTS];
 	struct { long is_mount, identity; char path[512]; } thing[KFC_MADE];
@@ -55,6 +59,11 @@ extern int kfc_format(char *, unsigned long, const char *, ...) __asm__("snprint
 extern int kfc_scan(const char *, const char *, ...) __asm__("sscanf");
 extern unsigned long kfc_number(const char *, const char **, int) __asm__("strtoul");
 extern char kfc_text[] __asm__("__executable_start"), kfc_text_end[] __asm__("etext"), kfc_end[] __asm__("edata");
+
+static void kfc_obey_cover(long letter, long *field);
+static void kfc_start_trace(struct kfc_result *result), kfc_end_trace(struct kfc_result *result);
+static long kfc_follow_trace(struct kfc_result *result, long *path);
+static void kfc_tell_comparisons(struct kfc_result *result);
 
 static long kfc_raw(long number, const long *a)
 {
@@ -207,21 +216,27 @@ static long kfc_observed(struct kfc_site *site, long extra, long number, long *a
 	long at = __sync_fetch_and_add(&kfc_shared->results, kfc_shared->has_changed), size[6], value, hash = 0, i, j;
 	long count = kfc_arguments(number);
 	unsigned char before[6][KFC_PEEK];
+	struct kfc_result own = { site->number, site->rank, extra, KFC_NO_RETURN, 0, 1 };
 
 	if (!kfc_shared->is_described && (!kfc_shared->has_changed || at >= KFC_RESULTS))
 		return kfc_raw(number, a);
 	for (i = 0; i < count; i++)
 		__builtin_memcpy(before[i], (void *)a[i], size[i] = kfc_readable(a[i]));
-	value = kfc_raw(number, a);
+	kfc_start_trace(&own);
+	if (!kfc_shared->is_described)
+		kfc_shared->result[at] = own;
+	own.value = value = kfc_raw(number, a);
+	kfc_end_trace(&own);
 	for (i = 0; i < count; i++)
 		if (size[i] && kfc_readable(a[i]) == size[i] && __builtin_memcmp(before[i], (void *)a[i], size[i]))
 			for (j = 0; j < size[i]; j++)
 				if (before[i][j] != ((unsigned char *)a[i])[j])
 					hash = (hash * 31 + j * 256 + ((unsigned char *)a[i])[j]) % 65521;
+	own.hash = hash;
 	if (kfc_shared->is_described)
 		KFC_SAY("results %lx.%lx.0=%ld:%lx", site->number, site->rank, value, hash);
 	else if (kfc_shared->run == kfc_run)
-		kfc_shared->result[at] = (struct kfc_result){ site->number, site->rank, extra, value, hash, 1 };
+		kfc_shared->result[at] = own;
 	return value;
 }
 
@@ -252,7 +267,7 @@ static void kfc_poke(long *field, long *a)
 /* Each hex digit of KINDS says what one argument is: see Source in plans.py, as for the places in the scratch. */
 static void kfc_insert(struct kfc_site *site, long extra, long *field, long *a, long subject)
 {
-	static long scratch[32 + KFC_PAGE / 8], last;
+	static long scratch[32 + KFC_PAGE / 8], held[6][32], last;
 	long own[6], i, is_addressed = site->number == KFC_NR_sendto;
 	long ready[] = { a[1], a[2], is_addressed * a[4], is_addressed * a[5], (long)scratch, 1, 0, 0, 0,
 			 0xffffL << 32 | (unsigned int)subject, 64, 0x63666b };
@@ -262,7 +277,8 @@ static void kfc_insert(struct kfc_site *site, long extra, long *field, long *a, 
 	for (i = 0; i < 6; i++) {
 		long value = field[3 + i], kind = field[2] >> 4 * i & 15;
 
-		own[i] = kind == 1 ? a[value] : kind == 2 ? subject : kind == 3 ? last :
+		*held[i] = value;
+		own[i] = kind == 1 ? a[value] : kind == 2 ? subject : kind == 3 ? last : kind == 6 ? (long)held[i] :
 			 kind == 4 ? (long)scratch + value : kind == 5 ? ((int *)scratch)[value / 4] : value;
 	}
 	last = site->times == 1 ? kfc_observed(site, extra, field[1], own) : kfc_raw(field[1], own);
@@ -355,7 +371,10 @@ static long kfc_changed(struct kfc_site *site, long *a)
 			kfc_insert(site, 1 + each - own, field, a, field[0] == 2 ? value : a[0]);
 		for (i = 0; (*each)->letter == 'g' && i < kfc_shared->sites && i < KFC_SITES; i++)
 			if (kfc_shared->site[i].number == field[0] && kfc_shared->site[i].rank == field[1])
-				kfc_raw(field[0], kfc_shared->site[i].args);
+				is_first ? kfc_observed(site, 1 + each - own, field[0], kfc_shared->site[i].args) :
+					   kfc_raw(field[0], kfc_shared->site[i].args);
+		for (i = 0; (*each)->letter == 'x' && is_first && i < field[0]; i++)
+			i + 1 < field[0] ? kfc_raw(site->number, a) : kfc_observed(site, 1 + each - own, site->number, a);
 	}
 	if (is_first)
 		kfc_note_news();
@@ -442,9 +461,10 @@ static long kfc_await(long child, long quiet, long most)
 	return 1;
 }
 
-static void kfc_finish_run(long child, long sites)
+/* Returns whether the run has come to new code. */
+static long kfc_finish_run(long child, long sites)
 {
-	long has_ended = kfc_await(child, kfc_quiet, kfc_most), length = 0, i;
+	long has_ended = kfc_await(child, kfc_quiet, kfc_most), length = 0, is_new = 0, i;
 	char line[900] = "";
 
 	kfc_shared->run++;
@@ -468,16 +488,25 @@ static void kfc_finish_run(long child, long sites)
 	}
 	for (i = 0; i < KFC_RESULTS && length < 800; i++) {
 		struct kfc_result *each = &kfc_shared->result[i];
+		long path[3] = { 0 };
 
-		if (each->done)
+		if (each->trace && kfc_shared->is_comparing)
+			kfc_tell_comparisons(each);
+		else if (each->trace)
+			is_new |= kfc_follow_trace(each, path);
+		if (each->is_begun)
 			length += kfc_format(line + length, sizeof(line) - length, " %lx.%lx.%lx=%ld:%lx", each->number,
 					     each->rank, each->extra, each->value, each->hash);
+		if (path[0] || path[1] || path[2])
+			length += kfc_format(line + length, sizeof(line) - length, "/%lx/%lx/%lx", path[0], path[1], path[2]);
 	}
 	for (i = sites; kfc_shared->is_described && i < kfc_shared->sites && i < KFC_SITES; i++)
 		if (kfc_shared->site[i].number == KFC_FORK && kfc_shared->site[i].times > 1)
 			KFC_SAY("loop %lx", kfc_shared->site[i].rank);
-	KFC_SAY("ended %lx %lx %lx%s", has_ended, kfc_shared->has_failed, kfc_shared->longest_wait, line);
+	if (!kfc_shared->is_comparing)
+		KFC_SAY("ended %lx %lx %lx%s", has_ended, kfc_shared->has_failed, kfc_shared->longest_wait, line);
 	kfc_shared->sites = sites;
+	return is_new;
 }
 
 static void kfc_enter_run(long id, long signals)
@@ -510,6 +539,7 @@ static long kfc_read_fields(long *field)
 
 static void kfc_obey(long letter, long *field)
 {
+	kfc_obey_cover(letter, field);
 	if (letter == 'w')
 		kfc_quiet = field[0], kfc_most = field[1];
 	if (letter == 'n')
@@ -540,7 +570,7 @@ static void kfc_follow_plan(void)
 	KFC_SYS(prctl, 36, 1);
 	KFC_SYS(rt_sigprocmask, 0, (long)&child_signal, (long)&signals, 8);
 	for (; *kfc_plan; kfc_plan++) {
-		long letter = kfc_read_fields(field);
+		long letter = kfc_read_fields(__builtin_memset(field, 0, sizeof(field)));
 
 		__builtin_memset(kfc_changes, 0, sizeof(kfc_changes));
 		for (kfc_count = 0; *kfc_plan == ';'; kfc_count++) {
@@ -560,20 +590,22 @@ static void kfc_follow_plan(void)
 		if (kfc_changes->letter == 'f' && kfc_changes->number == exhausted[0] && kfc_changes->rank == exhausted[1])
 			continue;
 		KFC_SAY("run %lx", field[0]);
-		kfc_shared->results = kfc_shared->made = kfc_shared->has_changed = kfc_shared->has_failed = 0;
-		kfc_shared->is_described = letter == 'r';
-		kfc_shared->longest_wait = 0;
-		kfc_shared->last_news = kfc_now();
-		__builtin_memset(kfc_shared->result, 0, sizeof(kfc_shared->result));
-		kfc_run = ++kfc_shared->run;
-		if (!(child = kfc_libc_fork()))
-			return kfc_enter_run(field[0], signals);
+		do {
+			kfc_shared->results = kfc_shared->made = kfc_shared->has_changed = kfc_shared->has_failed = 0;
+			kfc_shared->is_described = letter == 'r';
+			kfc_shared->longest_wait = 0;
+			kfc_shared->last_news = kfc_now();
+			__builtin_memset(kfc_shared->result, 0, sizeof(kfc_shared->result));
+			__builtin_memset(kfc_shared->traced, 0, sizeof(kfc_shared->traced));
+			kfc_run = ++kfc_shared->run;
+			if (!(child = kfc_libc_fork()))
+				return kfc_enter_run(field[0], signals);
+			/* Until the child has its own group, there is none to wait for. */
+			while (child > 0 && KFC_SYS(getpgid, child) == KFC_SYS(getpgid, 0))
+				KFC_SYS(sched_yield, 0);
+		} while (child > 0 && (kfc_shared->is_comparing = kfc_finish_run(child, sites)));
 		if (child < 0)
 			break;
-		/* Until the child has its own group, there is none to wait for. */
-		while (KFC_SYS(getpgid, child) == KFC_SYS(getpgid, 0))
-			KFC_SYS(sched_yield, 0);
-		kfc_finish_run(child, sites);
 		if (kfc_changes->letter == 'f' && !kfc_shared->has_failed)
 			exhausted[0] = kfc_changes->number, exhausted[1] = kfc_changes->rank;
 	}

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,10 +25,13 @@ PROGRAM = "varied"
 DONE = "kfc: plan done"
 TOLERANT = "t"
 FAULTS = "a"
+NO_RETURN = 512
+"""Stands for the error of a call that was still waiting when its run was ended."""
+BEFORE, AFTER, ON_RESULT = range(3)
 
-_VARY = Path(__file__).parent.parent / "guest/vary.c"
-_LOGGED = re.compile(r"kfc: (run|made|memory|beside|results|loop|ended|stock|slabs) (.*?)\r?$", re.MULTILINE)
-_RESULT = re.compile(r"([0-9a-f]+)\.([0-9a-f]+)\.([0-9a-f]+)=(-?\d+):([0-9a-f]+)")
+_PARTS = [Path(__file__).parent.parent / "guest" / name for name in ("vary.c", "cover.c")]
+_LOGGED = re.compile(r"(?m)kfc: (run|made|memory|beside|results|loop|ended|stock|slabs|met|compared) (.*?)\r?$")
+_RESULT = re.compile(r"([0-9a-f.]+)=(-?\d+):([0-9a-f]+)(?:/([0-9a-f/]+))?")
 _MAX_ERRNO = 4095
 
 
@@ -53,6 +57,20 @@ class Change(NamedTuple):
     def __str__(self) -> str:
         return line(self.letter, *self.site, *self.fields)
 
+    @property
+    def called(self) -> Site:
+        """The system call that it adds, or else the one that it changes."""
+        return Site({"i": self.fields[1:], "g": self.fields}.get(self.letter, self.site)[0], 0)
+
+    @property
+    def operands(self) -> list[tuple["Source", int]]:
+        """Of an inserted call."""
+        return [(Source(self.fields[2] >> 4 * at & 15), value) for at, value in enumerate(self.fields[3:])]
+
+    def taking(self, operands: Sequence[tuple["Source", int]]) -> "Change":
+        kinds = sum(kind << 4 * index for index, (kind, _) in enumerate(operands))
+        return self._replace(fields=(*self.fields[:2], kinds, *(value for _, value in operands)))
+
 
 @dataclass(frozen=True)
 class Variant:
@@ -62,7 +80,7 @@ class Variant:
     goes_elsewhere: bool = False
     """It may ask for another feature of the kernel, or for nothing at all."""
 
-    @property
+    @cached_property
     def key(self) -> str:
         return "".join(f";{change}" for change in self.changes)
 
@@ -71,6 +89,14 @@ class Variant:
         """The same for those that change one thing in different ways."""
         first = self.changes[0]
         return first.letter, first.site, first.fields[:1] if first.letter in "sm" else ()
+
+    @property
+    def races(self) -> bool:
+        return any(change.letter == "p" for change in self.changes)
+
+    def adding(self, step: "Step") -> Change:
+        """The change that makes an inserted step."""
+        return [change for change in self.changes if change.site == step[0]][step[1] - 1]
 
     def __str__(self) -> str:
         return f"the reproducer {self.words}".strip()
@@ -93,6 +119,30 @@ class Result(NamedTuple):
 Step = tuple[Site, int]
 """A call of the program's own (0), or one that was inserted at it."""
 Results = dict[Step, Result]
+
+
+class Way(NamedTuple):
+    """Hashes of the blocks that a call ran, and 0 for none."""
+
+    crashing: int = 0
+    """In the functions of the crash that the patch leaves alone."""
+    changed: int = 0
+    new: int = 0
+    """Those of the changed functions that hold new lines, which `changed` leaves out."""
+
+    @property
+    def in_patch(self) -> tuple[int, int] | None:
+        return self[1:] if self.changed or self.new else None
+
+
+class Compared(NamedTuple):
+    """A value that the kernel had, and what it was held against."""
+
+    step: Step
+    level: int
+    size: int
+    seen: int
+    wanted: int
 
 
 @dataclass
@@ -118,12 +168,17 @@ class Run:
     has_failed: bool = False
     """An allocation did, as it was told to."""
     longest_wait_ms: int = 0
+    ways: dict[Step, Way] = field(default_factory=dict)
+    """Only where the kernel tells what it runs, as are the rest."""
+    met: set[int] = field(default_factory=set)
+    """The blocks and comparisons that no run before it had come to."""
+    compared: list[Compared] = field(default_factory=list)
 
 
 class Source(IntEnum):
     """Of an inserted call's argument."""
 
-    NUMBER, ARGUMENT, SUBJECT, LAST, ADDRESS, CONTENT = range(6)
+    NUMBER, ARGUMENT, SUBJECT, LAST, ADDRESS, CONTENT, POINTER = range(7)
 
 
 _PLACES = {"iovec": 0, "message": 16, "polled": 72, "length": 80, "name": 88, "ends": 96, "path": 128, "zeros": 256}
@@ -138,12 +193,16 @@ _OPERANDS = {
 
 def inserted(site: Site, when: int, calls: str) -> tuple[Change, ...]:
     """`calls` are as `signatures.py` writes them."""
-    changes = []
-    for name, *words in map(str.split, calls.split(";")):
-        operands = [_OPERANDS.get(word) or (Source.NUMBER, int(word, 0)) for word in words]
-        kinds = sum(kind << 4 * index for index, (kind, _) in enumerate(operands))
-        changes.append(Change("i", site, (when, call_numbers()[name], kinds, *(value for _, value in operands))))
-    return tuple(changes)
+    return tuple(
+        Change("i", site, (when, call_numbers()[name])).taking([_operand(word) for word in words])
+        for name, *words in map(str.split, calls.split(";"))
+    )
+
+
+def _operand(word: str) -> tuple[Source, int]:
+    if word.startswith('"'):
+        return Source.POINTER, int.from_bytes(word.strip('"').encode(), "little")
+    return _OPERANDS.get(word) or (Source.NUMBER, int(word, 0))
 
 
 def line(letter: str, *numbers: int) -> str:
@@ -161,7 +220,7 @@ def as_file(plan: Sequence[str]) -> bytes:
 
 def varied(reproducer: Program, plan: Sequence[str] | None = None, about: str = "") -> Program:
     """With a `plan`, it stands alone: as a reproducer, or built with `gcc -pthread` and run as root."""
-    numbers, vary = call_numbers(), _VARY.read_text(encoding="utf-8")
+    numbers, vary = call_numbers(), "\n".join(part.read_text(encoding="utf-8") for part in _PARTS)
     known = {numbers[name]: arguments_of(name) for name in SIGNATURES if name in numbers}
     head = [f"/* {about.replace('*/', '* /')} */"] if about else []
     head += [f"#define KFC_PLAN {json.dumps(as_file(plan).decode())}"] if plan is not None else []
@@ -205,8 +264,11 @@ def runs_in(console: bytes) -> list[Run]:
 
 def _note(run: Run, word: str, rest: str) -> None:
     first, *others = rest.split(" ")
-    for number, rank, extra, value, written in _RESULT.findall(rest):
-        run.results[Site(int(number, 16), int(rank, 16)), int(extra, 16)] = Result(int(value), int(written, 16))
+    for step, value, written, way in _RESULT.findall(rest):
+        run.results[_step(step)] = Result(int(value), int(written, 16))
+        if way:
+            crashing, changed, new = (int(each, 16) for each in way.split("/"))
+            run.ways[_step(step)] = Way(crashing, changed, new)
     if word == "loop":
         run.loops.append(int(first, 16))
     elif word == "ended":
@@ -220,6 +282,13 @@ def _note(run: Run, word: str, rest: str) -> None:
     elif word == "made":
         at, a, b, c, d, e, f = (int(each, 16) for each in others)
         run.calls[_site(first)] = Call(_site(first), at, (a, b, c, d, e, f))
+    elif word == "met":
+        run.met |= {int(each, 16) for each in rest.split()}
+    elif word == "compared":
+        for mark, level, kind, a, b in ((int(part, 16) for part in each.split(":")) for each in others):
+            run.met.add(mark)
+            pairs = [(b, a)] if kind & 1 else [(b, a), (a, b)]
+            run.compared += [Compared(_step(first), level, 1 << (kind >> 1), *pair) for pair in pairs]
     elif word == "beside":
         arg, *names = others
         run.calls[_site(first)].beside[int(arg, 16)] = names
@@ -231,6 +300,11 @@ def _note(run: Run, word: str, rest: str) -> None:
 def _site(text: str) -> Site:
     number, rank = text.split(".")
     return Site(int(number, 16), int(rank, 16))
+
+
+def _step(text: str) -> Step:
+    site, _, extra = text.rpartition(".")
+    return _site(site), int(extra, 16)
 
 
 def stocks_in(console: bytes) -> list[dict[str, int]]:

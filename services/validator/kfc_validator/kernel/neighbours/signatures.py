@@ -88,7 +88,8 @@ def call_numbers() -> dict[str, int]:
 
 
 # Calls as `plans.inserted` reads them. `fd` is the descriptor in question, `a1` the call's second argument, `last` what
-# the inserted call before returned, and the other words are things in the scratch memory of `guest/vary.c`.
+# the inserted call before returned, a quoted word a string of up to eight bytes, and the other words are things in the
+# scratch memory of `guest/vary.c`.
 _WRITES = (
     "write fd a1 a2",
     "writev fd iovec 1",
@@ -168,6 +169,24 @@ USES = (
 MODES = tuple(f"fcntl fd 4 {flag:#x}" for flag in (os.O_NONBLOCK, os.O_APPEND, os.O_ASYNC, os.O_DIRECT))
 """What makes later calls on a descriptor take another path."""
 SOCKET_MODES = tuple(f"setsockopt fd 1 {option} length 4" for option in (2, 6, 7, 8, 9, 10, 15, 16, 18, 29, 42, 60))
+OTHER_FILES = (
+    *(
+        f"{opening}; dup2 last fd"
+        for opening in (
+            'open "/dev/shm" 0x410002 0o600',
+            'open "/" 0x410002 0o600',
+            'open "/" 0',
+            "memfd_create name 2",
+            "eventfd2 1 0x800",
+            "socket 1 0x801 0",
+            "socket 2 0x802 0",
+        )
+    ),
+    *(f"pipe2 ends 0x800; dup2 end{end} fd" for end in range(2)),
+)
+"""What may come to stand behind a new descriptor."""
+CONTEXTS = ("setresuid 65534 65534 65534", "unshare 0x10000000", "unshare 0x08020400")
+"""Who makes the calls that follow."""
 SOCKET_CALLS = ("bind", "connect", "listen", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "setsockopt")
 
 

@@ -56,7 +56,7 @@ def survey_of(runs: Sequence[Run], fork: int | None = None) -> Survey | None:
     if len(runs) == 4 and _successes(again) < _successes(first) <= _successes(runs[3]):
         first, again = runs[2:]
         setting.append(line("n", _OWN_NETWORK_AND_IPC))
-    calls = [call for call in first.calls.values() if _is_worth_varying(call.site.name)]
+    calls = [call for call in first.calls.values() if is_worth_varying(call.site.name)]
     if not (calls := [call for call in calls if not _only_waits(call)] or calls):
         return None
     wait = max(first.longest_wait_ms, again.longest_wait_ms)
@@ -68,7 +68,7 @@ def _successes(run: Run) -> int:
     return sum(not result.error for result in run.results.values())
 
 
-def _is_worth_varying(name: str) -> bool:
+def is_worth_varying(name: str) -> bool:
     """Not those that only start, end or name a process."""
     return name in PLAIN or bool(arguments_of(name).strip("-"))
 

@@ -1,13 +1,14 @@
-"""The neighbours of a reproducer, the likeliest first. Pure, and the same each time."""
+"""The changes that can be made to one call of a reproducer, each kind with its likeliest first. Pure."""
 
 import itertools
-import random
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from kfc_validator.kernel.neighbours.plans import Call, Change, Site, Variant, inserted
+from kfc_validator.kernel.neighbours.plans import AFTER, BEFORE, ON_RESULT, Call, Change, Site, Variant, inserted
 from kfc_validator.kernel.neighbours.signatures import (
+    CONTEXTS,
     MODES,
+    OTHER_FILES,
     SIBLINGS,
     SOCKET_CALLS,
     SOCKET_MODES,
@@ -19,31 +20,16 @@ from kfc_validator.kernel.neighbours.survey import Survey
 
 T = TypeVar("T")
 
-_BEFORE, _AFTER, _ON_RESULT = range(3)
 _INT = 1 << 32
 _EDGES = (-1, 0x7FFFFFFF, 0x80000000, 0xFFFF, 0x10000, 255, 256, 4095, 4096, 4097)
 _COMMANDS = 40
 _STRUCT_BYTES = 48
 """Of memory whose size no argument gives."""
-_MAX_CHANGES = 8
 _MAX_NAME = 80
-_PAIRS = 4000
+_REPEATS = (20, 300)
+_SEPARATORS = b" \n,-=/0\0"
 _IO_VECTORS = {"sendmsg": 0x1101, "sendmmsg": 0x1101, "writev": 1, "pwritev": 1, "vmsplice": 1}
 """The way from the second argument to the data."""
-
-
-def neighbours(survey: Survey, constants: Collection[int] = ()) -> list[Variant]:
-    """Each call and each kind of change gets its turn. `constants` are what the kernel's code compares with."""
-    calls = survey.calls[::-1]
-    singles = list(_in_turn(_in_turn(_kinds(call, survey, constants)) for call in calls))
-    chance = random.Random(0)
-
-    def early() -> Variant:
-        return singles[int(len(singles) * chance.random() ** 2)]
-
-    pairs = (early() + early() for _ in range(_PAIRS if singles else 0))
-    every = (each for each in (*singles, *pairs) if len(each.changes) <= _MAX_CHANGES)
-    return list({each.key: each for each in every}.values())
 
 
 def failing(survey: Survey, most: int) -> list[Variant]:
@@ -55,26 +41,30 @@ def failing(survey: Survey, most: int) -> list[Variant]:
     ]
 
 
-def _in_turn(groups: Iterable[Iterable[T]]) -> Iterator[T]:
+def in_turn(groups: Iterable[Iterable[T]]) -> Iterator[T]:
     return (each for row in itertools.zip_longest(*groups) for each in row if each is not None)
 
 
-def _kinds(call: Call, survey: Survey, constants: Collection[int]) -> Iterator[Iterable[Variant]]:
+def kinds_for(call: Call, survey: Survey, constants: Collection[int]) -> Iterator[Iterable[Variant]]:
+    """`constants` are what the kernel's code compares with."""
     yield _order(call, survey)
     yield _siblings(call, survey)
     yield _uses(call)
     yield _modes(call, survey)
+    yield _contexts(call)
     again = survey.again.calls.get(call.site, call)
     for index, kind in enumerate(arguments_of(call.site.name)):
         if kind == "f":
             others = (fd for fd in _descriptors(survey) if fd != call.args[index])
-            yield [_set(call.site, index, fd, elsewhere=True) for fd in others]
+            yield [with_argument(call.site, index, fd, elsewhere=True) for fd in others]
         elif (index, 0) in call.memory:
             if kind in "sS":
                 yield _strings(call, index)
                 yield _files(call, index)
+                yield _text(call, index)
             elif kind in "pv":
-                yield _in_turn(_fields(call, again, *place, constants) for place in call.memory if place[0] == index)
+                yield _text(call, index)
+                yield in_turn(_fields(call, again, *place, constants) for place in call.memory if place[0] == index)
         elif kind in "cgnv" and again.args[index] == call.args[index]:
             yield _numbers(call, index, kind, constants)
 
@@ -85,7 +75,7 @@ def _descriptors(survey: Survey) -> list[int]:
     return sorted(fd for fd in {*used, *made, *(fd ^ 7 for fd in used if fd in (3, 4))} if 2 < fd < 64)[:4]
 
 
-def _dropped(call: Call, survey: Survey) -> Change:
+def dropped(call: Call, survey: Survey) -> Change:
     """It seems to return what it did, unless that is an id."""
     result = survey.results.get((call.site, 0))
     is_steady = result and (again := survey.again.results.get((call.site, 0))) and again.value == result.value
@@ -95,34 +85,45 @@ def _dropped(call: Call, survey: Survey) -> Change:
 def _order(call: Call, survey: Survey) -> Iterator[Variant]:
     site = call.site
     if not gives_descriptor(site.name):
-        yield Variant(f"without {site}", (_dropped(call, survey),))
+        yield Variant(f"without {site}", (dropped(call, survey),))
     if not site.name.startswith("syscall_"):
-        yield Variant(f"with {site} made twice", inserted(site, _AFTER, f"{site.name} a0 a1 a2 a3 a4 a5"))
+        yield Variant(f"with {site} made twice", inserted(site, AFTER, f"{site.name} a0 a1 a2 a3 a4 a5"))
     yield Variant(f"with {site} made by two threads at once", (Change("p", site),))
     for earlier in survey.calls[: survey.calls.index(call)][::-1][:6]:
         again = Change("g", site, tuple(earlier.site))
         yield Variant(f"with {earlier.site} made again after {site}", (again,))
-        yield Variant(f"with {earlier.site} moved behind {site}", (_dropped(earlier, survey), again))
+        yield Variant(f"with {earlier.site} moved behind {site}", (dropped(earlier, survey), again))
+    for times in _REPEATS:
+        yield Variant(f"with {site} made {times} times more", (Change("x", site, (times,)),))
 
 
-def _named(calls: str) -> str:
+def named(calls: str) -> str:
     return " and ".join(f"{name}({', '.join(words)})" for name, *words in map(str.split, calls.split(";")))
 
 
 def _siblings(call: Call, survey: Survey) -> Iterator[Variant]:
     for calls in SIBLINGS.get(call.site.name, ()):
         if calls.split()[0] != call.site.name or ";" in calls:
-            changes = (*inserted(call.site, _BEFORE, calls), _dropped(call, survey))
-            yield Variant(f"with {_named(calls)} in place of {call.site}", changes, goes_elsewhere=True)
+            changes = (*inserted(call.site, BEFORE, calls), dropped(call, survey))
+            yield Variant(f"with {named(calls)} in place of {call.site}", changes, goes_elsewhere=True)
 
 
 def _uses(call: Call) -> Iterator[Variant]:
     name = call.site.name
     if gives_descriptor(name) or arguments_of(name).startswith("f"):
-        when = _ON_RESULT if gives_descriptor(name) else _BEFORE if name == "close" else _AFTER
+        when = ON_RESULT if gives_descriptor(name) else BEFORE if name == "close" else AFTER
         for calls in USES:
-            words = f"with {_named(calls)} {'before' if when == _BEFORE else 'after'} {call.site}"
+            words = f"with {named(calls)} {'before' if when == BEFORE else 'after'} {call.site}"
             yield Variant(words, inserted(call.site, when, calls))
+
+
+def _contexts(call: Call) -> Iterator[Variant]:
+    for calls in OTHER_FILES if gives_descriptor(call.site.name) else ():
+        changes = inserted(call.site, ON_RESULT, calls)
+        yield Variant(f"with {named(calls)} after {call.site}", changes, goes_elsewhere=True)
+    for calls in CONTEXTS:
+        changes = inserted(call.site, BEFORE, calls)
+        yield Variant(f"with {named(calls)} before {call.site}", changes, goes_elsewhere=True)
 
 
 def _modes(call: Call, survey: Survey) -> Iterator[Variant]:
@@ -132,16 +133,16 @@ def _modes(call: Call, survey: Survey) -> Iterator[Variant]:
     if users and users[0] is call:
         is_socket = any(each.site.name in SOCKET_CALLS for each in users)
         for calls in (*(SOCKET_MODES if is_socket else ()), *MODES):
-            words = f"with {_named(calls)} before {call.site}"
-            yield Variant(words, inserted(call.site, _BEFORE, calls), goes_elsewhere=True)
+            words = f"with {named(calls)} before {call.site}"
+            yield Variant(words, inserted(call.site, BEFORE, calls), goes_elsewhere=True)
 
 
-def _set(site: Site, index: int, value: int, *, elsewhere: bool) -> Variant:
-    words = f"with {_shown(value)} as argument {index + 1} of {site}"
+def with_argument(site: Site, index: int, value: int, *, elsewhere: bool) -> Variant:
+    words = f"with {shown(value)} as argument {index + 1} of {site}"
     return Variant(words, (Change("s", site, (index, value)),), elsewhere)
 
 
-def _shown(value: int) -> str:
+def shown(value: int) -> str:
     return str(value) if -10 < value < 10_000 else hex(value)
 
 
@@ -150,13 +151,13 @@ def _numbers(call: Call, index: int, kind: str, constants: Collection[int]) -> I
     if kind == "c":
         values = _commands(old, constants)
     elif kind == "g":
-        values = _flags(old)
+        values = _flags(old, constants)
     else:
         # An argument of no known kind may be either.
-        values = _in_turn([_sizes(old, constants), _flags(old) if kind == "v" else ()])
+        values = in_turn([_sizes(old, constants), _flags(old, constants) if kind == "v" else ()])
     for value in dict.fromkeys(values):
         if value != old:
-            yield _set(call.site, index, value, elsewhere=kind in "cg" or (kind == "n" and not value))
+            yield with_argument(call.site, index, value, elsewhere=kind in "cg" or (kind == "n" and not value))
 
 
 def _commands(old: int, constants: Collection[int]) -> Iterator[int]:
@@ -164,21 +165,22 @@ def _commands(old: int, constants: Collection[int]) -> Iterator[int]:
     old %= _INT
     kin = sorted(each for each in constants if old > 0xFF and each >> 8 & 0xFF == old >> 8 & 0xFF)
     near = (value for step in range(1, _COMMANDS) for value in (old + step, old - step) if value >= 0)
-    return _in_turn([kin, itertools.islice(near, _COMMANDS)])
+    return in_turn([kin, itertools.islice(near, _COMMANDS)])
 
 
-def _flags(old: int) -> Iterator[int]:
-    bits = [1 << bit for bit in range(32)]
+def _flags(old: int, constants: Collection[int]) -> Iterator[int]:
+    bits = sorted((1 << bit for bit in range(32)), key=lambda bit: bit not in constants and bit > 0xFF)
     yield from (old ^ bit for bit in bits if old & bit and old.bit_count() <= 8)
     yield 0
-    yield from (value for bit in bits for value in (old | bit, bit))
+    yield from (old | bit for bit in bits)
+    yield from bits
 
 
 def _sizes(old: int, constants: Collection[int]) -> Iterator[int]:
     old -= _INT if _INT // 2 <= old < _INT else 0
     near = sorted((each for each in constants if each > 1), key=lambda each: (abs(each - old), each))[:6]
     yield from (old + 1, old - 1, old // 2, 2 * old, 0, 1, -old, old + 8, 16 * old)
-    yield from _in_turn([_EDGES, (each + step for each in near for step in (0, 1, -1))])
+    yield from in_turn([_EDGES, (each + step for each in near for step in (0, 1, -1))])
 
 
 def _poke(call: Call, index: int, hops: int, offset: int, size: int, value: int) -> Change:
@@ -194,6 +196,15 @@ def _strings(call: Call, index: int) -> Iterator[Variant]:
         yield Variant(f"with argument {index + 1} of {call.site} {words}", changes, goes_elsewhere=True)
 
 
+def _text(call: Call, index: int) -> Iterator[Variant]:
+    """What the kernel parses."""
+    text = call.memory[index, 0].partition(b"\0")[0]
+    if len(text) > 2 and text.isascii() and text.decode().strip().isprintable():
+        for byte, at in itertools.product(_SEPARATORS, dict.fromkeys((1, len(text) - 1, 0, len(text) // 2))):
+            words = f"with {chr(byte)!r} as character {at + 1} of argument {index + 1} of {call.site}"
+            yield Variant(words, (_poke(call, index, 0, at, 1, byte),), goes_elsewhere=True)
+
+
 def _files(call: Call, index: int) -> Iterator[Variant]:
     """The kernel's own files in one folder often share their code."""
     for name in map(str.encode, call.beside.get(index, ())):
@@ -203,15 +214,17 @@ def _files(call: Call, index: int) -> Iterator[Variant]:
             yield Variant(f"with {name.decode()} as the file of {call.site}", changes, goes_elsewhere=True)
 
 
+def memory_of(call: Call, index: int, hops: int) -> bytes:
+    """As much as the kernel is likely to read."""
+    name, data = call.site.name, call.memory[index, hops]
+    if not hops and arguments_of(name)[index + 1 : index + 2] == "n" and name not in (*_IO_VECTORS, "poll", "semop"):
+        return data[: call.args[index + 1]]
+    return data if hops == _IO_VECTORS.get(name) else data[:_STRUCT_BYTES]
+
+
 def _fields(call: Call, again: Call, index: int, hops: int, constants: Collection[int]) -> Iterator[Variant]:
     """Fields that the program has filled in come first. Words and half words take turns, as their sizes are unknown."""
-    data, kinds = call.memory[index, hops], arguments_of(call.site.name)
-    is_sized = (
-        not hops and kinds[index + 1 : index + 2] == "n" and call.site.name not in (*_IO_VECTORS, "poll", "semop")
-    )
-    data = data[
-        : call.args[index + 1] if is_sized else None if hops == _IO_VECTORS.get(call.site.name) else _STRUCT_BYTES
-    ]
+    data = memory_of(call, index, hops)
     other = again.memory.get((index, hops), data)
     pointers = {way & 0xFF for arg, way in call.memory if arg == index and way >> 8 == hops and way}
     groups = []
@@ -224,18 +237,18 @@ def _fields(call: Call, again: Call, index: int, hops: int, constants: Collectio
                 and (size == 4 or any(piece))
             ):
                 old = int.from_bytes(piece, "little")
-                groups.append((not old, _field(call, index, hops, offset, size, _values(old, size, constants))))
-    yield from _in_turn(group for _, group in sorted(groups, key=lambda each: each[0]))
+                groups.append((not old, with_field(call, index, hops, offset, size, _values(old, size, constants))))
+    yield from in_turn(group for _, group in sorted(groups, key=lambda each: each[0]))
 
 
 def _values(old: int, size: int, constants: Collection[int]) -> Sequence[int]:
-    values = _in_turn([_sizes(old, constants), _flags(old)]) if size == 4 else (old + 1, old - 1, 0, -1)
+    values = in_turn([_sizes(old, constants), _flags(old, constants)]) if size == 4 else (old + 1, old - 1, 0, -1)
     return [each for each in dict.fromkeys(value % (1 << 8 * size) for value in values) if each != old][: 4 * size]
 
 
-def _field(call: Call, index: int, hops: int, offset: int, size: int, values: Iterable[int]) -> Iterator[Variant]:
+def with_field(call: Call, index: int, hops: int, offset: int, size: int, values: Iterable[int]) -> Iterator[Variant]:
     way = "".join(f"the pointer at {hop - 1} in " for hop in hops.to_bytes(2, "little") if hop)
     where = f"{way}argument {index + 1} of {call.site} points to"
     for value in values:
-        words = f"with {_shown(value)} in the {8 * size} bits at offset {offset} of what {where}"
+        words = f"with {shown(value)} in the {8 * size} bits at offset {offset} of what {where}"
         yield Variant(words, (_poke(call, index, hops, offset, size, value),))

@@ -1,0 +1,145 @@
+"""Which neighbours of a reproducer to run next, by what those before them have come to. Pure."""
+
+import itertools
+import math
+import random
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+from kfc_validator.kernel.neighbours.hints import hinted, reworked
+from kfc_validator.kernel.neighbours.kin import Prototypes, kin_of
+from kfc_validator.kernel.neighbours.plans import Run, Site, Step, Variant, Way
+from kfc_validator.kernel.neighbours.survey import Survey
+from kfc_validator.kernel.neighbours.variants import in_turn, kinds_for
+
+_MAX_CHANGES = 8
+_PARTNERS = 40
+_BLIND_PAIRS = 4000
+_IN_IT, _BEFORE_IT, _AFTER_IT = 1, 2, 4
+"""How long a call's changes wait, by where it stands to the calls that run the patch or the crash's functions."""
+_PATCH, _CRASH, _NEARBY = 1, 2, 6
+"""The same for a neighbour's offspring, by where it has found something new."""
+
+_Stream = tuple[float, Sequence[Variant]]
+
+
+class Search:
+    """A neighbour that takes a new way through the kernel gets neighbours of its own."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        constants: Collection[int] = (),
+        kin: Sequence[str] = (),
+        prototypes: Prototypes | None = None,
+    ) -> None:
+        self.survey = survey
+        self.variants: dict[str, Variant] = {}
+        self.runs: dict[str, Run] = {}
+        self.met: set[int] = set()
+        self._kinds = {
+            call.site: [
+                list(kind)
+                for kind in (*kinds_for(call, survey, constants), kin_of(call, survey, kin, prototypes or {}))
+            ]
+            for call in survey.calls[::-1]
+        }
+        self._spent: set[str] = set()
+        self._seen: set[object] = set()
+        self._parents: list[tuple[int, Variant]] = []
+        self._hints: list[_Stream] = []
+
+    def note(self, tried: Iterable[Variant], runs: Mapping[str, Run], fatal: Collection[str] = ()) -> None:
+        self._spent.update(runs, fatal)
+        for variant in (each for each in tried if each.key in runs):
+            self.variants[variant.key], self.runs[variant.key] = variant, (run := runs[variant.key])
+            wait = self._novelty(variant, run)
+            is_plain = variant == self.survey.plain
+            if wait and not is_plain:
+                self._parents.append((wait, variant))
+            if run.compared:
+                self._hints.append((wait or _NEARBY, list(hinted(self.survey, variant, run.compared))))
+
+    def ways(self, variant: Variant) -> dict[Step, Way]:
+        """With those of the calls before its first change, which are the reproducer's."""
+        plain, run = self.runs.get(self.survey.plain.key, Run(0)), self.runs[variant.key]
+        sites = {site for site, _ in run.results} | {change.site for change in variant.changes}
+        before = itertools.takewhile(lambda step: step[0] not in sites, plain.results)
+        return {step: plain.ways[step] for step in before if step in plain.ways} | run.ways
+
+    def upcoming(self, most: int) -> list[Variant]:
+        waits = self._waits()
+        singles = _merged((waits[site], kind) for site, kinds in self._kinds.items() for kind in kinds)
+        offspring = _merged((wait, self._offspring(parent, singles)) for wait, parent in self._parents)
+        first, hints, later = (iter(self._fresh(each)) for each in (singles, _merged(self._hints), offspring))
+        turns = in_turn([hints, first, later, first])
+        every = itertools.chain([self.survey.plain], turns, _pairs(singles))
+        return list(itertools.islice(self._fresh(every), most))
+
+    def to_compare(self) -> list[Variant]:
+        """One of each outcome before a second of any. Those that go as the reproducer does may cost a guest each."""
+        plain, counts = self.survey.plain, Counter[object]()
+        own = self.ways(plain) if plain.key in self.runs else {}
+
+        def rank(variant: Variant) -> tuple[bool, bool, int]:
+            ways, results = self.ways(variant), self.runs[variant.key].results
+            in_patch = tuple(way.in_patch for way in ways.values() if way.in_patch)
+            failures = tuple((_called(variant, step), each.error) for step, each in results.items() if each.error)
+            added = tuple(change.called for change in variant.changes if change.letter == "i")
+            counts[outcome := (in_patch, failures, added)] += 1
+            is_apart = not in_patch and any(way.in_patch for way in own.values())
+            return variant != plain, is_apart, counts[outcome] * (3 if ways == own else 1)
+
+        return sorted((each for each in self.variants.values() if not each.races), key=rank)
+
+    def _fresh(self, variants: Iterable[Variant]) -> Iterator[Variant]:
+        keys = set(self._spent)
+        for each in variants:
+            if len(each.changes) <= _MAX_CHANGES and each.key not in keys:
+                keys.add(each.key)
+                yield each
+
+    def _novelty(self, variant: Variant, run: Run) -> int | None:
+        found = {_NEARBY} if run.met - self.met else set()
+        self.met |= run.met
+        for step, way in run.ways.items():
+            for wait, part in ((_PATCH, way.in_patch), (_CRASH, way.crashing)):
+                if part and (mark := (_called(variant, step), part, run.results[step].error)) not in self._seen:
+                    self._seen.add(mark)
+                    found.add(wait)
+        return min(found, default=None)
+
+    def _waits(self) -> dict[Site, int]:
+        sites = [call.site for call in self.survey.calls]
+        reaching = {site for site, _ in self.runs.get(self.survey.plain.key, Run(0)).ways}
+        last = max((at for at, site in enumerate(sites) if site in reaching), default=len(sites))
+        return {
+            site: _IN_IT if site in reaching else _BEFORE_IT if at < last else _AFTER_IT
+            for at, site in enumerate(sites)
+        }
+
+    def _offspring(self, parent: Variant, singles: Sequence[Variant]) -> list[Variant]:
+        here = list(itertools.islice(in_turn(self._kinds[parent.changes[-1].site]), _PARTNERS))
+        others = [each for _, each in sorted(self._parents, key=lambda each: each[0])[:_PARTNERS]]
+        partners = in_turn([others, here, singles[:_PARTNERS]])
+        return list(in_turn([reworked(parent), (parent + each for each in partners if each.sort != parent.sort)]))
+
+
+def _called(variant: Variant, step: Step) -> int:
+    return (variant.adding(step).called if step[1] else step[0]).number
+
+
+def _merged(streams: Iterable[_Stream]) -> list[Variant]:
+    """Each goes at its own pace, and a long one somewhat faster."""
+    timed = [(wait * (at + 1) / math.sqrt(len(kind)), each) for wait, kind in streams for at, each in enumerate(kind)]
+    return [each for _, each in sorted(timed, key=lambda pair: pair[0])]
+
+
+def _pairs(singles: Sequence[Variant]) -> Iterator[Variant]:
+    """For a guest that is fast enough to get through the rest."""
+    chance = random.Random(0)
+
+    def early() -> Variant:
+        return singles[int(len(singles) * chance.random() ** 2)]
+
+    return (early() + early() for _ in range(_BLIND_PAIRS if singles else 0))
