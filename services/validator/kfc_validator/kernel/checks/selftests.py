@@ -25,14 +25,14 @@ from kfc_validator.kernel.vm.watch import Errand
 from kfc_workspace.threads import in_thread
 
 _TEST_SECONDS = {"usual": 25, "thorough": 120}
-_MAX_MISSES = {"usual": 4, "thorough": 16}
+_MAX_MISSES = {"usual": 6, "thorough": 16}
 """Tests that turn out not to run the changed code. Those that rank lower are no likelier to."""
 
 
 class Selftests(Check):
     name = "selftests"
     stage = Stage.FURTHER
-    share = 0.5
+    share = 0.65
 
     async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
         store = selftests.Selftests(patched.bench.storage, patched.build.base.tree, patched.arch)

@@ -14,6 +14,10 @@ from kfc_validator.kernel.own_tests import subject
 ROOT = "tools/testing/selftests"
 
 _SHELL = re.compile(r"#! *\S*(?:env +)?(?:ba)?sh\b")
+_SUFFIXES = (".c", ".sh", "")
+_MEASURES = re.compile(r"bench|perf_|_perf|stress")
+_MEASURING = 0.3
+"""Such a test takes long, and asserts little."""
 _IN_PATH = 3
 """A word in a test's path says what it is for, and one in its text only what it uses."""
 _MAINTAINED = 1.5
@@ -40,8 +44,10 @@ def ranked(sources: Sources, options: Options, paths: Sequence[str], terms: Mapp
         # As in BM25: a long file has many words by chance.
         by_text = weight(texts[path]) / (0.75 + 0.25 * len(texts[path]) / usual_size)
         is_maintained = subject.covers(kept_with, f"{ROOT}/{path}")
-        by_words = by_text + _IN_PATH * weight(subject.words(path.removesuffix(".sh")))
-        return by_words * fitness[dirname(path)] * (_MAINTAINED if is_maintained else 1)
+        by_words = by_text + _IN_PATH * (weight(named := subject.words(path.removesuffix(".sh"))))
+        by_words += _IN_PATH / 2 * weight({word[:end] for word in named for end in range(3, len(word))} - named)
+        share = (_MAINTAINED if is_maintained else 1) * (_MEASURING if _MEASURES.search(path) else 1)
+        return by_words * fitness[dirname(path)] * share
 
     scores = sorted(((score(path), path) for path in texts), key=lambda each: (-each[0], each[1]))
     return {path: value for value, path in scores if value > _LEAST_SHARE * scores[0][0]}
@@ -53,8 +59,8 @@ def _programs(sources: Sources, arch: Arch) -> Iterator[tuple[str, str]]:
     left_out = {folder.name for folder in sources.root.glob("arch/*")} - {arch.source}
     left_out.update(" ".join(re.findall(r"(?m)^SKIP_TARGETS *\??= *(.*)", makefile)).split())
     targets = " ".join(re.findall(r"(?m)^TARGETS *\+?= *([\w/ -]+)$", makefile)).split()
-    tops = sorted({target.partition("/")[0] for target in targets} - left_out - {""})
-    for file in (file for top in tops for file in sorted((root / top).rglob("*")) if file.suffix in (".c", ".sh", "")):
+    folders = sorted(target for target in targets if target.partition("/")[0] not in left_out)
+    for file in sorted({file for each in folders for file in (root / each).rglob("*") if file.suffix in _SUFFIXES}):
         path = str(file.relative_to(root))
         text = sources.read(f"{ROOT}/{path}")
         if text and (file.suffix == ".c" or is_script(text)):

@@ -23,12 +23,18 @@ from kfc_workspace.trees import Tree
 _MAX_FOLDERS = 8
 _MAX_PATH = 200
 _SECONDS = 600
+_OWN_TEST = re.compile(r"#include .*kselftest")
 _LISTING = (
     "kfc-list: ; @echo 'kfc: $(TEST_GEN_PROGS) $(TEST_CUSTOM_PROGS) $(TEST_PROGS) :"
     " $(TEST_GEN_PROGS_EXTENDED) $(TEST_GEN_FILES) $(TEST_PROGS_EXTENDED) $(TEST_FILES)'"
 )
-# Static, so that a test runs on any guest's disk.
-_COMPILER = f'gcc "$@" -static -s -g0 -w -fno-sanitize=all -isystem {OUTPUT}/usr/include\n'
+# Static, so that a test runs on any guest's disk. A collection's own library is given an archive to stand for it.
+_COMPILER = f"""
+set -- "$@" -g0 -w -fno-sanitize=all -isystem {OUTPUT}/usr/include
+case " $* " in *" -shared "*) ;; *) exec "$prefix"gcc "$@" -static -s ;; esac
+for word; do shift; test "$last" = -o && made=$word; last=$word; test "$word" = -shared || set -- "$@" "$word"; done
+"$prefix"gcc "$@" -r -nostdlib && "$prefix"ar rcs "${{made%.so}}.a" "$made"
+"""
 _BUILD = """
 folder=$1 test=$2
 shift 2
@@ -68,7 +74,7 @@ class Selftest:
 class Selftests:
     def __init__(self, storage: Storage, tree: Tree, arch: Arch = X86_64) -> None:
         self._arch = arch
-        self._compiler = f"exec {arch.prefix}{_COMPILER}"
+        self._compiler = f"prefix={arch.prefix}{_COMPILER}"
         self._storage = storage
         self._tree = tree
         self._sources = Sources(tree.path)
@@ -79,7 +85,9 @@ class Selftests:
         found: dict[Selftest, float] = {}
         for folder in list(dict.fromkeys(map(posixpath.dirname, scores)))[:_MAX_FOLDERS]:
             names, helpers = await self._listed(folder)
-            for name in names:
+            # Some tests are listed as helpers, for a script that runs them all.
+            alone = (name for name in helpers if _OWN_TEST.search(self._read(f"{folder}/{name}.c")))
+            for name in (*names, *alone):
                 if self._source(path := f"{folder}/{name}").endswith(".c") or is_script(self._read(path)):
                     test = Selftest(folder, name, self._needs(path, {f"{folder}/{each}" for each in helpers}))
                     shares = {
