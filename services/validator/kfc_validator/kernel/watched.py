@@ -17,7 +17,6 @@ from kfc_workspace.confine import Overlay
 from kfc_workspace.threads import in_thread
 
 _MAX_OBJECTS = 4
-_SUSPECTS = 2
 _FEW_WORDS, _MANY_WORDS = 1 << 14, 1 << 18
 _NEARBY, _CRASHING, _CHANGED, _NEW = range(4)
 _GAP = 64
@@ -33,7 +32,7 @@ class Watched:
 def sources_of(trial: Trial) -> list[str]:
     """The C files in question, the patch's first."""
     crash = trial.crash
-    blamed = [crash.guilty_file, *(each.file for each in crash.suspects[:_SUSPECTS])] if crash else []
+    blamed = [crash.guilty_file, *(each.file for each in crash.suspects[:1])] if crash else []
     paths = [*(file.path for file in trial.files), *filter(None, blamed)]
     compiled = (path for path in dict.fromkeys(paths) if path.endswith(".c"))
     return [path for path in compiled if trial.build.built(f"{path[:-2]}.o").is_file()][:_MAX_OBJECTS]

@@ -22,7 +22,7 @@ from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_validator.kernel.watched import Watched, sources_of, watched
 from kfc_workspace.threads import in_thread
 
-_FIRST_SECONDS, _ROUND_SECONDS = 5, 13
+_FIRST_SECONDS, _ROUND_SECONDS = 6, 16
 _CLOSING_SECONDS = 12
 """For a last guest's end, and a second look at what differs."""
 _MAX_LANES = 8
@@ -30,6 +30,7 @@ _MAX_SCREENED = 40
 _MAX_TRIES = 3
 _MAX_KIN = 16
 _IDS_PER_LINE = 12
+_CORRUPTING = ("use-after-free", "double-free", "out-of-bounds")
 
 _Kept = dict[str, list[tuple[Step, Result]]]
 
@@ -107,11 +108,8 @@ class _Rounds:
     @property
     def account(self) -> str:
         ran = f"{counted(len(self.search.runs), 'neighbour')} of the reproducer ran without the bug"
-        ways = [{way.in_patch for way in self.search.ways(each).values()} - {None} for each in self._variants]
-        if not any(ways):
-            return ran
-        kinds = counted(len({way for each in ways for way in each}), "way")
-        return f"{ran}, {sum(map(bool, ways))} of them through the changed code, by {kinds}"
+        count, ways = self.search.through_patch
+        return f"{ran}, {count} of them through the changed code, by {counted(ways, 'way')}" if count else ran
 
     async def run(self) -> None:
         trial, lanes = self.near.trial, min(max(2, cores()), _MAX_LANES)
@@ -147,7 +145,10 @@ class _Rounds:
         return len(batch.runs) + len(batch.fatal)
 
     async def _compare(self, variants: Sequence[Variant], seconds: float) -> int:
-        batch = await self.near.batch(variants, seconds, plans.TOLERANT, unpatched=True)
+        crash = self.near.trial.crash
+        # An oops that follows another report mostly leaves a lock held, and a guest that hangs costs the most.
+        orders = [plans.TOLERANT, *([plans.FRAGILE] if crash and crash.kind in _CORRUPTING else [])]
+        batch = await self.near.batch(variants, seconds, *orders, unpatched=True)
         self._kept |= {key: list(run.results.items()) for key, run in batch.runs.items()}
         self._kept |= {key: [] for key in batch.fatal}
         self._unpatched.keep(self._question, self._kept)

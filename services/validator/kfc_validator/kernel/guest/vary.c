@@ -11,6 +11,7 @@
  *   k RANK         set up only once, and start each run at this fork(); before any run
  *   n FLAGS        give each run these namespaces
  *   t              keep the kernel alive after a report
+ *   b              but not after an oops
  *   a              let allocations fail on demand
  *   c MS           wait, and count what the kernel holds
  *   r ID           a run in which each call is described
@@ -550,6 +551,8 @@ static void kfc_obey(long letter, long *field)
 		kfc_store("sys/kernel/panic_on_warn", "0");
 		kfc_store("sys/kernel/panic_on_oops", "0");
 	}
+	if (letter == 'b')
+		kfc_store("sys/kernel/panic_on_oops", "1");
 	if (letter == 'a') {
 		KFC_SYS(mount, (long)"debugfs", (long)"/sys/kernel/debug", (long)"debugfs");
 		kfc_store("/sys/kernel/debug/failslab/ignore-gfp-wait", "N");

@@ -24,6 +24,7 @@ PROGRAM = "varied"
 """Its name in the guest."""
 DONE = "kfc: plan done"
 TOLERANT = "t"
+FRAGILE = "b"
 FAULTS = "a"
 NO_RETURN = 512
 """Stands for the error of a call that was still waiting when its run was ended."""

@@ -67,6 +67,12 @@ class Search:
         before = itertools.takewhile(lambda step: step[0] not in sites, plain.results)
         return {step: plain.ways[step] for step in before if step in plain.ways} | run.ways
 
+    @property
+    def through_patch(self) -> tuple[int, int]:
+        """How many have run the changed code, and by how many ways."""
+        ways = [self._in_patch(each) for each in self.variants.values()]
+        return sum(map(bool, ways)), len({way for each in ways for way in each})
+
     def upcoming(self, most: int) -> list[Variant]:
         waits = self._waits()
         singles = _merged((waits[site], kind) for site, kinds in self._kinds.items() for kind in kinds)
@@ -77,20 +83,29 @@ class Search:
         return list(itertools.islice(self._fresh(every), most))
 
     def to_compare(self) -> list[Variant]:
-        """One of each outcome before a second of any. Those that go as the reproducer does may cost a guest each."""
-        plain, counts = self.survey.plain, Counter[object]()
-        own = self.ways(plain) if plain.key in self.runs else {}
+        """One of each outcome before a second of any.
 
-        def rank(variant: Variant) -> tuple[bool, bool, int]:
-            ways, results = self.ways(variant), self.runs[variant.key].results
-            in_patch = tuple(way.in_patch for way in ways.values() if way.in_patch)
+        Those that go through the patch as the reproducer does may cost a guest each. They wait, unless they could show
+        that a call is now always refused.
+        """
+        plain, counts = self.survey.plain, Counter[object]()
+        own = set(self._in_patch(plain)) if plain.key in self.runs else set()
+        alike = [self.runs[key].results for key, each in self.variants.items() if not each.goes_elsewhere]
+        refused = (step for step, result in self.survey.results.items() if result.error)
+        is_barred = any(all(run[step].error for run in alike if step in run) for step in refused)
+
+        def rank(variant: Variant) -> tuple[bool, bool, bool, int]:
+            in_patch, results = self._in_patch(variant), self.runs[variant.key].results
             failures = tuple((_called(variant, step), each.error) for step, each in results.items() if each.error)
             added = tuple(change.called for change in variant.changes if change.letter == "i")
             counts[outcome := (in_patch, failures, added)] += 1
-            is_apart = not in_patch and any(way.in_patch for way in own.values())
-            return variant != plain, is_apart, counts[outcome] * (3 if ways == own else 1)
+            waits = own <= set(in_patch) and (variant.goes_elsewhere or not is_barred) and counts[outcome] > 1
+            return variant != plain, bool(own) and not in_patch, waits, counts[outcome] + 2 * (own <= set(in_patch))
 
         return sorted((each for each in self.variants.values() if not each.races), key=rank)
+
+    def _in_patch(self, variant: Variant) -> tuple[tuple[int, int], ...]:
+        return tuple(way.in_patch for way in self.ways(variant).values() if way.in_patch)
 
     def _fresh(self, variants: Iterable[Variant]) -> Iterator[Variant]:
         keys = set(self._spent)
