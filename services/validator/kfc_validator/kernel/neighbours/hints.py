@@ -11,8 +11,8 @@ from kfc_validator.kernel.neighbours.variants import in_turn, memory_of, named, 
 _HEADER_BYTES = 64
 """A size is often compared after something has been added to it."""
 _MAX_PLACES = 3
-_TELLING = 3
-"""A smaller value is too common to be looked for in earlier calls."""
+_TELLING = 4
+"""A smaller value is too common to be traced to another call, or through a sum."""
 _ADDRESSES = range(1 << 40, (1 << 64) - (1 << 32))
 _FOR_ADDED = (1, 2, 8, 4096, -1)
 
@@ -28,7 +28,8 @@ def hinted(survey: Survey, parent: Variant, compared: Sequence[Compared]) -> Ite
             yield from _in_added(parent, survey.calls[places[site]], each)
         last = places[site] - bool(extra)
         for call in survey.calls[0 if each.seen >= _TELLING else places[site] : last + 1][::-1]:
-            yield from (parent + one for one in _in_own(_as_made(call, parent), each, is_same=call.site == site))
+            found = _in_own(_as_made(call, parent), each, is_same=call.site == site)
+            yield from found if parent == survey.plain else (parent + one for one in found)
 
     for level in sorted({each.level for each in useful}, reverse=True):
         yield from in_turn(of(each) for each in useful if each.level == level)
@@ -60,7 +61,8 @@ def _in_own(call: Call, each: Compared, *, is_same: bool) -> Iterator[Variant]:
                 yield from _beside(call, index, wanted)
         elif kind in "cg" and seen and old & seen == seen:
             yield with_argument(site, index, old & ~seen | wanted, elsewhere=True)
-        if kind in "nv" and (old == seen or (is_same and kind == "n" and abs(old - seen) <= _HEADER_BYTES)):
+        is_derived = is_same and kind == "n" and min(old, seen, wanted) >= _TELLING and abs(old - seen) <= _HEADER_BYTES
+        if kind in "nv" and (old == seen or is_derived):
             sizes = (call.args[index] + wanted - seen + step for step in (0, 1, -1))
             yield from (with_argument(site, index, size, elsewhere=not size) for size in sizes)
     for index, hops in call.memory if seen or is_same else ():

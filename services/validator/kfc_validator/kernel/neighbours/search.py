@@ -53,9 +53,9 @@ class Search:
         self._spent.update(runs, fatal)
         for variant in (each for each in tried if each.key in runs):
             self.variants[variant.key], self.runs[variant.key] = variant, (run := runs[variant.key])
-            wait = self._novelty(variant, run)
-            is_plain = variant == self.survey.plain
-            if wait and not is_plain:
+            # The further from the reproducer, the longer.
+            wait = self._novelty(variant, run) * len({change.site for change in variant.changes})
+            if wait and variant != self.survey.plain:
                 self._parents.append((wait, variant))
             if run.compared:
                 self._hints.append((wait or _NEARBY, list(hinted(self.survey, variant, run.compared))))
@@ -74,7 +74,7 @@ class Search:
         return sum(map(bool, ways)), len({way for each in ways for way in each})
 
     def upcoming(self, most: int) -> list[Variant]:
-        waits = self._waits()
+        waits = self.waits()
         singles = _merged((waits[site], kind) for site, kinds in self._kinds.items() for kind in kinds)
         offspring = _merged((wait, self._offspring(parent, singles)) for wait, parent in self._parents)
         first, hints, later = (iter(self._fresh(each)) for each in (singles, _merged(self._hints), offspring))
@@ -114,7 +114,7 @@ class Search:
                 keys.add(each.key)
                 yield each
 
-    def _novelty(self, variant: Variant, run: Run) -> int | None:
+    def _novelty(self, variant: Variant, run: Run) -> int:
         found = {_NEARBY} if run.met - self.met else set()
         self.met |= run.met
         for step, way in run.ways.items():
@@ -122,9 +122,9 @@ class Search:
                 if part and (mark := (_called(variant, step), part, run.results[step].error)) not in self._seen:
                     self._seen.add(mark)
                     found.add(wait)
-        return min(found, default=None)
+        return min(found, default=0)
 
-    def _waits(self) -> dict[Site, int]:
+    def waits(self) -> dict[Site, int]:
         sites = [call.site for call in self.survey.calls]
         reaching = {site for site, _ in self.runs.get(self.survey.plain.key, Run(0)).ways}
         last = max((at for at, site in enumerate(sites) if site in reaching), default=len(sites))
