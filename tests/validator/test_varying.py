@@ -8,8 +8,8 @@ from kfc_validator.kernel.build.programs import guest_files
 from kfc_validator.kernel.build.reproducers import examine
 from kfc_validator.kernel.neighbours import plans, survey
 from kfc_validator.kernel.neighbours.plans import Site
-from kfc_validator.kernel.neighbours.signatures import call_numbers
 from kfc_validator.kernel.neighbours.search import Search
+from kfc_validator.kernel.neighbours.signatures import call_numbers
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable, run_confined
 

@@ -68,9 +68,10 @@ async def _levels(trial: Trial, build: Patched, objects: Sequence[str]) -> list[
     marks = [address for address, _ in machine_code.calls_to(*text, symbols.get("__sanitizer_cov_trace_pc", ()))]
     added = {file.path: set(reach.added_lines(file)) for file in trial.files}
     changed = {name for file in trial.files for name in file.changed_functions}
-    return list(
-        ranges(code, marks, added, changed, {frame.function for frame in (trial.crash.frames if trial.crash else ())})
-    )
+    stacks = [
+        each for at, each in enumerate(trial.crash.stacks if trial.crash else ()) if not at or each.role == "free"
+    ]
+    return list(ranges(code, marks, added, changed, {frame.function for each in stacks for frame in each.frames}))
 
 
 def ranges(

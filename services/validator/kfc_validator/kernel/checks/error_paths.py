@@ -7,6 +7,7 @@ from kfc_schemas.wording import counted
 from kfc_validator.findings import Finding
 from kfc_validator.kernel.checks.neighbourhood import CannotVary, Neighbourhood
 from kfc_validator.kernel.neighbours import plans
+from kfc_validator.kernel.neighbours.search import Search
 from kfc_validator.kernel.neighbours.variants import failing
 from kfc_validator.kernel.trial import Check, Stage, Trial
 
@@ -26,7 +27,9 @@ class ErrorPaths(Check):
         except CannotVary as problem:
             yield Claim(self.name, False, f"what happens when an allocation fails, since {problem}")
             return
-        variants = failing(near.survey, _MAX_PER_CALL)
+        search = patched.shared.get(Search)
+        waits = search.waits() if isinstance(search, Search) else {}
+        variants = sorted(failing(near.survey, _MAX_PER_CALL), key=lambda each: waits.get(each.changes[0].site, 0))
         batch = await near.batch(variants, _SEARCH * patched.seconds_left, plans.FAULTS)
         async for finding in near.follow(self.name, batch.leads, plans.FAULTS):
             yield finding

@@ -1,6 +1,7 @@
 """Whether programs that are nearly the reproducer still have the bug, or have lost something that they had."""
 
 import itertools
+import re
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -30,7 +31,7 @@ _MAX_SCREENED = 40
 _MAX_TRIES = 3
 _MAX_KIN = 16
 _IDS_PER_LINE = 12
-_CORRUPTING = ("use-after-free", "double-free", "out-of-bounds")
+_OOPS = re.compile(r"\[#1\]|null-ptr-deref")
 
 _Kept = dict[str, list[tuple[Step, Result]]]
 
@@ -47,6 +48,7 @@ class Neighbours(Check):
             yield Claim(self.name, False, f"how neighbours of the reproducer fare, since {problem}")
             return
         await rounds.run()
+        patched.shared[Search] = rounds.search
         async for finding in rounds.near.follow(self.name, rounds.leads):
             yield finding
             if isinstance(finding, Refuted):
@@ -146,8 +148,8 @@ class _Rounds:
 
     async def _compare(self, variants: Sequence[Variant], seconds: float) -> int:
         crash = self.near.trial.crash
-        # An oops that follows another report mostly leaves a lock held, and a guest that hangs costs the most.
-        orders = [plans.TOLERANT, *([plans.FRAGILE] if crash and crash.kind in _CORRUPTING else [])]
+        # An oops that is not the bug itself mostly leaves a lock held, and a guest that hangs costs the most.
+        orders = [plans.TOLERANT, *([] if crash and _OOPS.search(crash.text) else [plans.FRAGILE])]
         batch = await self.near.batch(variants, seconds, *orders, unpatched=True)
         self._kept |= {key: list(run.results.items()) for key, run in batch.runs.items()}
         self._kept |= {key: [] for key in batch.fatal}

@@ -75,7 +75,7 @@ def differences(
         if not variant.goes_elsewhere:
             accepted |= {step for step, result in new.items() if not result.error}
             agreed |= {step for step in accepted & new.keys() & old.keys() if new[step].value == old[step].value}
-        if first := next(_between(survey, variant, old, new), None):
+        if variant != survey.plain and (first := next(_between(survey, variant, old, new), None)):
             found[first.step].append(first)
 
     def is_plain_loss(each: Difference) -> bool:
@@ -96,9 +96,11 @@ def differences(
     detour = _Detours(survey, ways, altered, refusals)
 
     def counted(group: Sequence[Difference]) -> Iterator[Difference]:
-        return filter(
-            None, (detour.of(each, after[each.variant.key]) or (is_plain_loss(each) and each) for each in group)
-        )
+        for each in group:
+            if aside := detour.of(each, after[each.variant.key]):
+                yield aside
+            elif is_plain_loss(each):
+                yield each
 
     # One of each call before a second of any, and a failure before other values.
     ranked = [
