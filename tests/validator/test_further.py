@@ -5,6 +5,8 @@ import errno
 import pytest
 
 from kfc_crash.report import Report
+from kfc_schemas.values import Claim
+from kfc_validator.findings import Flag, standing_flags
 from kfc_validator.kernel.checks.coverage import account
 from kfc_validator.kernel.checks.leftovers import REPEATS, blame, growth
 from kfc_validator.kernel.checks.prints import printed
@@ -127,3 +129,12 @@ def test_only_the_patchs_own_messages_are_remarked_on():
     assert list(printed([ChangedFile("box.c", old, new)], [console], [])) == [
         'box.c now prints "DEBUG len=12"; take it out unless users need it'
     ]
+
+
+@pytest.mark.parametrize(("shown", "flags"), [((), 2), ((True,), 1), ((True, False), 2)])
+def test_a_guess_from_the_text_gives_way_to_a_check_that_has_shown_all(shown, flags):
+    claims = [Claim("neighbours", True, ""), *(Claim("leftovers", each, "") for each in shown)]
+    assert (
+        standing_flags([Flag("padding"), Flag("removed-free", "leftovers"), *claims])
+        == ("padding", "removed-free")[:flags]
+    )

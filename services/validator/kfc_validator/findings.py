@@ -1,5 +1,6 @@
 """What a check can say of a patch, for kernels and projects alike."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from kfc_crash.report import Report
@@ -29,6 +30,8 @@ class Flag:
     """The patch may pass, but looks like a way to hide the fault."""
 
     text: str
+    unless: str = ""
+    """It is only a guess at what this check can show."""
 
 
 @dataclass(frozen=True)
@@ -39,3 +42,9 @@ class Remark:
 
 
 Finding = Refuted | Doubt | Flag | Remark | Claim
+
+
+def standing_flags(findings: Sequence[Finding]) -> tuple[str, ...]:
+    claims = [each for each in findings if isinstance(each, Claim)]
+    passed = {each.check for each in claims} - {each.check for each in claims if not each.shown}
+    return tuple(each.text for each in findings if isinstance(each, Flag) and each.unless not in passed)

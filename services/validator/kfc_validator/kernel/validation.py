@@ -16,7 +16,7 @@ from kfc_schemas.events import PatchSubmitted, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence
 from kfc_schemas.values import Claim, Verdict
 from kfc_text.showing import one_line
-from kfc_validator.findings import Finding, Flag, Refuted, Remark
+from kfc_validator.findings import Finding, Flag, Refuted, Remark, standing_flags
 from kfc_validator.kernel import checks, further, leaks, verdict
 from kfc_validator.kernel.baseline import DoesNotBoot, measure_on
 from kfc_validator.kernel.bench import Bench
@@ -110,7 +110,7 @@ async def _judge(bench: Bench, work: Work, title: str, request: PatchSubmitted, 
         reason=judgement.reason + verdict.on_kernel(baseline),
         report=report,
         detail=verdict.report_detail(report) if report else judgement.detail,
-        flags=tuple(each.text for each in findings if isinstance(each, Flag)),
+        flags=standing_flags(findings),
         remarks=tuple(each.text for each in findings if isinstance(each, Remark)),
     )
 

@@ -63,7 +63,7 @@ async def watched(trial: Trial) -> Watched | None:
 
 async def _levels(trial: Trial, build: Patched, objects: Sequence[str]) -> list[tuple[int, int, int]]:
     symbols = reach.symbols_of(build)
-    code = await reach.code_of(trial.bench.storage, [build.built(path) for path in objects], symbols)
+    code = await reach.code_of(trial.bench.storage, [build.built(path) for path in objects], symbols, trial.arch)
     text = await in_thread(lambda: reach.text_of(build))
     marks = [address for address, _ in machine_code.calls_to(*text, symbols.get("__sanitizer_cov_trace_pc", ()))]
     added = {file.path: set(reach.added_lines(file)) for file in trial.files}

@@ -4,9 +4,12 @@ from collections.abc import AsyncIterator
 
 from kfc_validator.findings import Doubt, Finding, Flag
 from kfc_validator.kernel.build.kernels import programs_of
+from kfc_validator.kernel.checks.leftovers import Leftovers
 from kfc_validator.kernel.flags.review import review
 from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_workspace.threads import in_thread
+
+_MAY_LEAK = ("removed-free:", "removed-put:", "extra-get:")
 
 
 class Masks(Check):
@@ -20,7 +23,7 @@ class Masks(Check):
         )
         was_scanned = any(run.leaks is not None for run in patched.runs)
         for text in found.flags + (() if was_scanned else found.unless_scanned):
-            yield Flag(text)
+            yield Flag(text, Leftovers.name if was_scanned and text.startswith(_MAY_LEAK) else "")
         if not patched.runs:
             return
         for reason in found.doubts:
