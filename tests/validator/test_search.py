@@ -7,7 +7,7 @@ import pytest
 from kfc_validator.kernel.machine_code import Instruction, Place
 from kfc_validator.kernel.neighbours import kin, plans
 from kfc_validator.kernel.neighbours.differences import differences
-from kfc_validator.kernel.neighbours.hints import hinted
+from kfc_validator.kernel.neighbours.hints import hinted, undone
 from kfc_validator.kernel.neighbours.plans import AFTER, Call, Change, Compared, Result, Run, Site, Variant, Way
 from kfc_validator.kernel.neighbours.search import Search
 from kfc_validator.kernel.neighbours.signatures import call_numbers
@@ -134,3 +134,9 @@ def test_an_address_is_no_result():
     after = {variant.key: {(READ, 1): Result(-errno.ENODEV, 0)}}
     (found,) = differences(own, [variant], before, after, ways.__getitem__)
     assert str(found) == "the added mmap() succeeded and now fails with ENODEV"
+
+
+@pytest.mark.parametrize(("on", "off"), [("fcntl fd 4 0x800", "fcntl fd 4 0"), ('ioctl fd 7 "x"', 'ioctl fd 7 ""')])
+def test_a_mode_is_switched_off_again(on, off):
+    parent = Variant("in a mode", plans.inserted(READ, plans.BEFORE, on))
+    assert [each.changes for each in undone(parent)] == [parent.changes + plans.inserted(READ, AFTER, off)]

@@ -1,5 +1,6 @@
 """Whether programs that are nearly the reproducer still have the bug, or have lost something that they had."""
 
+import asyncio
 import itertools
 import re
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
@@ -117,7 +118,7 @@ class _Rounds:
         trial, lanes = self.near.trial, min(max(2, cores()), _MAX_LANES)
         for number in itertools.count():
             left = trial.seconds_left - _CLOSING_SECONDS
-            if left < _FIRST_SECONDS or any(self.near.is_the_bug(lead.seen) for lead in self.leads):
+            if left < _FIRST_SECONDS:
                 return
             seconds = _FIRST_SECONDS if not number else left if left < 1.5 * _ROUND_SECONDS else _ROUND_SECONDS
             coming, uncompared = await in_thread(self.search.upcoming, MAX_PLAN), self._uncompared()
@@ -126,7 +127,13 @@ class _Rounds:
                 *(self._compare(part, seconds) for part in _dealt(uncompared, comparing)),
                 *(self._explore(part, seconds) for part in _dealt(coming, lanes - comparing)),
             ]
-            if not sum(await all_of(works)) and number:
+            made = 0
+            async with scope() as tasks:
+                for work in asyncio.as_completed(list(map(tasks.start, works))):
+                    made += await work
+                    if any(self.near.is_the_bug(lead.seen) for lead in self.leads):
+                        return
+            if number and not made:
                 return
 
     def differences(self) -> list[Difference]:

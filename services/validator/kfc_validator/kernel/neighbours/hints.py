@@ -35,6 +35,17 @@ def hinted(survey: Survey, parent: Variant, compared: Sequence[Compared]) -> Ite
         yield from in_turn(of(each) for each in useful if each.level == level)
 
 
+def undone(parent: Variant) -> Iterator[Variant]:
+    """A mode that it switches on before a call is switched off again after it."""
+    for change in (each for each in parent.changes if each.letter == "i" and each.fields[0] == BEFORE):
+        operands = change.operands
+        values = [at for at, (source, _) in enumerate(operands) if source in (Source.ADDRESS, Source.POINTER)]
+        if values or (operands and operands[-1][0] is Source.NUMBER):
+            operands[(values or [-1])[-1]] = (Source.POINTER if values else Source.NUMBER, 0)
+            again = change._replace(fields=(AFTER, *change.fields[1:])).taking(operands)
+            yield parent + Variant(f"with that {change.called} made again with 0 after {change.site}", (again,))
+
+
 def reworked(parent: Variant) -> Iterator[Variant]:
     """With other arguments for the calls that it adds, since these were guesses."""
     for at, change in enumerate(parent.changes):

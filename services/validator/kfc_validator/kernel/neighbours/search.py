@@ -6,7 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from kfc_validator.kernel.neighbours.hints import hinted, reworked
+from kfc_validator.kernel.neighbours.hints import hinted, reworked, undone
 from kfc_validator.kernel.neighbours.kin import Prototypes, kin_of
 from kfc_validator.kernel.neighbours.plans import Run, Site, Step, Variant, Way
 from kfc_validator.kernel.neighbours.survey import Survey
@@ -85,8 +85,8 @@ class Search:
     def to_compare(self) -> list[Variant]:
         """One of each outcome before a second of any.
 
-        Those that go through the patch as the reproducer does may cost a guest each. They wait, unless they could show
-        that a call is now always refused.
+        Those that go through the patch as the reproducer does may cost a guest each. They wait, unless one of their
+        calls fails that does not for the reproducer, or they could show that a call is now always refused.
         """
         plain, counts = self.survey.plain, Counter[object]()
         own = set(self._in_patch(plain)) if plain.key in self.runs else set()
@@ -99,8 +99,14 @@ class Search:
             failures = tuple((_called(variant, step), each.error) for step, each in results.items() if each.error)
             added = tuple(change.called for change in variant.changes if change.letter == "i")
             counts[outcome := (in_patch, failures, added)] += 1
-            waits = own <= set(in_patch) and (variant.goes_elsewhere or not is_barred) and counts[outcome] > 1
-            return variant != plain, bool(own) and not in_patch, waits, counts[outcome] + 2 * (own <= set(in_patch))
+            is_new = any(each.error and not self.survey.results.get(step, each).error for step, each in results.items())
+            is_worth_it = is_new or (is_barred and not variant.goes_elsewhere)
+            return (
+                variant != plain,
+                bool(own) and not in_patch,
+                own <= set(in_patch) and not is_worth_it,
+                counts[outcome],
+            )
 
         return sorted((each for each in self.variants.values() if not each.races), key=rank)
 
@@ -137,7 +143,8 @@ class Search:
         here = list(itertools.islice(in_turn(self._kinds[parent.changes[-1].site]), _PARTNERS))
         others = [each for _, each in sorted(self._parents, key=lambda each: each[0])[:_PARTNERS]]
         partners = in_turn([others, here, singles[:_PARTNERS]])
-        return list(in_turn([reworked(parent), (parent + each for each in partners if each.sort != parent.sort)]))
+        pairs = (parent + each for each in partners if each.sort != parent.sort)
+        return list(in_turn([undone(parent), pairs, pairs, reworked(parent)]))
 
 
 def _called(variant: Variant, step: Step) -> int:
