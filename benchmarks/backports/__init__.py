@@ -45,11 +45,12 @@ def measure(folder: Path, sources: dict[str, Path], kfcctl: Kfcctl) -> Iterator[
     mainline = _excerpt(sources["6.12"], folder / "6.12")
     upstream = commit(mainline, edits.edited(mainline, edits.load(_HERE / "fix.hunks")), _MESSAGE)
     (patch := folder / "fix.patch").write_text(git(mainline, "format-patch", "-1", "--stdout") + "\n", encoding="utf-8")
-    crash = ("--config", _HERE / "kernel.config", "--repro", _HERE / "repro.c", "--baseline-seconds", "5", "--quick")
-    usual = ("--no-trace", "--driver", "replay", "--output", folder / "mails", "--json")
+    crash = ("--config", _HERE / "kernel.config", "--repro", _HERE / "repro.c", "--quick")
+    short = ("--baseline-runs", "4", "--baseline-seconds", "2", "--run-seconds", "2")
+    usual = ("--driver", "replay", "--output", folder / "mails", "--json")
 
     began, targets = time.perf_counter(), [sources[name] for name in _EXPECTED]
-    done = kfcctl("backport", patch, *targets, *crash, *usual, "--trajectory", _HERE / "adaptation.json")
+    done = kfcctl("backport", patch, *targets, *crash, *short, *usual, "--trajectory", _HERE / "adaptation.json")
     if "trees" not in done.json:
         raise RuntimeError(done.err)
     yield Figure("the backport, with any builds", time.perf_counter() - began, "s")

@@ -18,6 +18,7 @@ _FOR_A_FIRST_PATCH = (
     "--memory/--no-memory",
     "--before",
     "--good",
+    "--trace/--no-trace",
     "--exclude-fix",
     "--head-start/--no-head-start",
     "--reproduce/--no-reproduce",

@@ -50,6 +50,6 @@ def with_defaults(repair: dict[str, Any], kind: str, recorded: Trajectory | None
         "head_start": traits.asks_model,
         "reproduce": traits.uses_model or traits.awaits_caller or bool(recorded and recorded.search),
     }
-    is_first_patch = repair.get("kind") != "reproduce" and not repair.get("earlier")
-    aids = [aid for aid in _AIDS[kind] if is_first_patch or aid == "trace"]
+    # The aids help to find a cause. An earlier patch has done that, and most of a backport's trees need no model.
+    aids = () if repair.get("earlier") else ("trace",) if repair.get("kind") == "reproduce" else _AIDS[kind]
     return {**switches, **repair, "aids": dict.fromkeys(aids, True) | repair.get("aids", {})}

@@ -35,7 +35,8 @@ _EMULATION_SECONDS = 120
 
 def is_wanted(job: Job) -> bool:
     """A baseline that is measured again, for a patch, has no reader. Nor has one at which the job ends."""
-    return job.spec.task.traits.makes_attempts and job.baseline is None and not isinstance(job.spec.task, Reproduce)
+    seeks_cause = not (job.earlier or isinstance(job.spec.task, Reproduce))
+    return job.spec.task.traits.makes_attempts and job.baseline is None and seeks_cause
 
 
 async def locate(trial: Trial) -> None:
