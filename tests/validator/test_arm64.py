@@ -1,10 +1,12 @@
 """What an arm64 job needs short of a kernel. `make bench ONLY=arm64` builds and runs one."""
 
 import gzip
+import random
 import subprocess
 from dataclasses import replace
 from pathlib import Path
 
+import drgn
 import pytest
 
 from kfc_crash.parser import parse
@@ -17,10 +19,12 @@ from kfc_validator.kernel.build.configure import toolchain
 from kfc_validator.kernel.build.programs import compile_ours, guest_files
 from kfc_validator.kernel.build.reproducers import examine
 from kfc_validator.kernel.checks import calls
+from kfc_validator.kernel.debugger import guest_dumps
 from kfc_validator.kernel.vm import arguments, recording
 from kfc_validator.kernel.vm.qemu import Machine
 from kfc_validator.kernel.vm.userland import Unpacked, userland_for
 from kfc_validator.storage import Storage
+from tests.support.memory import MemoryBlobs
 from tests.support.trees import write_tree
 
 ARM64 = ARCHES["arm64"]
@@ -139,6 +143,33 @@ def test_calls_have_arm64s_numbers():
     failing, unreached = calls.flags(calls.expectation([trace], crash, ARM64), [after], ARM64)
     assert "eventfd2() succeeded" in failing
     assert "the close() that crashed" in unreached
+
+
+def test_a_crash_on_the_way_out_of_a_call_is_laid_to_the_unfinished_one():
+    trace = "kfc: call 0000000a 19 in\nkfc: call 0000000a 19 ok\nkfc: call 0000000b 57 in\n"
+    crash = "BUG: KASAN: use-after-free in f+0x4/0x8\nCall trace:\n f+0x4/0x8\n {}+0x4/0x8\n"
+    in_call, in_worker = ((trace + crash.format(name)).encode() for name in ("el0_svc", "worker_thread"))
+    assert [site.number for site in calls.expectation([in_call], None, ARM64).crashing] == [57]
+    assert not calls.expectation([in_worker], None, ARM64).crashing
+
+
+async def test_qemus_dump_becomes_a_core_with_the_same_memory(tmp_path):
+    """The guest never starts, so it needs no kernel."""
+    data = random.Random(1).randbytes(100_000) + b"compressible" * 20_000
+    write_tree(tmp_path, {"data": data})
+    orders = "dump-guest-memory -z flattened\nquit\n"
+    machine = ["-M", "virt", "-cpu", "max", "-accel", "tcg", "-m", "16", "-S", "-nodefaults", "-display", "none"]
+    loader = ["-device", "loader,file=data,addr=0x40301000,force-raw=on"]
+    subprocess.run(
+        [ARM64.qemu, *machine, *loader, "-monitor", "stdio"], input=orders.encode(), cwd=tmp_path, check=True
+    )
+    blobs = MemoryBlobs()
+    (fetched := tmp_path / "fetched").mkdir()
+    core = await guest_dumps.fetch(await guest_dumps.store(tmp_path / "flattened", blobs), blobs, fetched)
+    program = drgn.Program()
+    program.set_core_dump(core)
+    assert program.platform.arch == drgn.Architecture.AARCH64
+    assert program.read(0x40300000, 0x100000, physical=True) == (bytes(0x1000) + data).ljust(0x100000, b"\0")
 
 
 def test_what_ran_ends_where_the_console_begins_a_report():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from kfc_crash.parser import parse, starts_crash
-from kfc_crash.report import Report
+from kfc_crash.report import Frame, Report
 from kfc_text.showing import readable
 from kfc_validator.findings import Finding, Flag
 from kfc_validator.kernel.arches import X86_64, Arch
@@ -24,6 +24,8 @@ SECONDS = 5
 
 _LINE = re.compile(r"kfc: call ([0-9a-f]{8}) (\d+) (in|again|ok|\d+)\s*$")
 _MAX_FLAGS = 3
+_ARM64_ENTRY = "el0_svc"
+"""Work on the way out of a call, such as a file's release, has only this on its stack, and no word of which call."""
 
 
 class Site(NamedTuple):
@@ -131,6 +133,8 @@ def _expectation(console: bytes, crash: Report | None, arch: Arch) -> Expectatio
         for site, events in trace.items()
         if site.number == number and (own is None or "again" in events or events == {"in"})
     ]
+    if own and number is None and any(frame.function == _ARM64_ENTRY for frame in _own_frames(own)):
+        crashing = [site for site, events in trace.items() if events == {"in"}]
     succeeding = [site for site, events in trace.items() if "ok" in events and not _errors(events)]
     # A leak's report names the call that allocated, which has done nothing wrong by succeeding.
     excused = () if is_leak(own or crash) else crashing
@@ -143,8 +147,12 @@ def _call_in(report: Report | None, arch: Arch) -> int | None:
         return None
     if arch.saved_call and (saved := re.search(arch.saved_call, report.text)):
         return int(saved[1], 16)
-    handlers = {frame.function.partition("_sys_")[2] for stack in report.stacks[:1] for frame in stack.frames}
+    handlers = {frame.function.partition("_sys_")[2] for frame in _own_frames(report)}
     return next((number for number, name in call_names(arch).items() if name in handlers), None)
+
+
+def _own_frames(report: Report) -> Sequence[Frame]:
+    return report.stacks[0].frames if report.stacks else ()
 
 
 def _errors(events: set[str]) -> set[int]:

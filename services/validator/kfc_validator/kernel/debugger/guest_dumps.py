@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from kfc_bus.service import Blobs
+from kfc_crash.dumps import coarse
 from kfc_crash.dumps.flattened import unflatten
 from kfc_runtime import telemetry
 from kfc_schemas.errors import KfcError
@@ -56,8 +57,12 @@ async def store(flattened: Path, blobs: Blobs) -> tuple[Blob, ...]:
 
 
 async def fetch(pieces: tuple[Blob, ...], blobs: Blobs, folder: Path) -> Path:
-    with (folder / "flattened").open("w+b") as flattened, (folder / "vmcore").open("wb") as whole:
+    with (folder / "flattened").open("w+b") as flattened, (folder / "vmcore").open("w+b") as whole:
         for piece in pieces:
             flattened.write(await blobs.get(piece))
         await in_thread(lambda: unflatten(flattened, whole))
+        if coarse.is_coarse(whole):
+            with (folder / "core").open("wb") as core:
+                await in_thread(lambda: coarse.to_elf(whole, core))
+            return folder / "core"
     return folder / "vmcore"
