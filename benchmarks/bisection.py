@@ -1,6 +1,7 @@
-"""Bisection of 1,000 made-up histories, against git's own. Its rules were tuned on seeds below 1,000 alone."""
+"""Bisection of 1,000 made-up histories, against `git bisect run`. Its rules were tuned on seeds below 1,000 alone."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -15,6 +16,8 @@ SEEDS = range(100_000, 101_000)
 GITS_RUNS = 10
 """Of each commit, as syzbot's. Its script knows the bug from other crashes, and skips what it cannot judge."""
 SHORT = 400
+
+_SKIP = 125
 
 
 class Outcome(NamedTuple):
@@ -65,12 +68,12 @@ def _case(seed: int) -> Case:
 
 
 def _by_git(history: History, folder: Path) -> Outcome:
-    """The steps of `git bisect run`, with the script's answers given from here."""
-
     def git(*arguments: str, stdin: str = "") -> str:
         env = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "LC_ALL": "C"}
-        options = {"cwd": folder, "env": env, "input": stdin, "capture_output": True, "text": True}
-        return str(subprocess.run(["git", "-c", "core.fsync=none", *arguments], check=False, **options).stdout)  # type: ignore[call-overload]
+        argv = ["git", "-c", "core.fsync=none", "-c", "core.compression=0", *arguments]
+        return subprocess.run(
+            argv, cwd=folder, env=env, input=stdin, capture_output=True, text=True, check=False
+        ).stdout
 
     git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
     stream = "".join(
@@ -80,11 +83,14 @@ def _by_git(history: History, folder: Path) -> Outcome:
     )
     git("fast-import", "--quiet", "--export-marks=marks", stdin=stream)
     marks = {sha: int(mark[1:]) - 1 for mark, sha in map(str.split, (folder / "marks").read_text().splitlines())}
-    said, builds = git("bisect", "start", "--no-checkout", "main", min(marks, key=marks.__getitem__)), 0
-    if "Bisecting:" not in said:
-        raise RuntimeError(f"git bisect did not start: {said}")
-    while said.startswith("Bisecting:"):
-        held, builds = history.has[marks[(folder / "BISECT_HEAD").read_text().strip()]], builds + 1
-        seen = {history.run(held) for _ in range(GITS_RUNS)} if history.builds(held) else set()
-        said = git("bisect", "bad" if "bug" in seen else "good" if seen == {"clean"} else "skip")
-    return Outcome(marks[said.split()[0]] if " is the first bad commit" in said else None, builds)
+    cases = "".join(f"{sha}) exit {_status(history, commit)};;\n" for sha, commit in marks.items())
+    (folder / "judge").write_text(f"echo >>builds; read commit <BISECT_HEAD; case $commit in\n{cases}esac\n")
+    git("bisect", "start", "--no-checkout", "main", min(marks, key=marks.__getitem__))
+    named = re.search(r"(\w+) is the first bad commit", git("bisect", "run", "sh", "judge"))
+    return Outcome(marks[named[1]] if named else None, (folder / "builds").stat().st_size)
+
+
+def _status(history: History, commit: int) -> int:
+    held = history.has[commit]
+    seen = {history.run(held) for _ in range(GITS_RUNS)} if history.builds(held) else set()
+    return 1 if "bug" in seen else 0 if seen == {"clean"} else _SKIP

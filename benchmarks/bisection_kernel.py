@@ -38,7 +38,7 @@ int main(void)
 		return 1;
 	if (stat("/tmp/drawn", &drawn))
 		return 1;
-	fd = eventfd(drawn.st_size, EFD_SEMAPHORE);
+	fd = eventfd(drawn.st_size, EFD_SEMAPHORE | EFD_NONBLOCK);
 	eventfd_read(fd, &unit);
 	close(fd);
 	return 0;

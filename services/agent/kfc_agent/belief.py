@@ -14,7 +14,7 @@ from kfc_schemas.bisection import FAILURES_NEEDED, Amendment, Line, Probe
 
 SURE = 0.998
 
-_MISS = 0.005
+_MISS = 0.002
 """A probe gets enough runs to miss the bug this seldom."""
 _BASE_IS_BAD = 0.05
 _STRAY_FAILURE = 0.002
@@ -45,12 +45,22 @@ class _Seen(NamedTuple):
 
 
 class Belief:
-    def __init__(self, line: Line, probes: Sequence[Probe], max_runs: int, inherited: Amendment | None = None) -> None:
-        """`inherited` is of a commit outside the line, and has let the commits around the line be judged."""
+    def __init__(
+        self,
+        line: Line,
+        probes: Sequence[Probe],
+        max_runs: int,
+        inherited: Amendment | None,
+        outside: tuple[float, float],
+    ) -> None:
+        """`inherited` is of a commit outside the line, and has let the commits around the line be judged.
+
+        `outside` has the chances that the bug came before the line and after it, which its two ends stand for.
+        """
         self.line = line
         self.commits = [line.base.id, *(point.commit for point in line.points)]
         self.last = len(line.points)
-        self._inherited = inherited
+        self._inherited, self._outside = inherited, outside
         self._positions = {commit: position for position, commit in enumerate(self.commits)}
         seen = list(self._placed(probes))
         self._probes: dict[int, list[Probe]] = {}
@@ -113,7 +123,10 @@ class Belief:
         return position if is_whole else None
 
     def _posterior(self, seen: Sequence[_Seen]) -> list[float]:
-        priors = [_BASE_IS_BAD, *((1 - _BASE_IS_BAD) * point.weight for point in self.line.points)]
+        before, after = self._outside
+        within = max(1 - before - after, 1 - SURE)
+        priors = [max(before, _BASE_IS_BAD * within), *(within * point.weight for point in self.line.points)]
+        priors[-1] += after
         # Between the positions that probes name, all hypotheses explain the runs alike.
         amended = {each.amended for each in seen if each.amended}
         changes = {0, *amended, *(each + 1 for each in amended), *(each.position + 1 for each in seen)}

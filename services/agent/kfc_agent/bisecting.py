@@ -6,6 +6,7 @@ known to come with it. Each step starts again from the outermost line, so a late
 
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,7 +24,8 @@ Step = CommitsRequested | ProbeRequested | BisectionEnded
 
 _MAX_TEST_RUNS = 200
 _WORTH_A_REVERT = 0.4
-_WORTH_A_LOOK_INSIDE = 0.95
+_WORTH_A_LOOK_INSIDE = 0.6
+_CORNERED = 0.95
 _MOST_LOOKS_INSIDE = 3
 _LEAST_GAIN = 0.005
 
@@ -53,7 +55,21 @@ def next_step(bisection: Bisection, task: Bisect, tip: str, max_runs: int) -> St
     failing = {probe.commit.id for probe in bisection.probes if probe.failures}
     good = (task.good, *(commit for commit in later if commit not in failing))
     total = bisection.lines[0].count if bisection.lines else 0
-    return _Search(bisection, task, tip, max_runs).step(good, tip, total)
+    outermost = _Search(bisection, task, tip, max_runs).on_line(good, tip, _Around(total))
+    return outermost.step() if isinstance(outermost, _OnLine) else outermost
+
+
+class _Around(NamedTuple):
+    """What a line takes from the one that it lies within."""
+
+    end: int
+    """The place of its last commit."""
+    floor: Commit | None = None
+    """The point before it, if that is clean."""
+    amendment: Amendment | None = None
+    """With which that point could be judged."""
+    chances: tuple[float, float] = (0, 0)
+    """That the bug came before it, and after it."""
 
 
 @dataclass(frozen=True)
@@ -63,14 +79,12 @@ class _Search:
     tip: str
     max_runs: int
 
-    def step(
-        self, good: tuple[str, ...], bad: str, end: int, inherited: Amendment | None = None, floor: Commit | None = None
-    ) -> Step:
-        """`end` is the place of `bad`. `floor` is the clean commit before the line, on the line around it."""
+    def on_line(self, good: tuple[str, ...], bad: str, around: _Around) -> "_OnLine | CommitsRequested":
         line = next((each for each in self.bisection.lines if (each.good, each.bad.id) == (good, bad)), None)
         if line is None:
             return CommitsRequested(good=good, bad=bad)
-        return _OnLine(self, Belief(line, self.bisection.probes, self.max_runs, inherited), end, floor).step()
+        belief = Belief(line, self.bisection.probes, self.max_runs, around.amendment, around.chances)
+        return _OnLine(self, belief, around.end, around.floor)
 
     @property
     def is_spent(self) -> bool:
@@ -91,9 +105,12 @@ class _OnLine:
     def step(self) -> Step:
         belief, top = self.belief, self.belief.likeliest
         chance = belief.chances[top]
-        if belief.fails(top) and (top == 0 or belief.is_clean(top - 1)):
-            if belief.count_at(top) > 1 and chance >= _WORTH_A_LOOK_INSIDE:
-                return self._inside(top)
+        is_pinned = belief.fails(top) and (top == 0 or belief.is_clean(top - 1))
+        if belief.count_at(top) > 1 and chance >= _WORTH_A_LOOK_INSIDE:
+            is_cornered = is_pinned and chance >= _CORNERED
+            if step := self._inside(top) if is_cornered else self._guess_inside(top, _WORTH_A_LOOK_INSIDE):
+                return step
+        elif is_pinned:
             if check := self._revert(top) or self._second_look(top):
                 return self._afforded(check)
             if chance >= SURE:
@@ -103,19 +120,36 @@ class _OnLine:
             return self._afforded(self._probe(position, amendment))
         # What a merge has brought can often be judged where the merge cannot.
         for position in sorted(belief.likely(), key=lambda at: -belief.chances[at])[:_MOST_LOOKS_INSIDE]:
-            if belief.count_at(position) > 1 and not self.search.is_spent:
-                step = self._inside(position)
-                if not isinstance(step, BisectionEnded) or step.blame.commit:
-                    return step
+            if belief.count_at(position) > 1 and (step := self._guess_inside(position, 0)):
+                return step
         return self._afforded(check) if (check := self._revert(top)) else BisectionEnded(blame=self._range())
 
+    def _line_in(self, position: int) -> "_OnLine | CommitsRequested":
+        belief, before = self.belief, position - 1
+        good = (*belief.line.good, belief.commits[before]) if before else belief.line.good
+        ways = [probe.amendment for probe in belief.probes_at(before) if probe.outcome == "good"]
+        around = _Around(
+            end=self._place(position),
+            floor=self._commit(before) if belief.is_clean(before) else None,
+            amendment=ways[0]
+            if ways and all(each and each.commit != belief.commits[position] for each in ways)
+            else None,
+            chances=(sum(belief.chances[:position]), sum(belief.chances[position + 1 :])),
+        )
+        return self.search.on_line(good, belief.commits[position], around)
+
     def _inside(self, position: int) -> Step:
-        belief = self.belief
-        good = (*belief.line.good, belief.commits[position - 1]) if position > 1 else belief.line.good
-        ways = [probe.amendment for probe in belief.probes_at(position - 1) if probe.outcome == "good"]
-        inherited = ways[0] if ways and all(ways) and ways[0] and ways[0].commit != belief.commits[position] else None
-        floor = self._commit(position - 1) if belief.is_clean(position - 1) else None
-        return self.search.step(good, belief.commits[position], self._place(position), inherited, floor)
+        return inner.step() if isinstance(inner := self._line_in(position), _OnLine) else inner
+
+    def _guess_inside(self, position: int, least: float) -> Step | None:
+        """A bug from outside the line looks as if it came with one of its ends, so those are no answer."""
+        if not isinstance(inner := self._line_in(position), _OnLine):
+            return inner
+        if sum(inner.belief.chances[1:-1]) < max(least, 1 - SURE):
+            return None
+        step = inner.step()
+        is_in_vain = isinstance(step, BisectionEnded) and step.blame.commit in (None, inner.belief.line.bad)
+        return None if is_in_vain else step
 
     def _revert(self, position: int) -> ProbeRequested | None:
         search, commit = self.search, self.belief.commits[position]
@@ -138,10 +172,15 @@ class _OnLine:
         if (later := revert.obstacle) and later not in (search.tip, *tried):
             place = self._place(belief.commits.index(later)) if later in belief.commits else self.end
             return ProbeRequested(commit=later, purpose="later", place=place, runs=belief.runs)
-        clean = [probe for probe in belief.probes_at(position - 1) if probe.outcome == "good"]
-        if len(clean) > 1 or belief.probes_at(position - 1)[-1] is not clean[0]:
-            return None
-        return replace(self._probe(position - 1, clean[0].amendment), runs=min(2 * belief.runs, search.max_runs))
+        parents = {belief.commits[position - 1]: self._place(position - 1)}
+        if self.floor and position == belief.last and self.floor.id not in belief.commits:
+            parents[self.floor.id] = self._place(0)
+        for parent, place in parents.items():
+            probes = [probe for probe in search.bisection.probes if probe.commit.id == parent]
+            if [probe for probe in probes if probe.outcome == "good"] == probes[-1:]:
+                runs = min(2 * belief.runs, search.max_runs)
+                return ProbeRequested(commit=parent, amendment=probes[-1].amendment, place=place, runs=runs)
+        return None
 
     def _probe(self, position: int, amendment: Amendment | None) -> ProbeRequested:
         commit, place = self.belief.commits[position], self._place(position)

@@ -120,7 +120,7 @@ class Kernel:
             return
         errand = Errand("reproducer", baseline.run_seconds, scan=lambda: baseline.needs_scans)
         async with scope() as tasks:
-            for run in [tasks.start(guests.run(errand)) for _ in range(count.wanted)]:
+            for run in [tasks.start(guests.run(errand)) for _ in range(count.most)]:
                 work.progress(f"running the reproducer on {name}: {count}")
                 seen = leaks.as_crash(await run, titles)
                 count.runs.append(await seen.stored(work.blobs))
@@ -130,7 +130,9 @@ class Kernel:
                     count.odd.append(f"does not run the reproducer: {seen.title}")
                 elif verdict.is_the_bug(seen, titles, crash):
                     count.failures += 1
-                elif not verdict.is_known(seen, baseline.alt_titles):
+                elif verdict.is_known(seen, baseline.alt_titles):
+                    count.ignored += 1
+                else:
                     count.odd.append(f"has another crash: {seen.title}")
                 if count.is_enough:
                     break

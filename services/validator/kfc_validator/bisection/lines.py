@@ -11,7 +11,7 @@ from kfc_schemas.bisection import Point
 MAX_POINTS = 500
 """An event holds them. The bisection asks again for the commits within one."""
 
-_ANY_COMMIT = 0.3
+_ANY_COMMIT = 0.05
 """The weight that all commits share alike, beside suspects whose scores add up to at most 1."""
 _FUNCTION_OVER_FILE = 8
 

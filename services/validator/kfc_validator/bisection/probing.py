@@ -30,6 +30,8 @@ class Count:
     clean: int = 0
     odd: list[str] = field(default_factory=list)
     """What the other runs did. It may be the bug in another form, so such a commit is never called clean."""
+    ignored: int = 0
+    """Runs that ended in one of the baseline's other crashes."""
     runs: list[Run] = field(default_factory=list)
     log: bytes = b""
     is_base: bool = False
@@ -37,7 +39,18 @@ class Count:
     @property
     def is_enough(self) -> bool:
         is_stuck = len(self.odd) >= _MAX_ODD_RUNS and not (self.clean or self.failures)
-        return self.failures >= FAILURES_NEEDED or is_stuck or self.failures + self.clean + len(self.odd) >= self.wanted
+        # A single failure would take another build to settle.
+        return (
+            self.failures >= FAILURES_NEEDED or is_stuck or self.done >= (self.most if self.failures else self.wanted)
+        )
+
+    @property
+    def done(self) -> int:
+        return self.failures + self.clean + len(self.odd) + self.ignored
+
+    @property
+    def most(self) -> int:
+        return 2 * self.wanted
 
     def __str__(self) -> str:
         return f"{self.failures} failed and {self.clean} of {self.wanted} clean"
