@@ -5,8 +5,9 @@ import email
 
 import pytest
 
-from kfc import BadInput, Bisect, Client, Project
+from kfc import BadInput, Client
 from tests.bisection.histories import GUILTY, RIGHT, WRONG, history
+from tests.cli.test_mcp import connected
 from tests.project.conftest import lean_venv, on_lean_path
 from tests.project.jobs import diff_of
 from tests.project.samples import ADD, PYTHON, SHELL, SHELL_FIX
@@ -109,16 +110,18 @@ async def test_commits_that_do_not_build_are_judged_without_the_break_or_else_le
     assert (result.verdict, result.guilty, result.state.blame.count) == ("inconclusive", None, 3)
     assert f"{ids[1][:12]}..{ids[4][:12]}" in result.reason
     assert "does not build: error: no" in result.reason
+    # Here the broken build is the failure itself.
+    assert (await client.bisect(tree, ids[0], commit=ids[2])).guilty == ids[2]
 
 
-async def test_a_good_commit_that_fails_blames_nobody_and_a_wrong_test_needs_each_commits_own(client, tree):
+async def test_a_good_commit_that_fails_blames_nobody_and_a_wrong_test_needs_each_commits_own(tmp_path, tree):
     wrong_test = {"tests/run.sh": SHELL["tests/run.sh"].replace('2)" 3', '2)" 4')}
     ids = history(tree, {2: wrong_test}, length=3)
-    result = await client.bisect(tree, ids[0], test_ids=["add"])
-    assert (result.verdict, result.guilty) == ("inconclusive", None)
-    assert f'{ids[0][:12]} ("start") fails too' in result.reason
-    job = await client.submit(tree, Project(test_ids=["add"]), Bisect(ids[0], own_tests=True))
-    assert (await job.result()).guilty == ids[2]
+    async with connected(tmp_path / "home") as agent:
+        result = await agent.ok("bisect", tree=str(tree), good=ids[0], test_ids=["add"])
+        assert (result["verdict"], result["commit"]) == ("inconclusive", None)
+        assert f'{ids[0][:12]} ("start") fails too' in result["output"]
+        assert (await agent.ok("bisect", tree=str(tree), good=ids[0], own_tests=True))["commit"] == ids[2]
 
 
 async def test_what_cannot_be_bisected_is_refused_before_a_job_starts(client, tree, tmp_path):

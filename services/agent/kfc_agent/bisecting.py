@@ -31,7 +31,7 @@ _LEAST_GAIN = 0.005
 
 
 def advance(job: Job, task: Bisect | None) -> Move:
-    if task is None or job.bisection.blame or (job.spec.target.kind == "kernel" and not job.kernel.repro):
+    if task is None or job.bisection.blame or _lacks_the_crash(job):
         return DONE
     target = job.spec.target
     max_runs = target.policy.max_runs if isinstance(target, KernelTarget) else _MAX_TEST_RUNS
@@ -45,7 +45,14 @@ def advance(job: Job, task: Bisect | None) -> Move:
             return append(address(job, Queue.AGENT, "blame"), step)
 
 
-def outcome(blame: Blame) -> JobFinished:
+def _lacks_the_crash(job: Job) -> bool:
+    return job.spec.target.kind == "kernel" and not (job.kernel.repro and job.kernel_baseline.shows_reported)
+
+
+def outcome(blame: Blame | None) -> JobFinished:
+    if blame is None:
+        reason = "the crash that occurs is not the reported one; to bisect it, leave out --report"
+        return JobFinished(verdict=Verdict.INCONCLUSIVE, reason=reason)
     return JobFinished(verdict=Verdict.BISECTED if blame.commit else Verdict.INCONCLUSIVE, reason=blame.reason)
 
 
@@ -128,12 +135,11 @@ class _OnLine:
         belief, before = self.belief, position - 1
         good = (*belief.line.good, belief.commits[before]) if before else belief.line.good
         ways = [probe.amendment for probe in belief.probes_at(before) if probe.outcome == "good"]
+        is_shared = ways and all(each and each.commit != belief.commits[position] for each in ways)
         around = _Around(
             end=self._place(position),
             floor=self._commit(before) if belief.is_clean(before) else None,
-            amendment=ways[0]
-            if ways and all(each and each.commit != belief.commits[position] for each in ways)
-            else None,
+            amendment=ways[0] if is_shared else None,
             chances=(sum(belief.chances[:position]), sum(belief.chances[position + 1 :])),
         )
         return self.search.on_line(good, belief.commits[position], around)
@@ -153,11 +159,8 @@ class _OnLine:
 
     def _revert(self, position: int) -> ProbeRequested | None:
         search, commit = self.search, self.belief.commits[position]
-        if (
-            self.belief.count_at(position) != 1
-            or self.belief.chances[position] < _WORTH_A_REVERT
-            or search.revert(commit)
-        ):
+        is_worth_it = self.belief.count_at(position) == 1 and self.belief.chances[position] >= _WORTH_A_REVERT
+        if not is_worth_it or search.revert(commit):
             return None
         on_tip = self._probe(position, Amendment(commit))
         return replace(on_tip, commit=search.tip, purpose="revert", place=search.bisection.lines[0].count)
@@ -200,16 +203,14 @@ class _OnLine:
         return self.floor if self.floor and position == 0 else self._commit(position)
 
     def _blame(self, low: int, high: int, reason: str, *, is_sure: bool = False) -> Blame:
-        reverts = filter(None, map(self.search.revert, self.belief.commits[low + 1 : high + 1]))
+        reverts = {commit: self.search.revert(commit) for commit in self.belief.commits[low + 1 : high + 1]}
         return Blame(
             commit=self._commit(high) if is_sure else None,
             good=self._good(low) if high else None,
             bad=self._commit(high),
             count=self._place(high) - self._place(low),
             place=self._place(high),
-            cured_by=next(
-                (each.amendment.commit for each in reverts if each.amendment and each.outcome == "good"), None
-            ),
+            cured_by=next((commit for commit, probe in reverts.items() if probe and probe.outcome == "good"), None),
             reason=reason,
         )
 
@@ -222,7 +223,13 @@ class _OnLine:
             return self._blame(0, 0, f"{commit} fails too, so the bug is older; give an earlier --good")
         revert = self.search.revert(commit.id)
         assert revert
-        start = f"{commit} is the first commit that fails, and its parent is clean"
+        clean = [probe.amendment for probe in self.belief.probes_at(position - 1) if probe.outcome == "good"]
+        failing = [probe.amendment for probe in self.belief.probes_at(position) if probe.failures]
+        if revert.outcome != "good" and set(clean).isdisjoint(failing):
+            # The amendment may have made the difference.
+            return self._range()
+        ways = " and ".join(dict.fromkeys(str(each[0]) for each in (clean, failing) if each and all(each)))
+        start = f"{commit} is the first commit that fails, and its parent is clean{f' (tried {ways})' * bool(ways)}"
         if revert.outcome == "bad":
             return self._blame(position - 1, position, f"{start}, but the tree also fails with it reverted")
         end = "as is the tree with it reverted" if revert.outcome == "good" else f"but its revert {revert.problem}"

@@ -26,10 +26,9 @@ def decide(job: Job) -> list[Entry]:
             return _validate(job, task)
         case Reproduce() if not job.is_searching:
             return _end(job, search.outcome(job))
-        case Bisect() if job.bisection.blame:
-            return _end(job, bisecting.outcome(job.bisection.blame))
         case Bisect():
-            return _follow(job, bisecting.advance(job, task) if job.baseline else _baseline(job))
+            move = bisecting.advance(job, task) if job.baseline else _baseline(job)
+            return _end(job, bisecting.outcome(job.bisection.blame)) if move == DONE else _follow(job, move)
         case Repair():
             preparations = _preparations(job, task)
             if any(move != DONE for move in preparations):

@@ -66,14 +66,12 @@ class Kernel:
         bench, work, name = self.bench, self.work, request.commit[:12]
         base, setup = await bench.prepare(work)
         require_same_accelerator(work.job.kernel_baseline, setup.machine.accelerator)
-        anchor = await self._anchor(commits, request, tree)
-        if anchor != commits.history.commit:
-            try:
-                base = await self._base_of(commits, anchor, base)
-            except DoesNotBuild as failure:
-                count.odd.append(str(failure).removeprefix("the unpatched kernel "))
-                return
-            count.is_base = anchor == request.commit
+        try:
+            anchor, base = await base_near(bench, work, commits, request, tree, base)
+        except DoesNotBuild as failure:
+            count.odd.append(str(failure).removeprefix("the unpatched kernel "))
+            return
+        count.is_base = anchor == request.commit
         detectors = kernels.detectors_needed(work.job.title, base.config.request.given)
         if lost := [each for each in detectors if base.config.options.get(each) != "y"]:
             count.odd.append(f"cannot be built with CONFIG_{lost[0]}")
@@ -89,24 +87,6 @@ class Kernel:
                 count.log = built.output
                 return
             await self._boot_and_run(build, setup, name, count)
-
-    async def _anchor(self, commits: Commits, request: ProbeRequested, tree: str) -> str:
-        """The commit whose base it is built on. One that is far from all gets its own, as the next will be near it."""
-        built = [commits.history.commit, *(each.commit.id for each in self.work.job.bisection.probes if each.is_base)]
-        costs = {}
-        for commit in dict.fromkeys(built):
-            paths = await commits.paths(commit, tree)
-            costs[commit] = len(paths) + _FEW_FILES * any(map(_REBUILDS_MUCH.search, paths))
-        nearest = min(costs, key=costs.__getitem__)
-        return nearest if costs[nearest] <= _FEW_FILES or request.amendment else request.commit
-
-    async def _base_of(self, commits: Commits, commit: str, like: Base) -> Base:
-        """With the job's config, cut as it is, as far as that commit has its options."""
-        bench, work = self.bench, self.work
-        work.progress(f"checking out {commit:.12}")
-        tree = await bench.trees.at(work.job.spec.source, commits.repository, commit)
-        text = await resolved_from(bench.storage, tree, like.config, like.config.options)
-        return await bench.bases.get(tree, replace(like.config, text=text), work.progress)
 
     async def _boot_and_run(self, build: Patched, setup: Setup, name: str, count: Count) -> None:
         work, baseline = self.work, self.work.job.kernel_baseline
@@ -146,3 +126,25 @@ class Kernel:
         """Not those of the baseline's other crashes, which may have other causes."""
         crash = await self._crash()
         return {self.work.job.title or "", *(crash.titles if crash else ())}
+
+
+async def base_near(
+    bench: Bench, work: Work, commits: Commits, request: ProbeRequested, tree: str, own: Base
+) -> tuple[str, Base]:
+    """The commit to build on, and its build. `own` is the job's.
+
+    A commit that is far from all that were built gets a base of its own, as the next probes will be near it.
+    """
+    costs = {}
+    for commit in (commits.history.commit, *(each.commit.id for each in work.job.bisection.probes if each.is_base)):
+        paths = await commits.paths(commit, tree)
+        costs[commit] = len(paths) + _FEW_FILES * any(map(_REBUILDS_MUCH.search, paths))
+    nearest = min(costs, key=costs.__getitem__)
+    anchor = nearest if costs[nearest] <= _FEW_FILES or request.amendment else request.commit
+    if anchor == commits.history.commit:
+        return anchor, own
+    work.progress(f"checking out {anchor:.12}")
+    source = await bench.trees.at(work.job.spec.source, commits.repository, anchor)
+    # The job's config, cut as it is, as far as that commit has its options.
+    text = await resolved_from(bench.storage, source, own.config, own.config.options)
+    return anchor, await bench.bases.get(source, replace(own.config, text=text), work.progress)

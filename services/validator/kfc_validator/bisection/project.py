@@ -13,14 +13,18 @@ from kfc_schemas.project import Findings, Plan
 from kfc_text.showing import listed, readable
 from kfc_validator.bisection.probing import Count
 from kfc_validator.project import verdict
+from kfc_validator.project.builds import Builds
 from kfc_validator.project.review.paths import is_code, is_test, scripts_of
 from kfc_validator.project.validation import builds_of, findings_before
 from kfc_workspace.commits import Commits
+from kfc_workspace.scan import Change
 from kfc_workspace.threads import in_thread
 from kfc_workspace.trees import TreeStore
 from kfc_workspace.workspace import Workspace
 
 _MAX_SUSPECTS = 8
+_AS_GOOD_AS_ALWAYS = 100
+"""A build that has failed once is believed, as if it had this often."""
 _TEST_AFFIX = re.compile(r"(?i)^tests?[_-]?|[_.-]?(?:tests?|spec)$")
 _ERROR = re.compile(
     r"(?m)^(?:E +|\s*)(?:[\w.]+\.)?(\w*(?:Error|Exception))\b(?::| \[|$)|^\S+:\d+: (\w*(?:Error|Exception))$"
@@ -52,6 +56,8 @@ class Project:
         return [Suspect(path, "", 1 / len(files), "") for path in files]
 
     async def baseline_runs(self) -> tuple[int, int]:
+        if not self.work.job.project_baseline.findings:
+            return _AS_GOOD_AS_ALWAYS, 0
         before = await findings_before(self.work)
         failures = max((before.failures.get(name, before.runs) for name in self._failing), default=before.runs)
         return failures, before.runs - failures
@@ -63,25 +69,33 @@ class Project:
             workspace = Workspace(builds.tree, folder)
             workspace.put(await commits.files(commits.history.commit, tree, self.keeps))
             changes = await workspace.changes()
+        if not baseline.findings:
+            await self._build_only(builds, changes, request.commit[:12], count)
+            return
         errors = _errors(await self.work.blobs.get(baseline.failure_output)) if baseline.failure_output else set()
         async with builds.trial(changes, request.commit[:12]) as built:
             if built.failure:
-                # A job's failure may be that its project does not build. Only the same error is then the same failure.
-                cause, count.log = built.failure.cause, built.failure.finished.output
-                if (
-                    not baseline.findings
-                    and self.work.job.baseline
-                    and _same_cause(self.work.job.baseline.reason, cause)
-                ):
-                    count.failures = count.wanted
-                else:
-                    count.odd.append(f"does not build: {cause}")
-            elif not baseline.findings:
-                count.clean = count.wanted
+                count.odd.append(f"does not build: {built.failure.cause}")
+                count.log = built.failure.finished.output
             while not (built.failure or count.is_enough):
                 async with built.anew() as trial:
                     now = await trial.test(list(before.targets), with_suite=before.needs_suite or not before.targets)
                 self._count(builds.course.plan, before, now, errors, b"\n".join(trial.outputs.values()), count)
+
+    async def _build_only(self, builds: Builds, changes: Sequence[Change], name: str, count: Count) -> None:
+        """For a job whose failure is that the project does not build. Only the same error is the same failure."""
+        assert self.work.job.baseline
+        reason = re.sub(r"\d+", "", self.work.job.baseline.reason)
+        while not (count.is_enough or count.odd):
+            async with builds.trial(changes, name) as built:
+                failure = built.failure
+            count.log = failure.finished.output if failure else count.log
+            if failure is None:
+                count.clean += 1
+            elif re.sub(r"\d+", "", failure.cause) in reason:
+                count.failures += 1
+            else:
+                count.odd.append(f"does not build, for another reason: {failure.cause}")
 
     def _count(
         self, plan: Plan, before: Findings, now: Findings, errors: set[str], output: bytes, count: Count
@@ -131,7 +145,3 @@ def _ways(plan: Plan, findings: Findings, targets: Sequence[str]) -> set[tuple[s
 def _errors(output: bytes) -> set[str]:
     """Their kinds. The rest of a message changes with the code around the bug."""
     return {"".join(kinds) for kinds in _ERROR.findall(readable(output))}
-
-
-def _same_cause(reason: str, cause: str) -> bool:
-    return re.sub(r"\d+", "", cause) in re.sub(r"\d+", "", reason)
