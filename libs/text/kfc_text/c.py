@@ -8,7 +8,8 @@ from typing import NamedTuple
 SOFT_BREAK = "\r"
 
 _COMMENT_OR_LITERAL = re.compile(
-    r"""(/\*(?:[^*]++|\*(?!/))*+(?:\*/)?|//[^\n]*|"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]|\\.){1,8}')"""
+    r"""(/(?:\*[^*]*+(?:\*++[^/*][^*]*+)*+(?:\*++/?)?|/[^\n]*+)"""
+    r"""|"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"?|'(?:[^'\\\n]|\\.){1,8}')"""
 )
 CONDITIONAL = re.compile(r"#[ \t]*(if|el|endif)([^\n]*)")
 _NEVER = re.compile(r"\s+0\s*")

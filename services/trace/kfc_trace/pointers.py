@@ -59,8 +59,8 @@ def add_pointer_uses(found: Outline, draft: Draft) -> None:
 def _values(text: str) -> set[str]:
     """The names that make up a whole argument or value. Splitting is thrice as quick as a pattern."""
     split = text.encode("latin-1").translate(_SEPARATORS).replace(b"(", b"(,").replace(b"=", b"=,").decode("latin-1")
-    names = filter(str.isidentifier, map(str.strip, set(split.split(","))))
-    return {*filterfalse(str.isupper, names), *_RETURNED.findall(text)}
+    names = filter(str.isidentifier, map(str.strip, split.split(",")))
+    return {*filterfalse(str.isupper, set(names)), *_RETURNED.findall(text)}
 
 
 def _add_entries(table: Table, variables: set[str], draft: Draft) -> None:
