@@ -93,7 +93,7 @@ def walk(
     pending = [""]
     while pending:
         folder = pending.pop()
-        with contextlib.suppress(FileNotFoundError), os.scandir(root / folder) as entries:
+        with contextlib.suppress(FileNotFoundError), os.scandir(f"{root}/{folder}") as entries:
             for entry in entries:
                 if not entry.is_dir(follow_symlinks=False):
                     yield folder + entry.name, entry

@@ -40,10 +40,11 @@ def screen(paths: Mapping[str, str], tracked: Collection[str], patch: bytes) -> 
     # A link or a program may have such a name too.
     named = (path for path in filter(credentials.is_credential, own) if _is_data(paths[path]))
     withheld = {*named, *filter(credentials.is_login, paths)}
-    suspects = {path for path in own - withheld if not credentials.is_test(path)}
+    suspects = own - withheld
     if kbuild.is_kernel(paths):
         # One that came as an archive has no tracked file, and builds are cached by its exact content.
         suspects = {path for path in suspects if (tracked or "/" not in path) and not credentials.is_code(path)}
+    suspects = {path for path in suspects if not credentials.is_test(path)}
     secrets: set[bytes] = set()
     for path in list(suspects):
         data = read(path)
