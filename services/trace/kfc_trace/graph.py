@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import NamedTuple
+
+import msgspec
 
 from kfc_trace.conventions import REGISTRARS, RUNNERS
 from kfc_trace.names import Names
@@ -18,7 +19,7 @@ class Link(StrEnum):
     """The caller hands the callee on, or runs what was handed to it."""
 
 
-class Edge(NamedTuple):
+class Edge(msgspec.Struct, frozen=True, gc=False):
     caller: Definition
     callee: Definition
     line: int
@@ -56,22 +57,23 @@ class Graph:
         """`targets` share one name. A call that may mean several of them leads to the likeliest."""
         name, wanted = targets[0].name, set(targets)
         followed = set()
-        for file, use in self.names.uses(Key.USES, name, files):
-            if use.how != How.CALL and not (possible and use.how in _TAKES_ADDRESS):
-                continue
-            is_call = use.how == How.CALL
-            meant = (self.names.resolve(file, name) or [undefined(name)]) if is_call else self._functions(file, use)
-            callee = next((each for each in meant if each in wanted), None)
-            if callee is None:
-                continue
-            if is_call:
-                yield Edge(self._owner(file, use), callee, use.line)
-                continue
-            if use.owner != NO_OWNER and (owner := self._owner(file, use)).kind != Kind.VARIABLE:
-                yield Edge(owner, callee, use.line, Link.CALLBACK, _way(use))
-            if (route := (callee, use.how, use.receiver, use.via)) not in followed:
-                followed.add(route)
-                yield from self._calls_through(file, use, callee)
+        for file in self.view.files_with(Key.USES, name) if files is None else files:
+            unit, meant = self.view.unit(file), self.names.resolve(file, name)
+            called = next(filter(wanted.__contains__, meant or [undefined(name)]), None)
+            for use in unit.uses_of(name):
+                if use.how == How.CALL:
+                    if called:
+                        yield Edge(unit.definition(file, use.owner), called, use.line)
+                    continue
+                if not (possible and use.how in _TAKES_ADDRESS):
+                    continue
+                if (callee := next(filter(wanted.__contains__, self._functions(file, use)), None)) is None:
+                    continue
+                if use.owner != NO_OWNER and (owner := self._owner(file, use)).kind != Kind.VARIABLE:
+                    yield Edge(owner, callee, use.line, Link.CALLBACK, _way(use))
+                if (route := (callee, use.how, use.receiver, use.via)) not in followed:
+                    followed.add(route)
+                    yield from self._calls_through(file, use, callee)
 
     def callees(self, caller: Definition, *, possible: bool = True) -> Iterator[Edge]:
         if caller.kind == Kind.UNDEFINED:

@@ -20,9 +20,9 @@ class Names:
         self._members = lru_cache(_CACHED)(self._find_members)
         self._parts = lru_cache(_CACHED)(self._find_parts)
 
-    def uses(self, key: Key, name: str, files: list[str] | None = None) -> Iterator[tuple[str, Use]]:
-        """With their files. By default, all that have any are read."""
-        for file in self.view.files_with(key, name) if files is None else files:
+    def uses(self, key: Key, name: str) -> Iterator[tuple[str, Use]]:
+        """With their files."""
+        for file in self.view.files_with(key, name):
             unit = self.view.unit(file)
             for use in unit.uses_via(name) if key is Key.VIA else unit.uses_of(name):
                 yield file, use
@@ -48,7 +48,10 @@ class Names:
         return sorted(found, key=likeliest_first)
 
     def _resolve(self, file: str, name: str) -> list[Definition]:
-        return meant(file, self.callables(name), lambda one, other: self.view.unit(one).includes(other))
+        return meant(file, self.callables(name), self._includes)
+
+    def _includes(self, one: str, other: str) -> bool:
+        return self.view.unit(one).includes(other)
 
     def _find_members(self, struct: str) -> dict[str, set[str]]:
         members: dict[str, set[str]] = {}

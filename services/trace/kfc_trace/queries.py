@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from kfc_text.c import without_comments
 from kfc_trace import conventions, paths, preprocess
 from kfc_trace.graph import Edge, Graph, namesakes, undefined
@@ -137,7 +139,7 @@ def _edges(
         edges.sort(key=lambda edge: (edge.possible, edge.via.startswith(".")))
     distinct: dict[tuple[Definition, Definition, int], Edge] = {}
     for edge in edges:
-        distinct.setdefault(edge[:3], edge)
+        distinct.setdefault((edge.caller, edge.callee, edge.line), edge)
     return list(distinct.values())
 
 
@@ -148,7 +150,7 @@ def _macros(graph: Graph, key: Key, name: str, symbol: _Symbol) -> Iterator[Defi
         if symbol.admits(macro):
             text = preprocess.narrow_text(graph.view.read(file))
             for first, last in preprocess.find_macro(text, name) if name in text else ():
-                yield macro._replace(line=first, first=first, last=last)
+                yield replace(macro, line=first, first=first, last=last)
 
 
 def _source(graph: Graph, definition: Definition) -> Source:
@@ -159,5 +161,5 @@ def _source(graph: Graph, definition: Definition) -> Source:
         code = without_comments(f"{text}\n")
         if mentions := list(re.finditer(rf"\b{definition.name}\b", code)):
             at = mentions[-1 if definition.kind == Kind.TYPEDEF else 0].start()
-            definition = definition._replace(line=preprocess.Lines(code, definition.first, soft=True).at(at))
+            definition = replace(definition, line=preprocess.Lines(code, definition.first, soft=True).at(at))
     return Source(definition, text)

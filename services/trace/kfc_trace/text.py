@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 
 from kfc_text.showing import readable
 from kfc_trace.graph import Edge, Link
@@ -9,6 +10,7 @@ from kfc_trace.queries import Neighbourhood, Source
 from kfc_trace.units import Definition, Kind
 
 
+@lru_cache(maxsize=1 << 10)
 def file_name(path: str) -> str:
     """On one line, whatever its bytes."""
     return readable(os.fsencode(path)).replace("\n", "\\n").replace("\r", "\\r")
@@ -69,10 +71,12 @@ def source_lines(source: Source, limit: int | None = None) -> Iterator[str]:
 
 def _branches(found: Neighbourhood, node: Definition, indent: str) -> list[tuple[Edge, int, str, bool]]:
     """Last first, each with its number of rivals. A callee is listed once, however often it is called or defined."""
+    edges = found.edges.get(node, [])
+    if found.direction == "callers":
+        return [(edge, 0, indent, index == 0) for index, edge in enumerate(reversed(edges))]
     groups: dict[object, dict[Definition, Edge]] = {}
-    for edge in found.edges.get(node, []):
-        key = edge if found.direction == "callers" else edge.callee if edge.possible else edge.callee.name
-        groups.setdefault(key, {}).setdefault(edge.callee, edge)
+    for edge in edges:
+        groups.setdefault(edge.callee if edge.possible else edge.callee.name, {}).setdefault(edge.callee, edge)
     return [
         (next(iter(group.values())), len(group) - 1, indent, index == 0)
         for index, group in enumerate(reversed(groups.values()))

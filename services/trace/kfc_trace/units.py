@@ -5,7 +5,6 @@ Rows are lines of text, so that a query finds the few that it needs with `str.fi
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
-from typing import NamedTuple
 
 import msgspec
 
@@ -44,7 +43,7 @@ class How(StrEnum):
     """`via(name)`. `via` is empty when the name is used in some other way."""
 
 
-class Definition(NamedTuple):
+class Definition(msgspec.Struct, frozen=True, cache_hash=True, gc=False):
     name: str
     kind: str
     file: str
@@ -59,7 +58,7 @@ class Definition(NamedTuple):
     """What its file's uses call it."""
 
 
-class Use(NamedTuple):
+class Use(msgspec.Struct, frozen=True, gc=False):
     name: str
     how: str
     line: int
@@ -95,22 +94,24 @@ class Unit(msgspec.Struct, array_like=True, gc=False):
         name, kind, line, first, last, static, members = _fields(self.definition_rows, handle)
         return Definition(name, kind, file, int(line), int(first), int(last), static == "1", members, handle)
 
-    def uses_of(self, name: str) -> Iterator[Use]:
+    def uses_of(self, name: str) -> list[Use]:
         return self._uses(f"\n{name} ")
 
-    def uses_by(self, owner: Definition) -> Iterator[Use]:
+    def uses_by(self, owner: Definition) -> list[Use]:
         return self._uses(f" @{owner.handle} ")
 
-    def uses_via(self, via: str) -> Iterator[Use]:
+    def uses_via(self, via: str) -> list[Use]:
         return self._uses(f" {via}\n")
 
     def includes(self, path: str) -> bool:
         return f"\n{path.rpartition('/')[2]}\n" in self.include_rows
 
-    def _uses(self, needle: str) -> Iterator[Use]:
-        for start in _row_starts(self.use_rows, needle):
-            name, how, line, owner, receiver, via = _fields(self.use_rows, start)
-            yield Use(name, how, int(line), int(owner[1:]), receiver, via)
+    def _uses(self, needle: str) -> list[Use]:
+        rows, uses = self.use_rows, []
+        for start in _row_starts(rows, needle):
+            name, how, line, owner, receiver, via = _fields(rows, start)
+            uses.append(Use(name, how, int(line), int(owner[1:]), receiver, via))
+        return uses
 
 
 class Draft:

@@ -19,7 +19,6 @@ class View:
     def __init__(self, store: Store, root: Path, listing: Listing) -> None:
         self.store = store
         self._root = root
-        self._listing = listing
         self._paths: dict[int, bytes] = {}
         # Few files have the content of another, so most units need no list.
         self._copies: dict[int, list[bytes]] = {}
@@ -28,6 +27,7 @@ class View:
                 self._copies.setdefault(number, []).append(path)
         self._edits: Edits = {}
         self._load = lru_cache(_CACHED_UNITS)(store.unit)
+        self._stored = lru_cache(_CACHED_UNITS)(lambda path: store.unit(listing[os.fsencode(path)][1]))
 
     def edited(self, edits: Edits) -> "View":
         view = copy.copy(self)
@@ -41,8 +41,7 @@ class View:
         return sorted(paths + [path for path, edit in self._edits.items() if edit and edit[0] in numbers])
 
     def unit(self, path: str) -> Unit:
-        edit = self._edits.get(path)
-        return self._load(edit[0] if edit else self._listing[os.fsencode(path)][1])
+        return self._load(edit[0]) if (edit := self._edits.get(path)) else self._stored(path)
 
     def read(self, path: str) -> bytes:
         """Empty if the file has gone since it was indexed."""

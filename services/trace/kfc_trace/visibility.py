@@ -1,6 +1,7 @@
 """Which of the definitions that share a name a file means."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 
 from kfc_trace.units import Definition
 
@@ -49,6 +50,7 @@ def _is_header(path: str) -> bool:
     return path.endswith(".h")
 
 
+@lru_cache(maxsize=1 << 12)
 def _is_private_header(path: str) -> bool:
     parts = path.split("/")
     return _is_header(path) and not (parts[0] == "include" or (parts[0] == "arch" and "include" in parts))
