@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from kfc_bench.report.figures import Report
 
 # A sample is one attempt of a model, and each bug brings its own cut-off.
-_FIXED = ("--attempts", "--all", "--driver", "--trajectory", "--before", "--exclude-fix", "--max-experiments")
+_FIXED = ("--attempts", "--all", "--driver", "--trajectory", "--good", "--before", "--exclude-fix", "--max-experiments")
 
 _assets = partial(typer.Option, rich_help_panel="The bugs' assets")
 _figures = partial(typer.Option, rich_help_panel="What is measured")
