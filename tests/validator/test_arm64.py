@@ -71,7 +71,7 @@ def test_missing_tools_are_named_to_an_arm64_job_alone(monkeypatch, tmp_path):
     monkeypatch.setattr(needs, "_MULTILIB", tmp_path / "gcc-multilib")
     monkeypatch.setattr(needs, "find_program", lambda name: None)
     assert fitness.obstacle(config=b"CONFIG_X86=y\n") is None
-    assert "lacks aarch64-linux-gnu-gcc; `kfcctl doctor --install`" in fitness.obstacle(config=CONFIG)
+    assert "lacks arm64 gcc; `kfcctl doctor --install`" in fitness.obstacle(config=CONFIG)
     (tmp_path / "gcc-multilib").mkdir()
     compiler = needs.ARCH_NEEDS[ARM64][0]
     assert "removes gcc-multilib" in compiler.problem()

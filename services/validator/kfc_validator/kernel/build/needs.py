@@ -51,7 +51,7 @@ def _for_foreign(arch: Arch) -> tuple[Requirement, ...]:
     needs = (
         # Whether gcc-multilib may go is for the user to say.
         Requirement(
-            f"{arch.prefix}gcc",
+            f"{arch.name} gcc",
             package,
             f"builds for {arch.name}",
             problem,

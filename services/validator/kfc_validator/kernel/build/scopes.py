@@ -26,6 +26,8 @@ _WORTHWHILE_SHARE = 0.75
 """Of the whole config's files. A kernel with more saves less than a miss would cost."""
 _NEAR_SUSPECTS = 3
 _FEW_OPTIONS = 8
+_ENTRY_CODE = re.compile(r"arch/\w+/kernel/entry")
+"""It is on every stack, and has ACPI and much else beside it."""
 # Any crash may hang on these without a trace of them in its stack.
 _UNSEEN_AREAS = ("security", "crypto", "drivers/acpi")
 
@@ -99,7 +101,7 @@ def _wanted(sources: Sources, survey: Survey, needs: Needs) -> list[tuple[Scope,
     used = known.files_for(mentioned)
     crashed, near = _files_of(needs.report, sources)
     wanted = survey.guards([*known.system_calls, *used, *crashed]) | names.virtual_hardware(mentioned)
-    wanted.update(*map(survey.guards_beside, near))
+    wanted.update(*(survey.guards_beside(path) for path in near if not _ENTRY_CODE.match(path)))
     # A family's protocols lie beside it, and a program gives them only as numbers.
     wanted.update(*(beside for beside in map(survey.guards_beside, used) if len(beside) <= _FEW_OPTIONS))
     wanted |= patches.options_for(survey, sources.read, needs.diff, survey.needed_for(wanted) | survey.core)
