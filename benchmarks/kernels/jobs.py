@@ -48,7 +48,7 @@ def _job(command: str, arguments: list[str | Path], cache: Path, env: dict[str, 
     home = Path(tempfile.mkdtemp(prefix="kfc-kernels-"))
     kfcctl = Kfcctl(home, KFC_CACHE=cache, KFC_ACCEL="tcg", **env)
     began = time.perf_counter()
-    with kfcctl.started(command, *arguments, "--json") as running:
+    with kfcctl.started(command, *arguments, "--fresh-baseline", "--json") as running:
         _relay_progress(running)
         done = running.finish()
     seconds = time.perf_counter() - began

@@ -139,15 +139,25 @@ async def test_a_repair_needs_more_than_a_validation_leaves(measured, monkeypatc
     assert (plain.reused.job, plain.suspects, plain.sources) == ("job2", (), None)
 
 
+async def test_what_depends_on_the_task_is_found_anew(measured, monkeypatch):
+    async def unbuilt(*_):
+        return ("lid.c",)
+
+    await measured()
+    monkeypatch.setattr(kernels, "unbuilt", unbuilt)
+    second = (await measured()).evidence
+    assert (second.reused.job, second.unbuilt) == ("job1", ("lid.c",))
+
+
 async def test_what_is_old_or_damaged_is_measured_again(measured, kept):
-    config = (await measured()).evidence.config.digest
+    report = (await measured()).evidence.report.digest
     (folder,) = kept.iterdir()
     long_ago = time.time() - reuse.KEPT_SECONDS - 1
     for harm in (
         lambda: os.utime(folder, (long_ago, long_ago)),
         lambda: (folder / "record").write_text("{"),
-        lambda: (folder / config).write_text("other"),
-        lambda: (folder / config).unlink(),
+        lambda: (folder / report).write_text("other"),
+        lambda: (folder / report).unlink(),
     ):
         harm()
         assert not (await measured()).evidence.reused

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from kfc_crash.kinship import same_bug
 from kfc_crash.report import Report
 from kfc_schemas.errors import BadInput
 from kfc_schemas.events import BaselineDone
-from kfc_schemas.evidence import KernelBaseline, Measure
+from kfc_schemas.evidence import UNBUILT, KernelBaseline, Measure
 from kfc_schemas.job import Job
 from kfc_schemas.spec import Repair, Reproduce
 from kfc_validator.kernel import checks, leaks, locating, statistics, verdict
@@ -50,24 +51,24 @@ async def measure_on(
     bench: Bench, work: Work, base: Base, setup: Setup, reported: Report | None
 ) -> tuple[BaselineDone, KernelBaseline]:
     """The reply, and its evidence. They are an earlier job's, if that has measured the very same."""
-    extras = _extras_for(work.job, base)
+    extras, built = _extras_for(work.job, base), await _of_build(work, base, setup)
     kept = KeptBaseline(bench.storage, work, base, setup, reported, extras)
-    if recalled := await kept.recall():
+    if recalled := await kept.recall(built):
         return recalled
-    measured = await _measure(bench, work, base, setup, reported, extras)
+    measured = await _measure(bench, work, base, setup, reported, replace(UNBUILT, **built), extras)
     await kept.keep(*measured)
     return measured
 
 
 async def _measure(
-    bench: Bench, work: Work, base: Base, setup: Setup, reported: Report | None, extras: Extras
+    bench: Bench, work: Work, base: Base, setup: Setup, reported: Report | None, built: KernelBaseline, extras: Extras
 ) -> tuple[BaselineDone, KernelBaseline]:
     target = work.job.kernel
     # A production config need not boot in our guest, so without a program to run it is not booted.
     boots = bool(target.repro or target.regression or isinstance(work.job.spec.task, Reproduce))
     async with patched(bench.storage, base) as build:
         guests = guests_of(bench.storage, build, setup, dump_crashes=extras.dump)
-        trial = Trial(bench, work, build, guests, await _of_build(work, base, setup, extras), (), reported)
+        trial = Trial(bench, work, build, guests, built, (), reported)
         if boots:
             await _boot(trial)
         done = await (reproduce(trial) if target.repro else _take_on_trust(trial))
@@ -82,13 +83,12 @@ async def _measure(
     return replace(done, evidence=evidence), evidence
 
 
-async def _of_build(work: Work, base: Base, setup: Setup, extras: Extras) -> KernelBaseline:
+async def _of_build(work: Work, base: Base, setup: Setup) -> dict[str, Any]:
+    """The evidence that takes no guest. Some of it depends on the task, so none of it is reused."""
     config, whole = base.config, base.config.whole or base.config
-    files = await kernels.count_files(base.tree, config)
-    return KernelBaseline(
-        runs=(),
-        run_seconds=0,
-        runs_needed=None,
+    files, task = await kernels.count_files(base.tree, config), work.job.spec.task
+    is_traced = isinstance(task, Repair) and task.aids.trace
+    return dict(  # noqa: C408
         accelerator=setup.machine.accelerator,
         arch=config.arch.name,
         build_id=base.id,
@@ -97,7 +97,7 @@ async def _of_build(work: Work, base: Base, setup: Setup, extras: Extras) -> Ker
         compiler=config.tools.compiler,
         scope=config.scope,
         config=await work.blobs.put(config.text.encode()),
-        sources=await work.blobs.put(await in_thread(partial(all_sources, base.output))) if extras.sources else None,
+        sources=await work.blobs.put(await in_thread(partial(all_sources, base.output))) if is_traced else None,
         files=files,
         whole_files=await kernels.count_files(base.tree, whole) if config.whole else files,
         added_options=config.request.added(whole.options),
@@ -190,9 +190,9 @@ async def _measure_checks(trial: Trial) -> None:
 
 
 def _extras_for(job: Job, base: Base) -> Extras:
-    task, history = job.spec.task, base.tree.history
+    history = base.tree.history
     located_at = (history.commit if history else "") if locating.is_wanted(job) else None
-    return Extras(located_at, _wants_dump(job, base), sources=isinstance(task, Repair) and task.aids.trace)
+    return Extras(located_at, _wants_dump(job, base))
 
 
 def _wants_dump(job: Job, base: Base) -> bool:

@@ -8,10 +8,10 @@ import functools
 import hashlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import asyncssh
 import msgspec
@@ -54,18 +54,14 @@ class Extras(msgspec.Struct, frozen=True):
     located_at: str | None = None
     """For its suspects and what ran: the commit whose history ranks them, or empty for a tree without one."""
     dump: bool = False
-    sources: bool = False
 
     def cover(self, wanted: "Extras") -> bool:
-        return (
-            wanted.located_at in (None, self.located_at) and self.dump >= wanted.dump and self.sources >= wanted.sources
-        )
+        return wanted.located_at in (None, self.located_at) and self.dump >= wanted.dump
 
     def only(self, evidence: KernelBaseline) -> KernelBaseline:
         if self.located_at is None:
             evidence = structs.replace(evidence, suspects=(), executed=None)
-        dump, sources = evidence.dump if self.dump else (), evidence.sources if self.sources else None
-        return structs.replace(evidence, dump=dump, sources=sources)
+        return evidence if self.dump else structs.replace(evidence, dump=())
 
 
 class _Kept(msgspec.Struct, frozen=True):
@@ -88,7 +84,6 @@ class KeptBaseline:
     ) -> None:
         self._storage = storage
         self._work = work
-        self._base = base
         self._extras = extras
         # The program that varies the reproducer lies on the guest's disk, and only the further checks run it.
         programs = {name: blob_of(data) for name, data in setup.programs.items() if name != plans.PROGRAM}
@@ -96,11 +91,11 @@ class KeptBaseline:
         guest = (replace(setup, programs={}), programs, _programs_of_the_host(setup))
         self._folder = _folder(storage, work.job, kernel, guest, reported and digest(reported.text))
 
-    async def recall(self) -> tuple[BaselineDone, KernelBaseline] | None:
+    async def recall(self, built: Mapping[str, Any]) -> tuple[BaselineDone, KernelBaseline] | None:
+        """`built` has this job's own values for fields of the evidence."""
         kept = _read(self._work.job, self._folder, _Kept)
         if not (kept and kept.extras.cover(self._extras) and isinstance(kept.done.evidence, KernelBaseline)):
             return None
-        built = {"build_cached": self._base.was_cached, "build_seconds": self._base.seconds}
         evidence = structs.replace(self._extras.only(kept.done.evidence), **built, reused=kept.origin)
         blobs = self._work.blobs
         for blob in blobs_in(evidence):
