@@ -140,3 +140,10 @@ def test_an_address_is_no_result():
 def test_a_mode_is_switched_off_again(on, off):
     parent = Variant("in a mode", plans.inserted(READ, plans.BEFORE, on))
     assert [each.changes for each in undone(parent)] == [parent.changes + plans.inserted(READ, AFTER, off)]
+
+
+@pytest.mark.parametrize("elsewhere", [False, True])
+def test_a_refused_call_must_work_for_the_same_feature(elsewhere):
+    search, variant = Search(survey(8, 0, REFUSED)), Variant("shorter", (LATE,), elsewhere)
+    search.note([variant], {variant.key: Run(0, results(8, 0, 4))})
+    assert search.failures() == {READ: not elsewhere}

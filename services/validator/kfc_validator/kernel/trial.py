@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Protocol
@@ -54,6 +54,8 @@ class Trial:
     """For the further checks, as are the rest."""
     shared: dict[object, object] = field(default_factory=dict)
     """What one of them has worked out and the next can use."""
+    refused: Collection[int] = ()
+    """The numbers of the reproducer's system calls that worked without the patch, and fail with it."""
     allow: Callable[[float], None] = lambda seconds: None
     """Gives a check that is on to something that many seconds, at the cost of those after it."""
     deadline: float = math.inf

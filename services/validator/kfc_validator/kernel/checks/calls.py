@@ -18,6 +18,8 @@ from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_validator.kernel.vm.watch import Errand
 
+REFUSALS = "refusals"
+"""Names the claim that the neighbours get through where the reproducer no longer does."""
 TRACES = 2
 SECONDS = 5
 """Of a trace on the unpatched kernel. A patched one gets twice as long to come as far."""
@@ -77,8 +79,10 @@ class Calls(Check):
         first = await patched.run(errand)
         # A difference must hold in a second guest too.
         if not first.crashed and flags(expected, [first.console], patched.arch):
-            for text in flags(expected, [first.console, (await patched.run(errand)).console], patched.arch):
-                yield Flag(text)
+            consoles = [first.console, (await patched.run(errand)).console]
+            patched.refused = {site.number for site in _refusals(expected, _merged(consoles))}
+            for text in flags(expected, consoles, patched.arch):
+                yield Flag(text, unless=REFUSALS)
 
 
 def trace_in(console: bytes) -> Trace:
@@ -104,23 +108,31 @@ def expectation(consoles: Sequence[bytes], crash: Report | None, arch: Arch = X8
 
 
 def flags(expected: Expectation, consoles: Sequence[bytes], arch: Arch = X86_64) -> tuple[str, ...]:
-    """A single success in any of the patched kernel's traces clears a call."""
-    events: defaultdict[Site, set[str]] = defaultdict(set)
-    for console in consoles:
-        for site, seen in trace_in(console).items():
-            events[site] |= seen
-    if not events:
+    if not (events := _merged(consoles)):
         return ()
     found = [
         f"failing-call: the reproducer's {site.name_on(arch)} succeeded before the crash, "
         f"and now fails with {error_name(error)}"
-        for site in expected.succeeding
-        if "ok" not in events[site] and (error := min(_errors(events[site]) - MATTERS_OF_TIMING, default=None))
+        for site, error in _refusals(expected, events).items()
     ]
     if expected.crashing and not any(events[site] for site in expected.crashing):
         call = expected.crashing[0].name_on(arch)
         found.append(f"unreached-call: the reproducer no longer gets to the {call} that crashed")
     return tuple(dict.fromkeys(found))[:_MAX_FLAGS]
+
+
+def _merged(consoles: Sequence[bytes]) -> Trace:
+    events: defaultdict[Site, set[str]] = defaultdict(set)
+    for console in consoles:
+        for site, seen in trace_in(console).items():
+            events[site] |= seen
+    return events
+
+
+def _refusals(expected: Expectation, events: Trace) -> dict[Site, int]:
+    """A single success in any of the patched kernel's traces clears a call."""
+    failing = (site for site in expected.succeeding if "ok" not in events[site])
+    return {site: min(errors) for site in failing if (errors := _errors(events[site]) - MATTERS_OF_TIMING)}
 
 
 def _expectation(console: bytes, crash: Report | None, arch: Arch) -> Expectation:

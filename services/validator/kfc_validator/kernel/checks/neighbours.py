@@ -9,10 +9,12 @@ from typing import Any
 
 from kfc_schemas.values import Claim
 from kfc_schemas.wording import counted
+from kfc_text.showing import listed
 from kfc_validator.findings import Finding, Flag, Refuted
 from kfc_validator.kernel import leaks
 from kfc_validator.kernel.build.make import cores
 from kfc_validator.kernel.build.sources import Sources
+from kfc_validator.kernel.checks.calls import REFUSALS
 from kfc_validator.kernel.checks.neighbourhood import LEAD_SECONDS, MAX_PLAN, CannotVary, Lead, Neighbourhood
 from kfc_validator.kernel.neighbours import kin, plans
 from kfc_validator.kernel.neighbours.differences import Difference, differences
@@ -55,6 +57,12 @@ class Neighbours(Check):
             if isinstance(finding, Refuted):
                 return
         yield Claim(self.name, bool(rounds.search.runs), rounds.account)
+        refused = {site: works for site, works in rounds.search.failures().items() if site.number in patched.refused}
+        if refused and all(refused.values()) and {site.number for site in refused} == set(patched.refused):
+            names = listed(list(map(str, refused)))
+            yield Claim(
+                REFUSALS, True, f"the patch refuses {names} to the reproducer, but not to all of its neighbours"
+            )
         patched.allow(_CLOSING_SECONDS)
         for difference in (await _screened(rounds.near, rounds.differences()))[:_MAX_TRIES]:
             patched.allow(LEAD_SECONDS)

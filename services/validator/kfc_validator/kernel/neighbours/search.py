@@ -82,6 +82,12 @@ class Search:
         every = itertools.chain([self.survey.plain], turns, _pairs(singles))
         return list(itertools.islice(self._fresh(every), most))
 
+    def failures(self) -> dict[Site, bool]:
+        """The calls that fail for the reproducer, and whether each works for a neighbour that asks for the same."""
+        alike = [self.runs[key].results for key, each in self.variants.items() if not each.goes_elsewhere]
+        failing = (step for step, result in self.survey.results.items() if result.error)
+        return {step[0]: any(not run[step].error for run in alike if step in run) for step in failing}
+
     def to_compare(self) -> list[Variant]:
         """One of each outcome before a second of any.
 
@@ -90,9 +96,7 @@ class Search:
         """
         plain, counts = self.survey.plain, Counter[object]()
         own = set(self._in_patch(plain)) if plain.key in self.runs else set()
-        alike = [self.runs[key].results for key, each in self.variants.items() if not each.goes_elsewhere]
-        refused = (step for step, result in self.survey.results.items() if result.error)
-        is_barred = any(all(run[step].error for run in alike if step in run) for step in refused)
+        is_barred = not all(self.failures().values())
 
         def rank(variant: Variant) -> tuple[bool, bool, bool, int]:
             in_patch, results = self._in_patch(variant), self.runs[variant.key].results
