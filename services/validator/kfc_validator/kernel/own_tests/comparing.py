@@ -57,7 +57,7 @@ class Comparison:
         self.after = result_of(seen)
         self.finding: Refuted | Flag | None = None
         self.is_settled = self.after.is_flawless or self.after.ending == "unstarted"
-        if seen.crashed and verdict.is_known(seen, trial.titles):
+        if seen.crashed and verdict.is_the_bug(seen, trial.titles, trial.crash):
             reason = f"the reproducer is quiet, but {test.name} gives the same crash: {seen.title}"
             self._refute(Verdict.SAME_CRASH, reason)
 
