@@ -66,7 +66,7 @@ def test_a_neighbour_that_takes_a_new_way_gets_neighbours_and_is_compared_early(
     coming = search.upcoming(100)
     assert not {each.key for each in coming} & runs.keys()
     assert {each.words.partition(", and ")[0] for each in coming if ", and " in each.words} == {lucky.words}
-    assert search.to_compare()[:2] == [own.plain, lucky]
+    assert search.to_compare({})[:2] == [own.plain, lucky]
     assert search.through_patch == (30, 2)
 
 
@@ -147,3 +147,13 @@ def test_a_refused_call_must_work_for_the_same_feature(elsewhere):
     search, variant = Search(survey(8, 0, REFUSED)), Variant("shorter", (LATE,), elsewhere)
     search.note([variant], {variant.key: Run(0, results(8, 0, 4))})
     assert search.failures() == {READ: not elsewhere}
+
+
+def test_new_lines_on_which_a_guest_was_lost_wait_until_one_survives_them():
+    search = Search(own := survey())
+    ways = {"lost": Way(0, 1, 7), "alike": Way(0, 2, 7), "apart": Way(0, 3, 0), "spared": Way(0, 4, 7)}
+    tried = {name: Variant(name, (Change("s", READ, (at, 1)),)) for at, name in enumerate(ways)}
+    search.note(tried.values(), {tried[name].key: Run(0, own.results, ways={(READ, 0): ways[name]}) for name in ways})
+    survived = {tried["lost"].key: False}
+    assert [each.words for each in search.to_compare(survived)] == ["apart", "alike", "spared"]
+    assert [each.words for each in search.to_compare(survived | {tried["spared"].key: True})] == ["alike", "apart"]

@@ -109,7 +109,10 @@ class Neighbourhood:
         on: Guests | None = None,
         unpatched: bool = False,
     ) -> Batch:
-        """As many as there is time for. They run `on` the patched kernel's guests, unless `unpatched`."""
+        """As many as there is time for. They run `on` the patched kernel's guests, unless `unpatched`.
+
+        TOLERANT ones end with their guest, so that the caller can choose anew.
+        """
         assert self.trial.unpatched
         guests = await self.trial.unpatched.guests() if unpatched else on or self.trial.guests
         batch, end, losses = Batch(), time.monotonic() + seconds, Counter[object]()
@@ -127,7 +130,7 @@ class Neighbourhood:
                 losses[variants[runs[-1].id].sort] += 1
             reports = () if unpatched else self._reports(seen)
             batch.leads += [Lead(each, [variants[run.id] for run in _before(each, runs)]) for each in reports]
-            if any(map(self.is_the_bug, reports)):
+            if any(map(self.is_the_bug, reports)) or (is_lost and plans.TOLERANT in orders):
                 break
             variants = variants[MAX_PLAN if has_ended else runs[-1].id + 1 :]
             # A lost guest costs as much as a hundred runs, so the like of what has lost one can wait.

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import re
+import time
 from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ from kfc_validator.kernel.trial import Check, Stage, Trial
 from kfc_validator.kernel.watched import Watched, sources_of, watched
 from kfc_workspace.threads import in_thread
 
-_FIRST_SECONDS, _ROUND_SECONDS = 6, 16
+_LEAST_SECONDS, _FIRST_SECONDS, _ROUND_SECONDS = 2, 6, 16
 _CLOSING_SECONDS = 12
 """For a last guest's end, and a second look at what differs."""
 _MAX_LANES = 8
@@ -132,7 +133,7 @@ class _Rounds:
             coming, uncompared = await in_thread(self.search.upcoming, MAX_PLAN), self._uncompared()
             comparing = 0 if not uncompared else lanes if not coming else lanes // 2 if number > 1 else 0
             works: list[Coroutine[Any, Any, int]] = [
-                *(self._compare(part, seconds) for part in _dealt(uncompared, comparing)),
+                *(self._compare(hand, comparing, seconds) for hand in range(comparing)),
                 *(self._explore(part, seconds) for part in _dealt(coming, lanes - comparing)),
             ]
             made = 0
@@ -161,18 +162,22 @@ class _Rounds:
         self.leads += batch.leads
         return len(batch.runs) + len(batch.fatal)
 
-    async def _compare(self, variants: Sequence[Variant], seconds: float) -> int:
+    async def _compare(self, hand: int, hands: int, seconds: float) -> int:
         crash = self.near.trial.crash
         # An oops that is not the bug itself mostly leaves a lock held, and a guest that hangs costs the most.
         orders = [plans.TOLERANT, *([] if crash and _OOPS.search(crash.text) else [plans.FRAGILE])]
-        batch = await self.near.batch(variants, seconds, *orders, unpatched=True)
-        self._kept |= {key: list(run.results.items()) for key, run in batch.runs.items()}
-        self._kept |= {key: [] for key in batch.fatal}
-        self._unpatched.keep(self._question, self._kept)
-        return len(batch.runs) + len(batch.fatal)
+        end, known = time.monotonic() + seconds, len(self._kept)
+        while (left := end - time.monotonic()) > _LEAST_SECONDS and (variants := self._uncompared()[hand::hands]):
+            batch = await self.near.batch(variants, left, *orders, unpatched=True)
+            self._kept |= {key: list(run.results.items()) for key, run in batch.runs.items()}
+            self._kept |= {key: [] for key in batch.fatal}
+            self._unpatched.keep(self._question, self._kept)
+            if not batch.fatal:
+                break
+        return len(self._kept) - known
 
     def _uncompared(self) -> list[Variant]:
-        return [each for each in self.search.to_compare() if each.key not in self._kept]
+        return self.search.to_compare({key: bool(results) for key, results in self._kept.items()})
 
 
 def _dealt(variants: Sequence[Variant], hands: int) -> Iterator[Sequence[Variant]]:

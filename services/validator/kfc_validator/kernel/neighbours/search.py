@@ -88,31 +88,35 @@ class Search:
         failing = (step for step, result in self.survey.results.items() if result.error)
         return {step[0]: any(not run[step].error for run in alike if step in run) for step in failing}
 
-    def to_compare(self) -> list[Variant]:
-        """One of each outcome before a second of any.
+    def to_compare(self, survived: Mapping[str, bool]) -> list[Variant]:
+        """Those that the unpatched kernel has yet to run, one of each outcome before a second of any.
 
-        Those that go through the patch as the reproducer does may cost a guest each. They wait, unless one of their
-        calls fails that does not for the reproducer, or they could show that a call is now always refused.
+        One that has the bug may cost a guest. So those wait that take a way on which guests have only been lost, and
+        those that go as the reproducer does, unless they could show that a call fails which should not.
         """
         plain, counts = self.survey.plain, Counter[object]()
         own = set(self._in_patch(plain)) if plain.key in self.runs else set()
         is_barred = not all(self.failures().values())
+        lost, spared = Counter[object](), set[object]()
+        for key in survived.keys() & self.variants.keys():
+            (spared if survived[key] else lost).update(self._traits(self.variants[key]))
 
-        def rank(variant: Variant) -> tuple[bool, bool, bool, int]:
+        def rank(variant: Variant) -> tuple[bool, bool, int, int]:
             in_patch, results = self._in_patch(variant), self.runs[variant.key].results
             failures = tuple((_called(variant, step), each.error) for step, each in results.items() if each.error)
             added = tuple(change.called for change in variant.changes if change.letter == "i")
             counts[outcome := (in_patch, failures, added)] += 1
             is_new = any(each.error and not self.survey.results.get(step, each).error for step, each in results.items())
-            is_worth_it = is_new or (is_barred and not variant.goes_elsewhere)
-            return (
-                variant != plain,
-                bool(own) and not in_patch,
-                own <= set(in_patch) and not is_worth_it,
-                counts[outcome],
-            )
+            is_idle = own <= set(in_patch) and not is_new and (variant.goes_elsewhere or not is_barred)
+            risk = is_idle + sum(lost[each] for each in self._traits(variant) - spared)
+            return variant != plain, bool(own) and not in_patch, risk, counts[outcome]
 
-        return sorted((each for each in self.variants.values() if not each.races), key=rank)
+        ranked = sorted((each for each in self.variants.values() if not each.races), key=rank)
+        return [each for each in ranked if each.key not in survived]
+
+    def _traits(self, variant: Variant) -> set[object]:
+        ways = self._in_patch(variant)
+        return {variant.sort, *ways, *(new for _, new in ways if new)}
 
     def _in_patch(self, variant: Variant) -> tuple[tuple[int, int], ...]:
         return tuple(way.in_patch for way in self.ways(variant).values() if way.in_patch)
