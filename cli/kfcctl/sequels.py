@@ -47,7 +47,8 @@ async def backport(
             jobs = await backporting.submit(client, given, trees, target, task, repository, upstream)
             try:
                 async for job in backporting.turns(client, jobs):
-                    await show_events(job, view, (await job.state()).last_seq if not trees else 0)
+                    state = await job.state()
+                    await show_events(job, view, state.first_seq if trees else state.last_seq)
                     await job.stop()
             except asyncio.CancelledError:
                 note(f"Nothing is lost; continue with: kfcctl backport {jobs[0]}")

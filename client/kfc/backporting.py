@@ -16,7 +16,7 @@ from kfc.handle import JobHandle, Starter
 from kfc.inputs import File, Inputs
 from kfc.mail import message
 from kfc.mail.past import Past
-from kfc.progress import listener
+from kfc.progress import listener, note
 from kfc.result import Result
 from kfc.session import JOB_ID, Session
 from kfc_planner.backport import apply_loosely
@@ -71,6 +71,8 @@ async def submit(
     if not trees:
         if not (origin and isinstance(origin.earlier, Backport)):
             raise BadInput("name the branches or folders to carry the fix to")
+        if repository or upstream:
+            raise BadInput("a backport goes on as it was started; to change it, name its trees again")
         return origin.earlier.siblings
     repository = str(repository or (origin.spec.source.origin if origin else "."))
     places = [await _place(name, repository) for name in dict.fromkeys(map(str, trees))]
@@ -90,7 +92,8 @@ async def submit(
 async def turns(client: Starter, jobs: Sequence[str]) -> AsyncIterator[JobHandle]:
     """Takes up each unfinished job when it is asked for, so that one machine builds one tree at a time."""
     for job in await _states(await client.session(), jobs):
-        if job.status != "finished":
+        if job.status != "finished" and isinstance(job.earlier, Backport):
+            note(f"{one_line(job.earlier.name)}: job {job.id}")
             yield await client.resume(job.id)
 
 

@@ -12,7 +12,9 @@ from kfc_dashboard.app import PAGE_SIZE
 from kfc_schemas import events as ev
 from kfc_schemas.address import SUBMISSION, Address, Entry
 from kfc_schemas.codex import CodexOrder
+from kfc_schemas.earlier import Comment, Original, Response, Revision
 from kfc_schemas.evidence import KernelEvidence, Run
+from kfc_schemas.spec import Repair
 from kfc_schemas.values import Verdict
 from tests.dashboard.jobs import CONSOLE, VARIANT, append, diff, kernel_job, step
 from tests.project.jobs import diff_of
@@ -377,3 +379,17 @@ async def test_a_backports_table_is_taken_in_at_a_glance(bus, url, page, width):
     await expect(page.locator("#backports h2")).to_contain_text("3 of 5 trees done")
     await page.get_by_role("link", name="linux-5.15.y").click()
     await expect(page.locator("#backports [aria-current] .bug")).to_have_text("unaffected")
+
+
+async def test_a_revision_shows_its_changes_and_each_reply(bus, url, page):
+    blobs = MemoryBlobs()
+    patch, comments = blobs.add(sequels.DIFF), (Comment(text=blobs.add(b"Why?"), author="R <r@example.org>"),)
+    earlier = Revision(original=Original(diff=patch, mail=patch), start=patch, version=2, comments=comments)
+    course = sequels.judged(blobs, attempt=1, response=Response(changes=("Widen c too",), replies=(MARKUP,)))
+    first = Entry(SUBMISSION, submission(blobs, task=Repair(earlier=earlier)))
+    await append(bus, "j1", [first, *sequels.measured(sequels.CRASHING), *course], blobs)
+    await page.goto(f"{url}jobs/j1")
+    for text in ("Version 2", "Widen c too", "R <r@example.org>", MARKUP):
+        await expect(page.locator("#revision")).to_contain_text(text)
+    await page.get_by_role("link", name="comment").click()
+    await expect(page.locator("#text")).to_have_text("Why?")

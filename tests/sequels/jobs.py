@@ -45,11 +45,11 @@ def measured(evidence):
     return [*exchange("validator", "baseline", "e0", ev.BaselineRequested(), done), *end]
 
 
-def judged(blobs, verdict=Verdict.FIXED, attempt=0, flags=(), explanation=""):
+def judged(blobs, verdict=Verdict.FIXED, attempt=0, flags=(), **submit):
     """The last entry ends the job."""
     where, diff = {"attempt": attempt, "round": 1}, blobs.add(DIFF)
     outcome = {"verdict": verdict, "reason": "3 of 3 runs clean, against 6 crashes in 6 unpatched", "flags": flags}
-    patch = ev.PatchSubmitted(**where, diff=diff, explanation=explanation)
+    patch = ev.PatchSubmitted(**where, diff=diff, **submit)
     done = ev.ValidationDone(**where, **outcome, evidence=KernelEvidence())
     end = Entry(end_of(0), ev.JobFinished(**where, **outcome, patch=diff))
     return [*exchange("validator", "validate", "e0-p", patch, done), end]

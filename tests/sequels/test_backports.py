@@ -3,17 +3,21 @@
 import pytest
 from msgspec.structs import replace
 
+from kfc import Client, Kernel, backporting
 from kfc.mail.composing import compose
 from kfc_agent.decide import decide
 from kfc_schemas import events as ev
+from kfc_schemas.address import SUBMISSION, Entry
 from kfc_schemas.backports import table
 from kfc_schemas.earlier import Sighting
 from kfc_schemas.evidence import Run
+from kfc_schemas.spec import RunPolicy
 from kfc_schemas.values import Verdict
 from kfc_workspace.trees import TreeStore
-from tests.mail.test_mail import FILES, Mailed
-from tests.sequels.jobs import CLEAN, CRASHING, DIFF, QUIET, failed, judged, measured, state, submitted
-from tests.support.memory import MemoryBlobs
+from tests.dashboard.jobs import append
+from tests.mail.test_mail import FILES, REPORT, Mailed
+from tests.sequels.jobs import CLEAN, CRASH, CRASHING, DIFF, QUIET, failed, judged, measured, state, submitted
+from tests.support.memory import MemoryBlobs, submission
 from tests.support.trees import commit
 
 
@@ -104,3 +108,20 @@ async def test_the_mail_has_the_stable_form(tmp_path, lead):
     note = "[ Adapted to 6.1.y: b is declared elsewhere in this tree, far from the\n"
     note += "  place where it is in mainline. --- #syz fix ]"
     assert mailed.applied(tree) == (SUBJECT, f"commit {'ab' * 20} upstream.\n\nIt overflowed.\n\n{TAGS}\n{note}")
+
+
+async def test_other_trees_are_watched_for_the_jobs_own_crash_and_as_long_as_it_needed(tmp_path):
+    blobs, linux = MemoryBlobs(), tmp_path / "linux"
+    commit(linux, FILES | {"Makefile": "VERSION = 6\nPATCHLEVEL = 1\n"})
+    source = await TreeStore(tmp_path / "home/cache").snapshot(str(linux))
+    flaky = replace(CRASHING, runs=(CRASH, CLEAN) * 5, runs_needed=12, watch_seconds=100, report=blobs.add(REPORT))
+    first = Entry(SUBMISSION, submission(blobs, source=source, cpus=4, kernel_args="quiet"))
+    async with Client(home=tmp_path / "home") as client:
+        await append((await client.session()).bus, "fix", [first, *measured(flaky), *judged(blobs, attempt=1)], blobs)
+        with client.scope():
+            (started,) = await backporting.submit(client, "fix", ["main"], Kernel(cpus=1))
+        job = await (await client.job(started)).state()
+    policy = RunPolicy(baseline_seconds=100, baseline_runs=12)
+    assert job.kernel == replace(first.event.target, cpus=1, report=flaky.report, policy=policy)
+    assert (job.earlier.label, job.earlier.fit) == ("6.1.y", "clean")
+    assert job.earlier.original.sighting == Sighting(runs=12, watch_seconds=5)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from kfc import Client, Project
 from tests.cli.test_mcp import connected
 from tests.project.samples import SHELL, changed
 from tests.support.kfcctl import Kfcctl
@@ -94,6 +95,7 @@ def test_a_jobs_fix_goes_to_each_branch_that_needs_it(tmp_path):
     assert parsed(mails["old"])["Subject"] == "[PATCH old] calc: make add() add"
     assert "was adapted to this tree with the tool KFC" in parsed(mails["old"]).get_content()
 
+    assert "TREE is missing" in kfcctl("backport", rows[3]["job"], "--thorough").err
     again = kfcctl.ok("backport", rows[3]["job"]).out.splitlines()
     assert again[-6].split() == ["Tree", "Bug", "Fix", "Verdict", "Job", "Mail"]
     assert again[-3].split() == ["old", "affected", "adapted", "plausible", rows[2]["job"], mails["old"]]
@@ -232,9 +234,26 @@ async def test_an_agent_adapts_a_fix_and_then_revises_the_backport(tmp_path):
         assert [(row["fix"], row["verdict"]) for row in rows] == [("adapted", "plausible"), ("applies", "plausible")]
 
         job = (await agent.ok("revise", job=job, review="Why expr?\n"))["job"]
+        await agent.ok("bash", job=job, command="echo '# It is old.' >>calc.sh")
         said = {"explanation": "It subtracted, with expr.", "changes": ["Name expr"], "replies": ["It is old."]}
         await agent.ok("submit", job=job, subject="calc: add", **said)
         mail = await agent.ok("patch", job=job, format="mail")
         assert (await agent.ok("patch", job=job, format="replies")).endswith("> Why expr?\n\nIt is old.\n")
     assert "Subject: [PATCH old v2] calc: add\n" in mail
     assert f"\n\ncommit {upstream} upstream.\n\nIt subtracted, with expr.\n\nFixes: 0123456789ab" in mail
+    assert "\nSigned-off-by: T <t@example.org>\n---\n" in mail
+
+
+async def test_the_library_backports_and_revises(tmp_path):
+    tree = tmp_path / "project"
+    repository(tree, SHELL, FIXED)
+    async with Client(home=tmp_path / "home") as client:
+        target = Project(test_ids=["add"], quick=True)
+        table = await client.backport(Path("fix.patch"), [tree], target, upstream="ab" * 20)
+        (row,) = table.rows
+        assert (row.bug, table.results[row.tree].verdict) == ("affected", "plausible")
+        revised = await client.revise(row.job, b"Acked-by: A Reviewer <a@example.org>")
+        mail = (await revised.mail()).decode()
+        assert (revised.state.project.effort, await revised.replies()) == ("quick", {})
+    assert f"\n\ncommit {'ab' * 20} upstream.\n" in mail
+    assert "Signed-off-by: T <t@example.org>\nAcked-by: A Reviewer <a@example.org>\n---\nChanges in v2:" in mail

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from kfc_schemas.errors import BadInput
 from kfcctl import groups
 from kfcctl.commands import options as opt
 from kfcctl.commands.task import RepairOptions
@@ -60,6 +61,8 @@ async def backport(
     """
     from kfcctl import sequels
 
+    if not trees:
+        _refuse_new_options("TREE", kernel, project, how)
     task = replace(how, command_seconds=project.command_seconds).task()
     return await sequels.backport(
         fix, trees or [], kernel, project, task, repository, upstream, mails.folder, mails.json
@@ -78,6 +81,9 @@ async def revise(
     in_reply_to: Annotated[
         str | None, typer.Option(metavar="ID", help="The last version's Message-ID. [default: from the review]")
     ] = None,
+    unreviewed: Annotated[
+        bool, typer.Option("--no-review", help="Leave out the model's own review of the new version.")
+    ] = False,
 ) -> int:
     """Make and prove the next version of a job's patch from its review, and draft the replies.
 
@@ -85,4 +91,12 @@ async def revise(
     """
     from kfcctl import sequels
 
-    return await sequels.revise(job, review or [], effort, how.task(), in_reply_to, mails.folder, mails.json)
+    if not review:
+        _refuse_new_options("--review", how, effort)
+    task = replace(how, review=False if unreviewed else None).task()
+    return await sequels.revise(job, review or [], effort, task, in_reply_to, mails.folder, mails.json)
+
+
+def _refuse_new_options(missing: str, *options: object) -> None:
+    if flag := next((flag for group in options for flag in groups.given(group)), None):
+        raise BadInput(f"{missing} is missing; without it a job goes on as it was started, and takes no {flag}")

@@ -84,13 +84,15 @@ def _revised(revision: Revision, before: Message, chosen: Submission) -> Sequel:
     patch, is_changed = chosen.patch, chosen.patch.diff != revision.start
     written = before if patch.attempt == KNOWN_FIX_ATTEMPT else message.of_model(patch.subject, patch.explanation)
     tags = list(dict.fromkeys([*before.tags, *revision.tags]))
-    dropped = [tag for tag in tags if is_changed and tag.lower().startswith(_FOR_THE_OLD_CODE)]
+    # The tags that a backport has from mainline speak of the commit there.
+    at_stake = [tag for tag in tags if not (before.upstream and tag in before.tags)]
+    dropped = [tag for tag in at_stake if is_changed and tag.lower().startswith(_FOR_THE_OLD_CODE)]
     tags = [tag for tag in tags if tag not in dropped]
     changes = list((patch.response or Response()).changes)
     changes += [f"Collected {tag}" for tag in revision.tags if tag in tags and tag not in before.tags]
     changes += [f"Dropped {tag}, as the code has changed" for tag in dropped if "tested-by:" in tag.lower()]
     cautions = [f"Left out, as the code has changed: {tag}" for tag in dropped]
-    if is_changed and any(tag.lower().startswith(_APPROVALS) for tag in tags):
+    if is_changed and any(tag.lower().startswith(_APPROVALS) for tag in at_stake):
         cautions.append("Reviewed-by and Acked-by were given for the earlier code: remove any that no longer holds.")
     if not revision.in_reply_to:
         cautions.append("No In-Reply-To: the review names no Message-ID. Give --in-reply-to.")
