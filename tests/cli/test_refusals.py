@@ -14,6 +14,7 @@ from kfcctl.app import app
 from kfcctl.commands.task import RepairOptions
 from tests.support.model_server import ModelServer
 from tests.support.nats_server import free_port
+from tests.validator.scripted import REPORT
 
 FIX = ["fix", "linux", "--config", "config", "--repro", "repro.c"]
 EXTERNAL = [*FIX, "--driver", "external"]
@@ -55,6 +56,11 @@ BAD_INPUT = {
     "folder for a report": ([*EXTERNAL, "--report", "linux"], "cannot read the report linux"),
     "a quick challenge": ([*EXTERNAL, "--quick", "--challenge"], "--quick leaves out the challenger"),
     "no crash at all": (FIX[:4], "give --repro, --report or --vmcore"),
+    "nothing to reproduce": (["reproduce", *FIX[1:4]], "give --report or --vmcore"),
+    "a driver that writes nothing": (
+        ["reproduce", *FIX[1:4], "--report", REPORT, "--driver", "history"],
+        "--driver history writes no programs",
+    ),
     "only a report without a crash": ([*FIX[:4], "--report", "config"], "config holds no crash"),
     "missing dump": ([*FIX, "--vmcore", "gone"], "cannot use gone: there is no such file"),
     "text for a dump": ([*FIX, "--vmcore", "config"], "neither an ELF core"),

@@ -8,7 +8,9 @@ import pytest
 
 from kfc_dashboard import guard, records
 from kfc_dashboard.server import listen
+from kfc_schemas.address import Entry
 from kfc_schemas.errors import BadInput
+from tests.agent.test_search import ONLY_SEARCH, Searching, running
 from tests.dashboard.conftest import in_shared_loop
 from tests.dashboard.jobs import CONSOLE, append, challenge, diff, kernel_job
 from tests.support.kfcctl import Kfcctl
@@ -158,3 +160,14 @@ async def test_serving_leaves_the_logging_to_its_caller_and_keeps_the_token_out_
         (await http.get("/", params={"token": token})).raise_for_status()
     assert not [name for name in ("uvicorn", "uvicorn.access") if logging.getLogger(name).handlers]
     assert not [record for record in caplog.records if record.name.startswith("uvicorn")]
+
+
+@shared_loop
+async def test_a_search_shows_its_programs_and_its_reproducer(http, bus):
+    world = Searching(running("quiet", "fragile crash <b>"), task=ONLY_SEARCH).settle()
+    await append(bus, "found3", [Entry(each.address, each.event) for each in world.log.records], world.blobs)
+    page = (await http.get("/jobs/found3")).raise_for_status().text
+    card = page.partition('id="reproducer"')[2].partition("</section>")[0]
+    assert all(text in card for text in ("2 of 4 runs gave the reported crash", "crash &lt;b&gt;", "step 1"))
+    assert (await http.get(re.search(r'href="([^"]+reproducer\.c)"', card)[1])).text == "fragile crash <b>"
+    assert ("The search for a reproducer" in page, 'id="more"' in page) == (True, False)

@@ -1,0 +1,94 @@
+"""What counts as the reported crash, and what a program's author is told of a run."""
+
+from dataclasses import replace
+
+import pytest
+
+from kfc_crash.execution import Execution, Place
+from kfc_crash.parser import parse
+from kfc_validator.kernel.bench import Bench
+from kfc_validator.kernel.observation import Observation
+from kfc_validator.kernel.search import progress, runs, witness
+from kfc_validator.kernel.tasks import all_of
+from tests.crash import logs
+from tests.support import lab
+from tests.validator import test_leaks
+from tests.validator.jobs import Job
+from tests.validator.scripted import REPORT
+
+
+def crash(text):
+    (report,) = parse(text)
+    return Observation("crash", 1, report.title, report)
+
+
+BUG, DUMPED = crash(logs.KASAN), {"show_stack"}
+IN_THE_CONSOLE = crash(logs.KASAN.replace("vfs_read", "uart_write"))
+STALL = crash(f"watchdog: BUG: soft lockup - CPU#1 stuck for 22s! [a.out:7]\n{logs.OOPS}")
+(LEAK,) = test_leaks.run("foo_open").leaks
+
+# The run, the report, the watched functions that ran, and why it does not count.
+RUNS = {
+    "the crash": (BUG, BUG.report, DUMPED, None),
+    "none": (Observation("clean", 5, exit_status=1), BUG.report, (), "caused no crash in 5.0 s, and exited with"),
+    "another": (crash(logs.WARNING), BUG.report, DUMPED, "caused another crash"),
+    "a silent guest is no stall": (Observation("hang", 9, "no answer"), STALL.report, (), "caused another crash"),
+    "printed, beside a real dump": (BUG, BUG.report, {*DUMPED, "uart_write"}, "wrote to the console"),
+    "printed in an unknown way": (BUG, BUG.report, (), "did not make the kernel dump a stack"),
+    "a bug in the console's own code": (IN_THE_CONSOLE, IN_THE_CONSOLE.report, {*DUMPED, "uart_write"}, None),
+    "the leak": (test_leaks.run("bar_open", "foo_open"), LEAK, (), None),
+    "another leak": (test_leaks.run("bar_open"), LEAK, (), "caused no crash"),
+    "a printed leak": (
+        replace(test_leaks.run("foo_open"), output=test_leaks.listed("foo_open").encode()),
+        LEAK,
+        (),
+        "printed a leak itself",
+    ),
+}
+
+
+@pytest.mark.parametrize(("seen", "reported", "entered", "why"), RUNS.values(), ids=list(RUNS))
+def test_what_counts(seen, reported, entered, why):
+    shortfall = witness.shortfall(witness.with_leak(seen, reported), reported, entered)
+    assert shortfall.startswith(why) if why else shortfall is None
+
+
+def test_the_way_along_a_stack_with_and_without_a_recording():
+    symbols = {"foo_read", "vfs_read", "ksys_read", "foo_open"}
+    blocks = tuple((Place("vfs_read", "fs/read_write.c", line),) for line in (450, 453))
+    recorded = progress.along(BUG.report, symbols, (), Execution(blocks, usual_symbols=("ksys_read",)))
+    assert "ksys_read: ran as in an idle guest\n  vfs_read: ran lines 450, 453\n  foo_read: NOT REACHED" in recorded
+    probed = progress.along(BUG.report, symbols - {"foo_read"}, {"vfs_read"}, None)
+    assert "vfs_read: ran\n  foo_read: not known" in probed
+    assert ("foo_open: NOT REACHED" in probed, "kasan" in probed) == (True, False)
+
+
+# It prints the report's headline, under a path that is in none of its strings.
+PRINTING = r"""
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+int main(void)
+{
+	char path[32], text[] = "BUG: KASAN: use-after-free in eventfd_release+0x9f/0x120\n"
+		"Read of size 4 at addr ffff888004a1c008 by task reproducer/70\n";
+
+	sprintf(path, "/dev/%s", "DEVICE");
+	write(open(path, O_WRONLY), text, sizeof(text) - 1);
+	return pause();
+}
+"""
+
+
+@pytest.mark.kernel
+@pytest.mark.timeout(lab.KERNEL_TIMEOUT)
+async def test_a_printed_report_does_not_count():
+    job = await Job.on_lab(report=REPORT.read_bytes())
+    bench = Bench(job.home)
+    async with runs.booted(bench, job.work(), await bench.config(job.work())) as stand:
+        programs = [await runs.compiled(bench, PRINTING.replace("DEVICE", name)) for name in ("kmsg", "console")]
+        printed = await all_of(stand.run(files, 5) for files in programs)
+    assert [(each.seen.title, each.shortfall.partition(",")[0]) for each in printed] == [
+        (lab.TITLE, "wrote to /dev/kmsg"),
+        (lab.TITLE, "wrote to the console"),
+    ]
