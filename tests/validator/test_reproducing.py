@@ -86,7 +86,9 @@ async def test_a_printed_report_does_not_count():
     job = await Job.on_lab(report=REPORT.read_bytes())
     bench = Bench(job.home)
     async with runs.booted(bench, job.work(), await bench.config(job.work())) as stand:
-        programs = [await runs.compiled(bench, PRINTING.replace("DEVICE", name)) for name in ("kmsg", "console")]
+        programs = [
+            await runs.compiled(bench, job.work(), PRINTING.replace("DEVICE", name)) for name in ("kmsg", "console")
+        ]
         printed = await all_of(stand.run(files, 5) for files in programs)
     assert [(each.seen.title, each.shortfall.partition(",")[0]) for each in printed] == [
         (lab.TITLE, "wrote to /dev/kmsg"),
