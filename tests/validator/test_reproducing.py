@@ -30,14 +30,14 @@ STALL = crash(f"watchdog: BUG: soft lockup - CPU#1 stuck for 22s! [a.out:7]\n{lo
 # The run, the report, the watched functions that ran, and why it does not count.
 RUNS = {
     "the crash": (BUG, BUG.report, DUMPED, None),
-    "none": (Observation("clean", 5, exit_status=1), BUG.report, (), "caused no crash in 5.0 s, and exited with"),
+    "none": (Observation("clean", 5, exit_status=1), BUG.report, (), "exited with status 1, and caused no crash"),
     "another": (crash(logs.WARNING), BUG.report, DUMPED, "caused another crash"),
     "a silent guest is no stall": (Observation("hang", 9, "no answer"), STALL.report, (), "caused another crash"),
     "printed, beside a real dump": (BUG, BUG.report, {*DUMPED, "uart_write"}, "wrote to the console"),
     "printed in an unknown way": (BUG, BUG.report, (), "did not make the kernel dump a stack"),
     "a bug in the console's own code": (IN_THE_CONSOLE, IN_THE_CONSOLE.report, {*DUMPED, "uart_write"}, None),
     "the leak": (test_leaks.run("bar_open", "foo_open"), LEAK, (), None),
-    "another leak": (test_leaks.run("bar_open"), LEAK, (), "caused no crash"),
+    "another leak": (test_leaks.run("bar_open"), LEAK, (), "did not exit, and caused no crash"),
     "a printed leak": (
         replace(test_leaks.run("foo_open"), output=test_leaks.listed("foo_open").encode()),
         LEAK,
@@ -61,6 +61,16 @@ def test_the_way_along_a_stack_with_and_without_a_recording():
     probed = progress.along(BUG.report, symbols - {"foo_read"}, {"vfs_read"}, None)
     assert "vfs_read: ran\n  foo_read: not known" in probed
     assert ("foo_open: NOT REACHED" in probed, "kasan" in probed) == (True, False)
+
+
+def test_background_work_does_not_drown_the_place_where_a_call_turned_back():
+    (report,) = parse(REPORT.read_bytes())
+    places = [
+        Place("eventfd_write", "fs/eventfd.c", 290),
+        *(Place(f"ext4_{n}", "fs/ext4/inode.c", n) for n in range(50)),
+    ]
+    told = progress.along(report, (), (), Execution(tuple((place,) for place in places)))
+    assert told.endswith("the last at the end:\n  eventfd_write  fs/eventfd.c:290")
 
 
 # It prints the report's headline, under a path that is in none of its strings.

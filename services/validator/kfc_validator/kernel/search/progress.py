@@ -1,6 +1,7 @@
 """How far a program got along a report's stacks. Pure."""
 
 from collections.abc import Collection, Iterator
+from posixpath import dirname
 
 from kfc_crash.execution import Execution, Visit
 from kfc_crash.report import Frame, Report
@@ -50,7 +51,11 @@ def along(report: Report, symbols: Collection[str], entered: Collection[str], ex
         for words, frames in stacks_of(report).items()
         if (outside_in := list(reversed(frames.items())))
     ]
-    return "\n\n".join([*parts, *(_last(execution) if execution else ())])
+    if knows_inlined:
+        parts.append(
+            "Lines are in the order in which they first ran. Only those that follow a branch or call are known."
+        )
+    return "\n\n".join([*parts, *(_nearby(report, execution) if execution else ())])
 
 
 def _place(frame: Frame) -> str:
@@ -61,9 +66,18 @@ def _ran(visit: Visit) -> str:
     if not visit.file:
         return "ran"
     beyond = " beyond those of an idle guest" if visit.is_usual else ""
-    return f"ran lines {', '.join(map(str, visit.lines[-_LINES:]))}{beyond}"
+    return f"ran line{'s' * (len(visit.lines) > 1)} {', '.join(map(str, visit.lines[-_LINES:]))}{beyond}"
 
 
-def _last(execution: Execution) -> Iterator[str]:
-    if path := execution.path()[-_LAST_FUNCTIONS:]:
-        yield "\n".join(["The last functions to run code that an idle guest does not:", *(f"  {v}" for v in path)])
+def _nearby(report: Report, execution: Execution) -> Iterator[str]:
+    """Where a call turned back. Elsewhere, background work such as writeback would drown that."""
+    known, usual = functions_of(report), execution.usual_functions()
+    frames = (frame for frames in stacks_of(report).values() for frame in frames.values())
+    folders = {dirname(frame.file) for frame in frames if frame.file and frame.function not in usual}
+
+    def is_near(visit: Visit) -> bool:
+        return dirname(visit.file) in folders if visit.file and folders else not visit.is_usual
+
+    if near := [visit for visit in execution.path() if is_near(visit) and source_name(visit.function) not in known]:
+        heading = "Other functions nearby that ran code which an idle guest does not, the last at the end:"
+        yield "\n".join([heading, *(f"  {visit}" for visit in near[-_LAST_FUNCTIONS:])])

@@ -36,7 +36,7 @@ def shortfall(seen: Observation, reported: Report, entered: Collection[str]) -> 
         return f"did not run: {seen.title}"
     if not seen.crashed:
         ending = "did not exit" if seen.exit_status is None else f"exited with status {seen.exit_status}"
-        return f"caused no crash in {seen.seconds:.1f} s, and {ending}"
+        return f"{ending}, and caused no crash" + (f" in {seen.seconds:.0f} s" if seen.seconds >= 1 else "")
     # A program can silence a guest in many ways, so a hang is the reported one only in the kernel's own words.
     if not (seen.report and same_bug(seen.report, reported)):
         return f'caused another crash than the reported one: "{seen.title}"'
