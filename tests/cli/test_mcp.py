@@ -44,9 +44,9 @@ class Agent:
 
 
 @contextlib.asynccontextmanager
-async def connected(home, **options):
+async def connected(home, program=PROGRAM, **options):
     server = StdioServerParameters(
-        command=str(PROGRAM), args=["mcp", "--wait", "0.5"], env={**os.environ, "KFC_HOME": str(home)}
+        command=str(program), args=["mcp", "--wait", "0.5"], env={**os.environ, "KFC_HOME": str(home)}
     )
     noise = []
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kfc_bus.tools import Output
 from kfc_crash.parser import parse
-from kfc_schemas.events import BaselineDone, ValidationDone
+from kfc_schemas.events import BaselineDone, ProgramRan, ProgramShrunk, ValidationDone
 from kfc_schemas.evidence import KernelBaseline, KernelEvidence, Run
 from kfc_schemas.values import Verdict
 from tests.support import lab
@@ -19,6 +19,7 @@ from tests.support.trees import write_tree
 
 REPORT = Path(__file__).with_name("lab-report.txt")
 """The real validator's, of the lab's crash."""
+SHRUNK = b"int main(void) { return close(eventfd(1, EFD_SEMAPHORE)); }\n"
 
 
 def scripted_kfcctl(folder, **env):
@@ -70,6 +71,17 @@ async def validate(bench, request, work):
     )
 
 
+async def run_program(bench, request, work):
+    fires, program = "EFD_SEMAPHORE" in request.program, await work.blobs.put(request.program.encode())
+    run = Run(outcome="crash", seconds=1, title=lab.TITLE) if fires else Run(outcome="clean", seconds=1)
+    return ProgramRan(attempt=request.attempt, program=program, reason="ran", run=run, reproduces=fires)
+
+
+async def shrink(bench, request, work):
+    sizes = {"statements": 1, "original_statements": 2, "is_minimal": True}
+    return ProgramShrunk(attempt=request.attempt, program=await work.blobs.put(SHRUNK), **sizes)
+
+
 async def compiles(tool, args):
     return Output("Compiled: fs/eventfd.o")
 
@@ -78,5 +90,7 @@ if __name__ == "__main__":
     from kfc_validator import service
 
     service.screened_baseline, service.validate, service.Compile.__call__ = baseline, validate, compiles
+    service.search.run_program, service.search.shrink = run_program, shrink
+    service.search.measure = lambda bench, repro, work: baseline(bench, work)
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__")

@@ -6,8 +6,11 @@ import pytest
 
 from kfc_bench.demo.lab import BUGGY_FILE
 from kfc_bus.progress import Notice
+from kfc_schemas.errors import BadInput
 from kfc_schemas.spec import RunPolicy
+from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build import scopes
+from kfc_validator.kernel.search.runs import config_with
 from tests.support import lab
 from tests.validator.jobs import Job
 
@@ -89,3 +92,12 @@ async def test_a_cut_kernel_that_does_not_show_the_crash_is_given_up():
     assert (done.title, done.evidence.scope) == (lab.TITLE, "whole")
     assert "not reproduced" in done.evidence.discarded[0]
     assert any(isinstance(line, Notice) and "trying another kernel" in line for line in job.progress)
+
+
+async def test_a_search_can_add_the_users_options_to_a_cut_kernel():
+    job = await Job.on_lab(config=lab.lab().config.read_bytes() + MORE)
+    bench, work = Bench(job.home), job.work()
+    config = await config_with(bench, work, ["MINIX_FS"])
+    assert (config.scope, config.options["MINIX_FS"], config.options.get("BFS_FS", "n")) == ("widened", "y", "n")
+    with pytest.raises(BadInput, match="the user's config does not have XFS_FS"):
+        await config_with(bench, work, ["MINIX_FS", "XFS_FS"])

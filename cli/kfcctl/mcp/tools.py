@@ -107,17 +107,20 @@ class _OnTree(_Checked):
         return await answers.of_job(await client.submit(self.tree, target, task, commit=self.commit))
 
 
-class _OnKernel(_Checked):
+class _OnCrash(_Checked):
     config: Path | None = Field(default=None, description="The path of a kernel .config, or of a fragment.")
-    repro: Path | None = Field(default=None, description="The path of the reproducer: C, a script or static.")
     report: Path | None = Field(default=None, description="The path of the crash report.")
-    regression: Path | None = Field(default=None, description="The path of a program that must exit 0.")
     cpus: int | None = Field(default=None, description="Of each guest.")
     kernel_args: str | None = None
     compiler: str | None = Field(default=None, description="By default, the one that made the config.")
 
     def kernel(self) -> KernelOptions:
         return KernelOptions(**self.model_dump(include=set(KernelOptions.__dataclass_fields__), exclude_none=True))
+
+
+class _OnKernel(_OnCrash):
+    repro: Path | None = Field(default=None, description="The path of the reproducer: C, a script or static.")
+    regression: Path | None = Field(default=None, description="The path of a program that must exit 0.")
 
 
 class _OnProject(_Checked):
@@ -163,13 +166,15 @@ class Fix(_Driven, _OnKernel, _OnTree):
         return await self.start(client, self.kernel().target(), self.task())
 
 
-class FindReproducer(_OnKernel, _OnTree):
+class FindReproducer(_OnCrash, _OnTree):
     """Start a job on a kernel's report that has no reproducer, and return the job's id and task.
 
     Then read the source with bash and view, and try C programs with run_program until one gives the reported crash.
     The first build of a kernel takes many minutes.
     """
 
+    quick: bool = Field(default=False, description="Shrink the reproducer for up to 45 s, not 3 minutes.")
+    thorough: bool = Field(default=False, description="Shrink it for up to 15 minutes.")
     max_steps: int = Field(default=200, description="How many calls the job allows.")
 
     async def run(self, client: Client) -> Answer:

@@ -138,4 +138,4 @@ async def measure(bench: Bench, repro: Blob, work: Work) -> BaselineDone:
     done, evidence = await measure_on(bench, work, *await bench.prepare(work, config), reported)
     if done.verdict or not evidence.shows_reported:
         return replace(done, verdict=Verdict.NOT_REPRODUCED, title=None)
-    return done
+    return replace(done, evidence=replace(evidence, discarded=job.kernel_baseline.discarded))
