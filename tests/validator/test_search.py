@@ -109,6 +109,7 @@ DETOURS = {
         [(EARLY, LATE), (EARLY,)],
     ),
     "the fix's own check is reached by another way": ((EARLY,), {READ: SAME_CHECK}, REFUSED, None),
+    "its refusal comes as data": ((EARLY,), {IOCTL: SAME_CHECK}, 2, None),
     "another check refuses the same call": ((EARLY,), {READ: OTHER}, REFUSED, [(EARLY,)]),
     "another check refuses another argument": ((LATE,), {READ: OTHER}, REFUSED, None),
     "the changed code never runs": ((EARLY,), {}, REFUSED, None),

@@ -151,3 +151,16 @@ async def test_a_run_takes_away_only_what_it_has_made(run, tmp_path):
         (folder / name).touch()
     await run(source, ["v 0"])
     assert {path.name for path in folder.iterdir()} - {"varied", "plan", "log"} == {"old", "moved"}
+
+
+async def test_a_result_is_the_same_in_another_process(run):
+    source = b"""#define _GNU_SOURCE
+    #include <sys/socket.h>
+    int main(void) {
+        int ends[2], size = 12;
+        static int peer[32];
+        socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+        getsockopt(ends[0], SOL_SOCKET, SO_PEERCRED, peer, &size);
+    }"""
+    first, second = (each.results[site("getsockopt"), 0] for each in await run(source, ["r 0", "r 1"]))
+    assert first == second

@@ -211,11 +211,11 @@ static void kfc_describe(struct kfc_site *site, long *a)
 		kfc_describe_folder(site, i, (char *)a[i]);
 }
 
-/* Makes the call, and keeps its result with a hash of what it wrote near its pointers. */
+/* Makes the call, and keeps its result with a hash of what it wrote near its pointers, but for the process's id. */
 static long kfc_observed(struct kfc_site *site, long extra, long number, long *a)
 {
 	long at = __sync_fetch_and_add(&kfc_shared->results, kfc_shared->has_changed), size[6], value, hash = 0, i, j;
-	long count = kfc_arguments(number);
+	long count = kfc_arguments(number), process = KFC_SYS(getpid, 0);
 	unsigned char before[6][KFC_PEEK];
 	struct kfc_result own = { site->number, site->rank, extra, KFC_NO_RETURN, 0, 1 };
 
@@ -231,7 +231,7 @@ static long kfc_observed(struct kfc_site *site, long extra, long number, long *a
 	for (i = 0; i < count; i++)
 		if (size[i] && kfc_readable(a[i]) == size[i] && __builtin_memcmp(before[i], (void *)a[i], size[i]))
 			for (j = 0; j < size[i]; j++)
-				if (before[i][j] != ((unsigned char *)a[i])[j])
+				if (before[i][j] != ((unsigned char *)a[i])[j] && (size[i] % 4 || ((int *)a[i])[j / 4] != process))
 					hash = (hash * 31 + j * 256 + ((unsigned char *)a[i])[j]) % 65521;
 	own.hash = hash;
 	if (kfc_shared->is_described)

@@ -145,11 +145,14 @@ class _Detours:
         }:
             return None
         earlier = tuple(change for change in variant.changes if self._precedes(change, difference))
-        if step in taken and difference.after.error in self._refusals:
-            # The fix's own check refuses a bad argument, whatever has led up to it.
-            is_same_check = any(way.new == taken[step].new for way in self._bugs)
-            if is_same_check or earlier != variant.changes:
-                return None
+        decisions = {way.new for way in self._bugs}
+        # The fix's own check refuses a bad argument, whatever has led up to it.
+        is_refused = step in taken and difference.after.error in self._refusals
+        if is_refused and (taken[step].new in decisions or earlier != variant.changes):
+            return None
+        # A refusal may also come as data, as netlink's does.
+        if not difference.after.error and any(way.new and way.new in decisions for way in taken.values()):
+            return None
         if taken.keys() == {step} or earlier == variant.changes:
             return difference
         return replace(difference, witness=Variant("", earlier)) if earlier else None
