@@ -64,6 +64,7 @@ def test_the_document_says_what_an_absent_field_becomes(kind, driver):
 
 
 NO_PLANNER = {"kind": "repair", "driver": "history", "aids": {"planner": False}}
+BISECT = {"kind": "bisect", "good": "a" * 40}
 REJECTED = {
     "not JSON": (b"{", "not-json", ""),
     "not UTF-8": (json.dumps(EXAMPLE).encode("utf-16"), "not-json", "UTF-8"),
@@ -93,6 +94,17 @@ REJECTED = {
     "a folder as base": (changed("source.parcel.base", {"url": "/srv/x", "commit": COMMIT}), "local-path", "base"),
     "a disk image": (changed("target.image", {"path": "/a", "key_path": "/b"}), "local-path", "image"),
     "a vmcore": (changed("target.vmcore", {"path": "/a", "vmlinux_path": "/b"}), "local-path", "vmcore"),
+    "a bisection from a tag": (changed("task", BISECT | {"good": "v6.1"}), "bad-field", "$.task.good"),
+    "a bisected upload": (
+        changed("source", {"origin": "x", "parcel": {"pieces": [BLOB]}}) | {"task": BISECT},
+        "bad-field",
+        "a bisection needs a git server",
+    ),
+    "a bisection on trust": (
+        project(run_baseline=False, test_ids=["a"], failure_output=BLOB) | {"task": BISECT},
+        "bad-field",
+        "run_baseline",
+    ),
     "no sandbox": (project(environment={"backend": "current"}), "local-path", "backend"),
     "a container": (project(environment={"container": "database"}), "local-path", "container"),
     "another server": (changed("source.origin", "https://example.org/linux"), "remote-not-allowed", "KFC_GIT_REMOTES"),

@@ -178,6 +178,8 @@ def _check_target(target: Target) -> None:
 
 
 def _check_task(task: Task, target: Target) -> None:
+    if bisect_in(task) and isinstance(target, ProjectTarget) and not target.run_baseline:
+        raise Rejected(Reason.BAD_FIELD, "a bisection needs $.target.run_baseline")
     if isinstance(task, Reproduce) and (target.kind != "kernel" or target.repro or not task.traits.makes_attempts):
         raise Rejected(Reason.BAD_FIELD, "`reproduce` takes a kernel without `repro`, and a driver that replies")
     if not isinstance(task, Repair):
