@@ -176,7 +176,7 @@ async def test_no_patch_is_fixed_when_the_reproducer_does_not_fire():
 
 
 async def test_a_base_that_panics_and_then_sleeps_fails_with_its_console_kept():
-    job = await Job.on_lab(kernel_args="panic=0 init=/bin/dropbear -- -V")
+    job = await Job.on_lab(kernel_args="panic=0 init=/bin/false")
     with pytest.raises(BadInput, match=r"unpatched kernel does not boot: .*kill init") as failure:
         await job.baseline()
     console = Path(str(failure.value).rpartition("console: ")[2].rstrip(")"))

@@ -98,6 +98,8 @@ class Trial:
 
 
 class Stage(Enum):
+    APPLIED = auto()
+    """Beside the build."""
     BUILT = auto()
     """Before the boot, which a refutation spares."""
     BOOTED = auto()

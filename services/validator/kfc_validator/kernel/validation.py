@@ -134,6 +134,7 @@ class _Stages:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._work = trial.work
+        self._boots = bool(trial.work.job.kernel.repro or trial.work.job.kernel.regression)
         self._found: dict[str, list[Finding]] = {check.name: [] for check in checks.CHECKS}
 
     async def findings(self) -> list[Finding]:
@@ -148,8 +149,12 @@ class _Stages:
         trial, work = self._trial, self._work
         work.progress("building the patched kernel")
         began = time.monotonic()
-        built = await trial.build.make_image(lambda at: work.progress(f"building the patched kernel: {at}"))
-        seconds = round(time.monotonic() - began, 2)
+        async with scope() as tasks:
+            beside = [tasks.start(self._check(Stage.APPLIED))]
+            beside += [tasks.start(trial.guests.make_disk())] if self._boots else []
+            built = await trial.build.make_image(lambda at: work.progress(f"building the patched kernel: {at}"))
+            seconds = round(time.monotonic() - began, 2)
+            await asyncio.gather(*beside)
         trial.evidence.update(build_log=await work.blobs.put(built.output), build_seconds=seconds)
         trial.build_log = built.text
         if not built.ok:
@@ -160,7 +165,7 @@ class _Stages:
 
     async def _boot_and_run(self) -> Refuted | None:
         trial, target = self._trial, self._work.job.kernel
-        if not (target.repro or target.regression):
+        if not self._boots:
             return None
         if failure := await self._boot():
             return failure
@@ -216,7 +221,8 @@ class _Stages:
 
         report()
         trial.evidence["run_seconds"] = baseline.run_seconds
-        return await trial.guests.repeat(Errand("reproducer", baseline.run_seconds, scan=scan), planned, take)
+        errand = Errand("reproducer", baseline.run_seconds, scan=scan, shares_core=verdict.fires_at_once(baseline))
+        return await trial.guests.repeat(errand, planned, take)
 
     async def _check(self, stage: Stage) -> None:
         await all_of(self._ask(check) for check in checks.CHECKS if check.stage is stage)

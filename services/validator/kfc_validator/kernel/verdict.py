@@ -129,6 +129,11 @@ def planned_runs(baseline: KernelBaseline, policy: RunPolicy) -> int:
     return policy.runs or min(baseline.runs_needed or statistics.MIN_RUNS, policy.max_runs)
 
 
+def fires_at_once(baseline: KernelBaseline) -> bool:
+    """Whether every unpatched run crashed before the reproducer's first end, so that no luck with timing was needed."""
+    return all(run.crashed and run.exit_status is None for run in baseline.runs)
+
+
 def boot_seconds(baseline: KernelBaseline) -> float:
     """How long a patched kernel may take to boot."""
     return max(_MIN_BOOT_SECONDS, _BOOT_MARGIN * baseline.boot_seconds)

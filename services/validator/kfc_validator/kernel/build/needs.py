@@ -106,7 +106,6 @@ _FOR_KERNELS = (
     program("qemu-img", "qemu-utils", "keeps guests from writing to a disk image"),
     program("mke2fs", "e2fsprogs", "makes the built-in guest's disk"),
     program("busybox", "busybox-static", "is the built-in guest's shell"),
-    program("dropbear", "dropbear-bin", "is the built-in guest's SSH server"),
     *(replace(need, optional=True) for need in _FOR_SELFTESTS),
 )
 

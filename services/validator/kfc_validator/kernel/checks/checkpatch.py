@@ -20,7 +20,7 @@ _ERROR = re.compile(r"^ERROR:(?:[A-Z_]+:)? (.*)\n(?:#\d+: FILE: (\S+:\d+):)?", r
 
 class Checkpatch(Check):
     name = "checkpatch"
-    stage = Stage.BUILT
+    stage = Stage.APPLIED
 
     async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
         errors = await checkpatch(patched.bench.storage, patched.build.base.tree.path, patched.build.diff)

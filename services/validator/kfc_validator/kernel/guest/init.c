@@ -1,8 +1,13 @@
-/* Process 1 of the built-in guest. It is no shell script, because each fork costs an emulated debug kernel dearly. */
+/*
+ * Process 1 of the built-in guest. It starts the runner for a caller who knows the password.
+ *
+ * It is no shell script and no SSH server, because each fork and each handshake costs an emulated debug kernel dearly.
+ */
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -10,11 +15,14 @@
 #include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #define OUR_MAC "\x52\x54\x00\x12\x34\x56"
 #define MAX_INTERFACES 256
+#define PORT 22
+#define FOLDER "/root/.kfc"
+#define HEADER_BYTES 320
+#define PASSWORD_BYTES 32
 
 /* Reproducers expect these, where the kernel has them. */
 static const char *const mounts[][2] = {
@@ -61,22 +69,70 @@ static bool start_network(void)
 	return false;
 }
 
-/* Dropbear goes into the background once it listens. */
-static bool start_ssh(void)
+static int listener(void)
 {
-	int status = -1;
-	pid_t child = vfork();
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_port = htons(PORT) };
+	int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), yes = 1;
 
-	if (!child) {
-		execl("/bin/dropbear", "dropbear", "-s", "-m", "-r", "/etc/host_key", "-P", "/run/dropbear.pid", NULL);
-		_exit(127);
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &yes, sizeof(yes));
+	return bind(fd, (struct sockaddr *)&address, sizeof(address)) || listen(fd, 8) ? -1 : fd;
+}
+
+static bool receive(int from, void *data, size_t size)
+{
+	for (ssize_t length; size; size -= length, data += length)
+		if ((length = read(from, data, size)) <= 0)
+			return false;
+	return true;
+}
+
+static bool receive_file(int from, const char *name, size_t size)
+{
+	static char data[1 << 16];
+	int fd = open(name, O_WRONLY | O_CREAT | O_TRUNC, 0755);
+
+	for (size_t length; size; size -= length) {
+		length = size < sizeof(data) ? size : sizeof(data);
+		if (!receive(from, data, length) || write(fd, data, length) != length)
+			return false;
 	}
-	waitpid(child, &status, 0);
-	return !status;
+	return !close(fd);
+}
+
+/* The caller sends headers, "PASSWORD SIZE NAME", each with that file after it. One with only the password is the last. */
+static void serve(int caller, const char *password)
+{
+	char header[HEADER_BYTES + 1] = "", name[HEADER_BYTES];
+	size_t size;
+
+	while (receive(caller, header, HEADER_BYTES) && !memcmp(header, password, PASSWORD_BYTES)) {
+		if (sscanf(header + PASSWORD_BYTES, "%zu %s", &size, name) != 2) {
+			for (int fd = 0; fd < 3; fd++)
+				dup2(caller, fd);
+			signal(SIGCHLD, SIG_DFL);
+			execl("./runner", "./runner", NULL);
+			perror("cannot execute the runner");
+			return;
+		}
+		if (!receive_file(caller, name, size)) {
+			dprintf(caller, "cannot copy %s to the guest: %m\n", name);
+			return;
+		}
+	}
+}
+
+static bool load_password(char *password)
+{
+	int fd = open("/etc/password", O_RDONLY);
+
+	return receive(fd, password, PASSWORD_BYTES) && !close(fd);
 }
 
 int main(void)
 {
+	char password[PASSWORD_BYTES];
+	int door;
+
 	for (size_t i = 0; i < sizeof(mounts) / sizeof(*mounts); i++) {
 		mkdir(mounts[i][1], 0755);
 		mount(mounts[i][0], mounts[i][1], mounts[i][0], 0, NULL);
@@ -85,9 +141,22 @@ int main(void)
 		close(fd);
 		open("/dev/console", O_RDWR);
 	}
-	puts(start_network() && start_ssh() ? "kfc: ready" : "kfc: cannot start the network or SSH");
-	fflush(stdout);
+	if (!start_network() || !load_password(password) || chdir(FOLDER) || (door = listener()) < 0) {
+		printf("kfc: cannot start: %m\n");
+		fflush(stdout);
+		for (;;)
+			pause();
+	}
 	signal(SIGCHLD, SIG_IGN);
-	for (;;)
-		pause();
+	puts("kfc: ready");
+	fflush(stdout);
+	for (;;) {
+		int caller = accept4(door, NULL, NULL, SOCK_CLOEXEC);
+
+		if (caller >= 0 && !fork()) {
+			serve(caller, password);
+			_exit(1);
+		}
+		close(caller);
+	}
 }

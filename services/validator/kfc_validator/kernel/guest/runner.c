@@ -53,7 +53,7 @@ struct task {
 	long switches;
 };
 
-static char nonce[65], order[512], mode[16];
+static char nonce[65], order[512], unread[sizeof(order)], mode[16];
 
 double now(void)
 {
@@ -102,24 +102,45 @@ static void store(const char *path, const char *text)
 	}
 }
 
+static void read_orders(void)
+{
+	size_t length = strlen(unread);
+	ssize_t more = read(STDIN_FILENO, unread + length, sizeof(unread) - 1 - length);
+
+	if (more <= 0)
+		exit(1);
+	unread[length + more] = 0;
+}
+
+static bool take_order(void)
+{
+	char *end = strchr(unread, '\n');
+
+	if (!end)
+		return false;
+	*end = 0;
+	strcpy(order, unread);
+	memmove(unread, end + 1, strlen(end + 1) + 1);
+	return true;
+}
+
 /* Waits one tick, or until `other` can be read. Returns whether an order came. */
 static bool tick(int other)
 {
 	static double last_sign;
 	struct pollfd fds[] = { { STDIN_FILENO, POLLIN }, { other, POLLIN } };
-	size_t length = 0;
 
 	if (*nonce && now() - last_sign > 1) {
 		say("alive");
 		last_sign = now();
 	}
-	if (poll(fds, 2, TICK_MS) <= 0 || !fds[0].revents)
-		return false;
-	do {
-		if (read(STDIN_FILENO, order + length, 1) != 1)
-			exit(1);
-	} while (order[length] != '\n' && ++length < sizeof(order) - 1);
-	order[length] = 0;
+	if (!take_order()) {
+		if (poll(fds, 2, TICK_MS) <= 0 || !fds[0].revents)
+			return false;
+		read_orders();
+		if (!take_order())
+			return false;
+	}
 	if (strcmp(order, "diagnose"))
 		return true;
 	store("/proc/sys/kernel/hung_task_timeout_secs", "1");

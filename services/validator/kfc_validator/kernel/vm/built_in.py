@@ -1,8 +1,11 @@
-"""The built-in guest's disk: an ext4 root with busybox, dropbear and our programs."""
+"""The built-in guest's disk: an ext4 root with busybox and our programs."""
 
+import asyncio
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import secrets
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from kfc_runtime.process import require_program, run
@@ -10,7 +13,7 @@ from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_text.showing import one_line
 from kfc_validator.kernel.build.needs import SELFTEST_TOOLS
 from kfc_validator.kernel.build.reproducers import Program
-from kfc_validator.kernel.vm.ssh import FOLDER
+from kfc_validator.kernel.vm.runner import FOLDER, Line
 from kfc_validator.kernel.vm.userland import THIS_MACHINE, Userland
 from kfc_workspace.confine import Writable, run_confined
 
@@ -20,6 +23,7 @@ ROOT_DEVICE = "/dev/vda"
 TOOLS_FOLDER = "/opt/tools"
 """Holds what the kernel's selftests call. It is not on the PATH, so no reproducer meets it."""
 
+_HEADER_BYTES = 320
 _SIZE = "2G"
 # Named, so that a newer mke2fs makes nothing that an old kernel cannot mount. Checksums would slow an emulated guest.
 _FEATURES = "none,has_journal,ext_attr,dir_index,filetype,extent,flex_bg,sparse_super,large_file,huge_file,uninit_bg"
@@ -30,6 +34,24 @@ _NEEDLESS = {"sudo": b'#!/bin/sh\nexec "$@"\n', "modprobe": b"#!/bin/sh\n"}
 
 
 @dataclass(frozen=True)
+class Door:
+    """The way in that `guest/init.c` keeps. Its port is on loopback, where the machine's other users can reach it."""
+
+    password: str = field(default_factory=lambda: secrets.token_hex(16))
+
+    @asynccontextmanager
+    async def line(self, port: int, files: Mapping[str, bytes]) -> AsyncIterator[Line]:
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        try:
+            for name, data in files.items():
+                writer.write(f"{self.password} {len(data)} {name}".encode().ljust(_HEADER_BYTES) + data)
+            writer.write(self.password.encode().ljust(_HEADER_BYTES))
+            yield Line(reader.readline, writer.write)
+        finally:
+            writer.transport.abort()
+
+
+@dataclass(frozen=True)
 class BuiltIn:
     init: bytes
     """Process 1."""
@@ -37,21 +59,20 @@ class BuiltIn:
     """The programs that a script calls, by their paths in the guest."""
     userland: Userland = THIS_MACHINE
 
-    async def build(self, folder: Path, ours: Mapping[str, bytes], public_key: bytes) -> Path:
+    async def build(self, folder: Path, ours: Mapping[str, bytes], door: Door) -> Path:
         root = folder / "root"
         for name in (*_EMPTY_FOLDERS, "etc"):
             _make_folder(root, name)
         (root / "tmp").chmod(0o1777)
-        await _checked("make the guest's host key", ["dropbearkey", "-t", "ed25519", "-f", root / "etc/host_key"])
         files = {
             "sbin/init": self.init,
             "etc/passwd": b"root:x:0:0::/root:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
             "etc/group": b"root:x:0:\nnogroup:x:65534:\n",
-            "root/.ssh/authorized_keys": public_key,
+            "etc/password": door.password.encode(),
             **{f"usr/bin/{name}": script for name, script in _NEEDLESS.items()},
             **{f"root/{FOLDER}/{name}": data for name, data in ours.items()},
         }
-        programs = {f"bin/{name}": self.userland.require(name) for name in ("busybox", "dropbear")}
+        programs = {"bin/busybox": self.userland.require("busybox")}
         programs |= {**self.commands, **tools(self.userland)}
         programs |= await self.userland.libraries(programs.values())
         for name, data in (files | {name: path.read_bytes() for name, path in programs.items()}).items():
@@ -93,7 +114,7 @@ def commands_for(scripts: Iterable[Program], userland: Userland = THIS_MACHINE) 
 
 
 def _make_folder(root: Path, name: str) -> None:
-    """With a mode of its own, since dropbear refuses keys in a folder that a lax umask has left open."""
+    """With a mode of its own, so that the guest does not depend on our umask."""
     for folder in (*reversed(Path(name).parents), Path(name)):
         if not (root / folder).is_dir():
             (root / folder).mkdir()

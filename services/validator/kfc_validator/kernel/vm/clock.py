@@ -36,6 +36,10 @@ class GuestClock:
         self._began = self._last.at
         self.seconds = 0.0
 
+    @property
+    def cpu_seconds(self) -> float:
+        return self._last.cpu_seconds
+
     def require_fair_share(self) -> None:
         """Before a delay is blamed on the kernel: a starved guest spends what time it gets on its timer interrupts."""
         if self._last.at - self._began > _TOLERABLE_SLOWDOWN * self.seconds:

@@ -11,6 +11,7 @@ from kfc_runtime.process import run
 from kfc_schemas.errors import BadInput, InfrastructureError
 from kfc_schemas.spec import GuestImage
 from kfc_text.showing import one_line
+from kfc_validator.kernel.vm.runner import Entrance
 from kfc_validator.kernel.vm.ssh import Login
 
 _SECTOR = 512
@@ -24,7 +25,7 @@ class Disk:
     path: Path
     format: str
     root_device: str
-    login: Login
+    entrance: Entrance
 
     async def create_overlay(self, overlay: Path) -> None:
         # Through a link, since QEMU reads a colon in a backing file's name as a protocol.

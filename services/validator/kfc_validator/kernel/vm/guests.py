@@ -8,21 +8,18 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
-
-import asyncssh
 
 from kfc_schemas.errors import InfrastructureError
 from kfc_validator.admission import GuestSlots
 from kfc_validator.kernel.observation import Boot, Observation
 from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.vm import built_in, ssh
-from kfc_validator.kernel.vm.built_in import BuiltIn
+from kfc_validator.kernel.vm.built_in import BuiltIn, Door
 from kfc_validator.kernel.vm.disk import Disk
 from kfc_validator.kernel.vm.probes import Probes
 from kfc_validator.kernel.vm.qemu import DISK, KERNEL, SNAPSHOT, Machine, Qemu, started
-from kfc_validator.kernel.vm.ssh import Login
+from kfc_validator.kernel.vm.runner import Entrance
 from kfc_validator.kernel.vm.watch import LOGIN_SECONDS, STUCK_SECONDS, Errand, Marker, Watch, runner_in
 
 _run_numbers = itertools.count()
@@ -60,10 +57,10 @@ class Guests:
         self._dump = dump
         self._disk = setup.disk
 
-    @cached_property
-    def login(self) -> Login:
-        # Of all kinds of signature, RSA's is the least work for the guest to check.
-        return self.setup.disk.login if self.setup.disk else Login("root", asyncssh.generate_private_key("ssh-rsa"))
+    @property
+    def entrance(self) -> Entrance:
+        assert self._disk
+        return self._disk.entrance
 
     async def boot(self, image: Path, seconds: float, probes: Probes | None = None) -> Boot:
         await (self._renew_disk() if (self._folder / KERNEL).is_symlink() else self.furnish(image))
@@ -76,7 +73,7 @@ class Guests:
     async def _boot(self, machine: Machine, seconds: float, probes: Probes | None) -> Boot:
         began = time.monotonic()
         async with self._started(machine, "boot", probes, restore=False) as (qemu, probing), probing:
-            failure = await self.await_ssh(qemu, seconds) or await self._try_runner(qemu)
+            failure = await self.await_start(qemu, seconds) or await self._try_runner(qemu)
             if failure:
                 await qemu.await_end_of_report()
             else:
@@ -88,7 +85,8 @@ class Guests:
 
     async def run(self, errand: Errand) -> Observation:
         machine = self.setup.machine
-        async with self.setup.slots.taken(machine.memory_mib):
+        async with self.setup.slots.taken(machine.memory_mib) as slot:
+            errand = replace(errand, slot=slot)
             for _ in range(_THREADED_TRIES):
                 if not self._may_be_the_emulators((seen := await self._watch(machine, errand)).console):
                     return seen
@@ -106,7 +104,7 @@ class Guests:
         name, recorded = f"run{next(_run_numbers)}", errand.recorded and machine.accelerator == "tcg"
         async with (
             self._started(machine, name, errand.probes, restore=True, recorded=recorded) as (qemu, probing),
-            runner_in(qemu, self.login, errand.files) as runner,
+            runner_in(qemu, self.entrance, errand.files) as runner,
         ):
             seen = await Watch(qemu, runner, self._marker, self.setup.watchdog_delay).run(errand, probing)
             if recorded:
@@ -134,11 +132,15 @@ class Guests:
         """
         return self.setup.machine.accelerator == "tcg" and bool(_STRAY_BREAKPOINT.search(console))
 
+    async def make_disk(self) -> None:
+        """It needs no kernel, so it can be done while that is built. Otherwise the boot does it."""
+        if self._disk is None and isinstance(root := self.setup.root, BuiltIn):
+            path = await root.build(self._folder, self.setup.programs, door := Door())
+            self._disk = Disk(path, "raw", built_in.ROOT_DEVICE, door)
+
     async def furnish(self, image: Path) -> None:
         (self._folder / KERNEL).symlink_to(image)
-        if isinstance(root := self.setup.root, BuiltIn):
-            path = await root.build(self._folder, self.setup.programs, self.login.key.export_public_key())
-            self._disk = Disk(path, "raw", built_in.ROOT_DEVICE, self.login)
+        await self.make_disk()
         await self._renew_disk()
 
     async def _renew_disk(self) -> None:
@@ -146,12 +148,12 @@ class Guests:
         (self._folder / SNAPSHOT).unlink(missing_ok=True)
         await self._disk.create_overlay(self._folder / DISK)
 
-    async def await_ssh(self, qemu: Qemu, seconds: float) -> str | None:
+    async def await_start(self, qemu: Qemu, seconds: float) -> str | None:
         console = qemu.console
         console.expect(built_in.READY)
         console.expect(built_in.NOT_READY)
         async with scope() as tasks:
-            knocking = tasks.start(ssh.until_it_answers(await qemu.ssh_port())) if self.setup.disk else None
+            knocking = tasks.start(ssh.until_it_answers(await qemu.port())) if self.setup.disk else None
 
             def is_up() -> bool:
                 return knocking.done() if knocking else console.saw(built_in.READY)
@@ -159,16 +161,15 @@ class Guests:
             ended = await _within(qemu, lambda: is_up() or _is_dead(qemu) or console.saw(built_in.NOT_READY), seconds)
             if is_up():
                 return None
-        return "its network or SSH server did not start" if ended else f"no SSH server within {seconds:.0f} s"
+        server = "SSH server" if knocking else "first process"
+        return f"its network or {server} did not start" if ended else f"no word from its {server} in {seconds:.0f} s"
 
     async def _try_runner(self, qemu: Qemu) -> str | None:
         """A run without a program: it shows that we can log in, and that the kernel's messages reach us."""
-        async with runner_in(qemu, self.login, self.setup.programs if self.setup.disk else None) as runner:
+        async with runner_in(qemu, self.entrance, self.setup.programs if self.setup.disk else None) as runner:
             await _within(qemu, lambda: "ready" in runner.said or runner.problem or _is_dead(qemu), LOGIN_SECONDS)
-            if runner.key_refused:
-                return f"it refuses the SSH key for the user {self.login.user}"
             if "ready" not in runner.said:
-                return f"cannot run a program over SSH: {runner.problem or 'no answer'}"
+                return f"cannot run a program in the guest: {runner.problem or 'no answer'}"
             runner.order("prepare")
             await _within(qemu, lambda: "finished" in runner.said or runner.problem or _is_dead(qemu), LOGIN_SECONDS)
             if "finished" not in runner.said:

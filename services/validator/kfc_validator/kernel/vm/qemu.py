@@ -6,7 +6,7 @@ import re
 import socket
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -25,6 +25,7 @@ from kfc_validator.kernel.vm.console import Console
 KERNEL = "kernel"
 DISK = "disk.qcow2"
 SNAPSHOT = "snapshot"
+MEMORY = "memory"
 
 Accelerator = Literal["kvm", "tcg"]
 
@@ -33,6 +34,7 @@ _KERNEL_ARGS = (
     "oops=panic panic=-1 random.trust_cpu=on net.ifnames=0 no_timer_check raid=noautodetect"
 )
 _TICK_SECONDS = 0.05
+_SHORTEST_TICK_SECONDS = 0.01
 _MONITOR_SECONDS = 300
 _WORST_SLOWDOWN = 30
 _ROOM_BYTES = 16 * MIB
@@ -59,6 +61,7 @@ class Machine:
             root = ["-drive", f"file={DISK},format=qcow2,if=virtio,cache=unsafe,snapshot={'on' if restore else 'off'}"]
         accelerator = "tcg,thread=single" if self.one_thread and self.accelerator == "tcg" else self.accelerator
         cpu = "host" if self.accelerator == "kvm" else self.arch.emulated_cpu
+        shared = "off" if restore else "on"
         return [
             *("-nodefaults", "-no-user-config", "-display", "none", "-sandbox", "on"),
             *("-machine", self.arch.machine, "-accel", accelerator, "-cpu", cpu),
@@ -70,7 +73,10 @@ class Machine:
             *("-device", "virtio-net-pci,netdev=net,mac=52:54:00:12:34:56,romfile="),
             *(word for device in self.arch.devices for word in ("-device", device)),
             *("-kernel", KERNEL, "-append", f"{line} {self.kernel_args}".strip(), *root),
-            *(("-incoming", f"exec:cat {SNAPSHOT}") if restore else ()),
+            # The memory stays in this file, outside the snapshot. A restored guest copies only what it writes to.
+            *("-object", f"memory-backend-file,id=ram,mem-path={MEMORY},size={self.memory_mib}M,share={shared}"),
+            *("-machine", "memory-backend=ram"),
+            *(("-incoming", "defer") if restore else ()),
         ]
 
 
@@ -95,6 +101,7 @@ class Qemu:
         self._is_recording = self._record.exists()
         self._recorded_from = 0
         self._writer = writer
+        self._stirred = asyncio.Event()
         self._answers: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
         self.listener = asyncio.create_task(self._listen(reader))
 
@@ -127,7 +134,14 @@ class Qemu:
                 return False
             if time.monotonic() > give_up:
                 raise InfrastructureError("this machine is too busy to give a guest its time")
-            await asyncio.sleep(_TICK_SECONDS)
+            self._stirred.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(_TICK_SECONDS, max(end - self.clock.seconds, _SHORTEST_TICK_SECONDS))):
+                    await self._stirred.wait()
+
+    def stir(self) -> None:
+        """Has `wait` look at once."""
+        self._stirred.set()
 
     def forget_blocks(self) -> None:
         self._recorded_from = self._record.stat().st_size if self._is_recording else 0
@@ -153,7 +167,7 @@ class Qemu:
             raise InfrastructureError(f"QEMU refuses {name}: {answer['error']['desc']}")
         return answer["return"]
 
-    async def ssh_port(self) -> int:
+    async def port(self) -> int:
         """QEMU picks a free port, which no other process can take between our looking and its listening."""
         table = await self.command("human-monitor-command", **{"command-line": "info usernet"})
         if found := re.search(r"HOST_FORWARD\] +\d+ +127\.0\.0\.1 +(\d+)", table):
@@ -162,12 +176,13 @@ class Qemu:
 
     async def save(self) -> None:
         await self.command("stop")
+        await self._leave_out_memory()
         await self.command("migrate-set-parameters", **{"max-bandwidth": 1 << 40})
         await self.command("migrate", uri=f"exec:cat >{SNAPSHOT}.part && mv {SNAPSHOT}.part {SNAPSHOT}")
         while (state := await self.command("query-migrate")).get("status") != "completed":
             if state.get("status") in ("failed", "cancelled"):
                 raise InfrastructureError(f"cannot save the guest: {state.get('error-desc', self._last_words())}")
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_SHORTEST_TICK_SECONDS)
 
     async def dump(self, name: str) -> None:
         """Write the guest's memory and registers to its folder, as a flattened kdump file."""
@@ -185,10 +200,15 @@ class Qemu:
         finally:
             path.unlink(missing_ok=True)
 
-    async def resume(self) -> None:
+    async def restore(self) -> None:
+        await self._leave_out_memory()
+        await self.command("migrate-incoming", uri=f"exec:exec cat {SNAPSHOT}")
         while (await self.command("query-status"))["status"] == "inmigrate":
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_SHORTEST_TICK_SECONDS)
         await self.command("cont")
+
+    async def _leave_out_memory(self) -> None:
+        await self.command("migrate-set-capabilities", capabilities=[{"capability": "x-ignore-shared", "state": True}])
 
     async def _listen(self, reader: asyncio.StreamReader) -> None:
         try:
@@ -227,6 +247,8 @@ async def started(
         ours, theirs = map(files.enter_context, socket.socketpair())
         files.callback(console.unlink, missing_ok=True)
         console.touch()
+        if not restore:
+            (folder / MEMORY).unlink(missing_ok=True)
         argv = [
             machine.arch.qemu,
             *machine.arguments(restore=restore),
@@ -250,7 +272,7 @@ async def started(
             try:
                 await qemu.command("qmp_capabilities")
                 if restore:
-                    await qemu.resume()
+                    await qemu.restore()
                 yield qemu
             finally:
                 qemu.listener.cancel()

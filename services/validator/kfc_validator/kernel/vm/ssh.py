@@ -1,25 +1,19 @@
-"""Reaching a guest, and talking to the runner in it. `guest/runner.c` describes the protocol."""
+"""Reaching a guest that runs a user's disk image."""
 
 import asyncio
 import contextlib
-import re
-import secrets
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 
 import asyncssh
 
-from kfc_text.showing import one_line, readable
+from kfc_text.showing import one_line
 from kfc_validator.kernel.tasks import scope
+from kfc_validator.kernel.vm.runner import FOLDER, Line
 
 _KNOCKS_AT_ONCE = 3
 _KNOCK_SECONDS = 5
 _PAUSE_SECONDS = 0.5
-
-FOLDER = ".kfc"
-"""Holds our programs, in the home folder of the guest's user."""
-
-ERRORS = (asyncssh.Error, OSError)
 
 
 @dataclass(frozen=True)
@@ -27,7 +21,23 @@ class Login:
     user: str
     key: asyncssh.SSHKey
 
-    async def connect(self, port: int) -> asyncssh.SSHClientConnection:
+    @contextlib.asynccontextmanager
+    async def line(self, port: int, files: Mapping[str, bytes]) -> AsyncIterator[Line]:
+        try:
+            connection = await self._connect(port)
+            try:
+                await _upload(connection, files)
+                command = f"cd {FOLDER} && exec {'' if self.user == 'root' else 'sudo -n '}./runner"
+                process = await connection.create_process(command, encoding=None, stderr=asyncssh.STDOUT)
+                yield Line(process.stdout.readline, process.stdin.write)
+            finally:
+                connection.abort()
+        except asyncssh.PermissionDenied:
+            raise OSError(f"it refuses the SSH key for the user {self.user}") from None
+        except asyncssh.Error as error:
+            raise OSError(str(error) or type(error).__name__) from None
+
+    async def _connect(self, port: int) -> asyncssh.SSHClientConnection:
         # The port is our own QEMU's, on loopback. Nothing of the user's SSH set-up may reach the guest.
         return await asyncssh.connect(
             "127.0.0.1",
@@ -71,65 +81,9 @@ async def _greets(port: int) -> bool:
     return False
 
 
-async def upload(connection: asyncssh.SSHClientConnection, files: Mapping[str, bytes]) -> None:
+async def _upload(connection: asyncssh.SSHClientConnection, files: Mapping[str, bytes]) -> None:
     for name, data in files.items():
         command = f"mkdir -p {FOLDER} && cat >{FOLDER}/{name} && chmod 755 {FOLDER}/{name}"
         done = await connection.run(command, input=data, encoding=None, stderr=asyncssh.STDOUT)
         if done.exit_status != 0:
             raise OSError(f"cannot copy {FOLDER}/{name} to the guest: {one_line(str(done.stdout))}")
-
-
-class Runner:
-    """What the runner has said so far. `serve` keeps it up to date."""
-
-    def __init__(self) -> None:
-        self.nonce = secrets.token_hex(16)
-        self.said: dict[str, str] = {}
-        self.output = bytearray()
-        self.asleep_in: set[str] = set()
-        self.leak_lines: list[str] = []
-        self.messages = 0
-        self.problem: str | None = None
-        """Why it will say no more, unless it has finished."""
-        self.key_refused = False
-        self._process: asyncssh.SSHClientProcess[bytes] | None = None
-
-    async def serve(self, login: Login, port: int, files: Mapping[str, bytes]) -> None:
-        other = ""
-        try:
-            connection = await login.connect(port)
-            try:
-                await upload(connection, files)
-                command = f"cd {FOLDER} && exec {'' if login.user == 'root' else 'sudo -n '}./runner"
-                self._process = await connection.create_process(command, encoding=None, stderr=asyncssh.STDOUT)
-                self.order(f"{self.nonce} {secrets.token_hex(32)}")
-                while line := await self._process.stdout.readline():
-                    other = self.hear(readable(line)) or other
-            finally:
-                connection.abort()
-        except ERRORS as error:
-            self.key_refused = isinstance(error, asyncssh.PermissionDenied)
-            other = str(error) or type(error).__name__
-        if "finished" not in self.said:
-            self.problem = one_line(self.said.get("failed") or other or "the runner ended", 200)
-
-    def hear(self, line: str) -> str:
-        """Returns the line if it is not the runner's own."""
-        nonce, word, rest = [*line.rstrip("\n").split(" ", 2), "", ""][:3]
-        if nonce != self.nonce:
-            return line
-        self.messages += 1
-        self.said[word] = rest
-        if word == "asleep":
-            self.asleep_in.update(re.findall(r"(\w+)[\w.]*\+0x", rest))
-        elif word == "leak":
-            self.leak_lines.append(rest)
-        elif word == "output":
-            with contextlib.suppress(ValueError):
-                self.output += bytes.fromhex(rest)
-        return ""
-
-    def order(self, line: str) -> None:
-        assert self._process
-        with contextlib.suppress(*ERRORS):
-            self._process.stdin.write(f"{line}\n".encode())

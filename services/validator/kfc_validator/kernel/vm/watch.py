@@ -12,12 +12,13 @@ from kfc_crash.report import Report
 from kfc_schemas.errors import InfrastructureError
 from kfc_schemas.evidence import RunOutcome
 from kfc_text.showing import readable
+from kfc_validator.admission import Slot
 from kfc_validator.kernel.leaks import as_listed, leaks_in
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm.arguments import DELAYS
 from kfc_validator.kernel.vm.probes import Probes
 from kfc_validator.kernel.vm.qemu import Qemu
-from kfc_validator.kernel.vm.ssh import Login, Runner
+from kfc_validator.kernel.vm.runner import Entrance, Runner
 
 LOGIN_SECONDS = 120
 START_SECONDS = 30
@@ -38,6 +39,7 @@ Marker = Callable[[Qemu], Awaitable[Sequence[Sequence[int]] | None]]
 
 _DEAD_SECONDS = 2.5
 """Of silence, where no watchdog's report is wanted."""
+_LOAD_SECONDS = 0.2
 _REPORT_TAINTS = {4: "machine check", 5: "bad page or memory error", 7: "oops", 9: "warning", 14: "soft lockup"}
 
 
@@ -62,6 +64,10 @@ class Errand:
     """Only the guest's death ends the watch early, and nothing is looked at afterwards. Such a run proves nothing."""
     recorded: bool = False
     """Whether to note what the kernel runs. Only an emulated guest can."""
+    shares_core: bool = False
+    """Once the program has run to its end, other guests may have what this one leaves of its core."""
+    slot: Slot | None = None
+    """The guest's, once it has one."""
 
 
 class Trouble(Exception):
@@ -72,10 +78,10 @@ class Trouble(Exception):
 
 
 @asynccontextmanager
-async def runner_in(qemu: Qemu, login: Login, files: Mapping[str, bytes] | None = None) -> AsyncIterator[Runner]:
+async def runner_in(qemu: Qemu, entrance: Entrance, files: Mapping[str, bytes] | None = None) -> AsyncIterator[Runner]:
     runner = Runner()
     qemu.console.expect(runner.nonce)
-    serving = asyncio.create_task(runner.serve(login, await qemu.ssh_port(), files or {}))
+    serving = asyncio.create_task(runner.serve(entrance, await qemu.port(), files or {}, qemu.stir))
     try:
         yield runner
     finally:
@@ -87,6 +93,8 @@ async def runner_in(qemu: Qemu, login: Login, files: Mapping[str, bytes] | None 
 
 class Watch:
     def __init__(self, qemu: Qemu, runner: Runner, marker: Marker | None = None, watchdog_delay: float = 0) -> None:
+        self._slot: Slot | None = None
+        self._at_exit: tuple[float, float] | None = None
         self._marker = marker
         self._patience = SILENCE_SECONDS + watchdog_delay
         self._qemu = qemu
@@ -99,6 +107,7 @@ class Watch:
 
     async def run(self, errand: Errand, during: AbstractAsyncContextManager[None] | None = None) -> Observation:
         qemu, runner = self._qemu, self._runner
+        self._slot = errand.slot if errand.shares_core else None
         await qemu.wait(lambda: "ready" in runner.said or runner.problem or self._has_crashed(), LOGIN_SECONDS)
         if self._has_crashed():
             return await self._observed(Trouble("did-not-run", "the guest went down"), launched=False)
@@ -200,9 +209,12 @@ class Watch:
 
     async def _until(self, condition: Callable[[], bool], seconds: float) -> bool:
         qemu, runner = self._qemu, self._runner
-        met = await qemu.wait(
-            lambda: self._has_crashed() or runner.problem or self._is_silent() or condition(), seconds
-        )
+
+        def is_over() -> bool:
+            self._tell_load()
+            return self._has_crashed() or bool(runner.problem) or self._is_silent() or condition()
+
+        met = await qemu.wait(is_over, seconds)
         if self._has_crashed():
             raise Trouble("crash", "unexpected reboot or power-off")
         if runner.problem:
@@ -210,6 +222,14 @@ class Watch:
         if self._is_silent():
             raise Trouble("hang", "no answer from the guest")
         return met
+
+    def _tell_load(self) -> None:
+        """Since the program's first end: until then, most of an emulator's work is to translate the kernel."""
+        if self._slot and "exit" in self._runner.said:
+            clock = self._qemu.clock
+            seconds, cpu_seconds = self._at_exit = self._at_exit or (clock.seconds, clock.cpu_seconds)
+            if (passed := clock.seconds - seconds) >= _LOAD_SECONDS:
+                self._slot.needs((clock.cpu_seconds - cpu_seconds) / passed)
 
     def _has_crashed(self) -> bool:
         return (self._heeds_reports and self._qemu.console.crash_line is not None) or self._qemu.is_down
