@@ -73,9 +73,9 @@ async def _cold_run(setup: Setup, folder: Path, image: Path) -> None:
     guests = Guests(setup, folder)
     await guests.furnish(image)
     async with started(setup.machine, folder, "cold") as qemu:
-        if failure := await guests.await_ssh(qemu, 600):
+        if failure := await guests.await_start(qemu, 600):
             raise RuntimeError(failure)
-        async with runner_in(qemu, guests.login) as runner:
+        async with runner_in(qemu, guests.entrance) as runner:
             seen = await Watch(qemu, runner).run(Errand("reproducer", RUN_SECONDS))
     if seen.outcome != "clean":
         raise RuntimeError(seen.title)

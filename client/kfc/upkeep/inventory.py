@@ -102,7 +102,7 @@ def _others(cache: Path) -> Iterator[Item]:
         yield replace(item("index", path), tree=_text_of(path))
     listings = (f"trees/origins/*.{kind}" for kind in ("files", "commit", "upload"))
     yield from (item("index", path) for path in matches("trees/receipts/*", *listings))
-    small = ("programs", "configs", "selftests", "unpatched", "baselines", "userlands")
+    small = ("programs", "configs", "selftests", "unpatched", "baselines", "userlands", "recipes")
     yield from (item("build", path) for path in matches(*(f"validator/{kind}/*" for kind in small)))
 
 

@@ -50,6 +50,8 @@ class Arch:
     """This machine cannot run its programs, so they are cross-compiled, and its guests are emulated."""
     obeys_built_in_args: bool = True
     """Whether CONFIG_CMDLINE still counts when QEMU gives a command line too."""
+    boots_unpacked: bool = False
+    """Whether `build/unpacked.py` can stand in for its packed image."""
 
     @property
     def image_path(self) -> str:
@@ -86,6 +88,7 @@ ARCHES = {
         console_args="console=ttyS0,115200 earlyprintk=serial,ttyS0,115200",
         console_event="serial_write",
         guest_options="SERIAL_8250 SERIAL_8250_CONSOLE",
+        boots_unpacked=True,
     ),
     "arm64": Arch(
         name="arm64",

@@ -18,7 +18,7 @@ from kfc_schemas.job import Job
 from kfc_validator.kernel.bench import Bench
 from kfc_validator.kernel.build.make import PLAIN_PATH, diagnostics
 from kfc_validator.kernel.build.patched import patched
-from kfc_validator.kernel.build.records import sources_by_object
+from kfc_validator.kernel.build.records import record_of, sources_by_object
 from kfc_validator.kernel.checks.whole_config import compile_whole
 from kfc_workspace.diffs import changes
 from kfc_workspace.threads import in_thread
@@ -83,7 +83,7 @@ def targets_for(paths: Sequence[str], new: set[str], output: Path) -> tuple[list
     for path in map(PurePosixPath, paths):
         compiled = path.with_suffix(".o")
         if path.suffix in (".c", ".S") and (
-            _record_of(output / compiled).exists() or (rules_changed and str(path) in new)
+            record_of(output / compiled).exists() or (rules_changed and str(path) in new)
         ):
             targets.append(str(compiled))
         elif path.name in _BUILD_RULES and path.parent.name and (output / path.parent / "built-in.a").exists():
@@ -112,7 +112,3 @@ def _kinship(header: str, user: str) -> int:
     """`fs/eventfd.o` has most to do with `include/linux/eventfd.h`, and then come the header's neighbours."""
     same_name = PurePosixPath(header).stem == PurePosixPath(user).stem
     return 100 * same_name + len(PurePosixPath(os.path.commonpath([header, user])).parts)
-
-
-def _record_of(target: Path) -> Path:
-    return target.with_name(f".{target.name}.cmd")

@@ -73,6 +73,11 @@ class Base:
         return self.config.options.get("DEBUG_INFO") == "y"
 
     @property
+    def links_without_dwarf(self) -> bool:
+        """Whether a patched kernel can. BTF is made from DWARF."""
+        return self.config.options.get("DEBUG_INFO_BTF") != "y"
+
+    @property
     def has_kmemleak(self) -> bool:
         return self.config.options.get("DEBUG_KMEMLEAK") == "y"
 

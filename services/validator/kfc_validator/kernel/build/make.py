@@ -11,11 +11,12 @@ from kfc_schemas.errors import InfrastructureError
 from kfc_text.showing import clip, one_line
 from kfc_validator.admission import COMPILER_MIB
 from kfc_validator.kernel.build.compilers import OWN_GCC, Tools
-from kfc_validator.kernel.build.mendings import HOST_FLAGS, mended
+from kfc_validator.kernel.build.mendings import HOST_FLAGS, MENDINGS, Mending, mended
 from kfc_workspace.confine import Mount, Overlay, ReadOnly, Writable, run_confined
 
 SOURCE = "/src"
 OUTPUT = "/build"
+SHORTCUTS = "/shortcuts"
 
 PLAIN_PATH = re.compile(r"\w[\w./+,-]*", re.ASCII)
 """A target with any other character would mean something to make or to a shell."""
@@ -59,17 +60,37 @@ async def make(
     tools: Tools = OWN_GCC,
 ) -> Finished:
     """A failure that is returned lies with the source or the config. `quick_link` leaves DWARF out of vmlinux."""
-    mounts = {SOURCE: source, OUTPUT: output, **tools.mounts}
+    argv = make_command(targets, source, tools)
+    return await confined(argv, source, output, progress, quick_link=quick_link, tools=tools)
+
+
+def make_command(targets: Sequence[str], source: Mount, tools: Tools) -> list[str]:
+    with mended(source) as files:
+        host = [f"HOSTCC={tools.family if tools.has_suite else 'gcc'} {HOST_FLAGS}"] if files else []
+    return ["make", f"O={OUTPUT}", f"-j{cores()}", *tools.make_variables, *host, *targets]
+
+
+async def confined(
+    argv: Sequence[str],
+    source: Mount,
+    output: Mount,
+    progress: Progress | None = None,
+    *,
+    quick_link: bool = False,
+    tools: Tools = OWN_GCC,
+    mendings: Sequence[Mending] = MENDINGS,
+) -> Finished:
+    """Any command, in the place where make runs."""
+    mounts = {SOURCE: source, OUTPUT: output, SHORTCUTS: ReadOnly(_SHORTCUTS), **tools.mounts}
     env = _PINNED | {"ARCH": tools.arch.kbuild, "PATH": tools.path}
     if quick_link:
         # By PATH, since kbuild would take a new LD= for a new toolchain.
-        mounts |= {f"/shortcuts/{name}": ReadOnly(_SHORTCUTS / name.partition(".")[0]) for name in _QUICKER}
-        mounts[f"/shortcuts/{tools.linker}"] = ReadOnly(_SHORTCUTS / "ld")
-        env["PATH"] = f"/shortcuts:{tools.path}"
-    with mended(source) as files:
-        host = [f"HOSTCC={tools.family if tools.has_suite else 'gcc'} {HOST_FLAGS}"] if files else []
+        mounts |= {f"/quicker/{name}": ReadOnly(_SHORTCUTS / name.partition(".")[0]) for name in _QUICKER}
+        mounts[f"/quicker/{tools.linker}"] = ReadOnly(_SHORTCUTS / "ld")
+        env["PATH"] = f"/quicker:{tools.path}"
+    with mended(source, mendings) as files:
         finished = await run_confined(
-            ["make", f"O={OUTPUT}", f"-j{cores()}", *tools.make_variables, *host, *targets],
+            argv,
             mounts=mounts | {f"{SOURCE}/{path}": file for path, file in files.items()},
             cwd=SOURCE,
             env=env,

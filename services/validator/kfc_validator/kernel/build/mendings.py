@@ -7,7 +7,7 @@ are laid over the source for one run of make, so no workspace, diff or model eve
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,16 +50,17 @@ HOST_FLAGS = "-w -fcommon"
 
 
 @contextmanager
-def mended(source: Mount) -> Iterator[dict[str, ReadOnly]]:
+def mended(source: Mount, mendings: Sequence[Mending] = MENDINGS) -> Iterator[dict[str, ReadOnly]]:
     """Files to mount over the source, by their paths in it. Each keeps the date of the one that it hides."""
     with tempfile.TemporaryDirectory(prefix="kfc-mended-") as folder:
         files = {}
-        for mending in MENDINGS:
+        for mending in mendings:
             if original := _plain_file(source, mending.path):
                 text, count = re.subn(mending.old, mending.new, original.read_bytes(), flags=re.DOTALL)
                 if count:
                     copy, status = Path(folder, original.name), original.stat()
                     copy.write_bytes(text)
+                    copy.chmod(status.st_mode & 0o777)
                     os.utime(copy, ns=(status.st_atime_ns, status.st_mtime_ns))
                     files[mending.path] = ReadOnly(copy)
         yield files

@@ -10,15 +10,21 @@ from pathlib import Path, PurePosixPath
 from kfc_runtime.process import Finished
 from kfc_validator.kernel.build.bases import Base, freshen, later_than_build
 from kfc_validator.kernel.build.make import Progress, make
+from kfc_validator.kernel.build.recipes import recipe_for
+from kfc_validator.kernel.build.relinking import relinked
+from kfc_validator.kernel.build.unpacked import is_unpacked
 from kfc_validator.kernel.flags.source import ChangedFile
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Overlay
 from kfc_workspace.diffs import changes
+from kfc_workspace.files import remove_tree
+from kfc_workspace.threads import in_thread
 from kfc_workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Patched:
+    storage: Storage
     base: Base
     folder: Path
     source: Workspace
@@ -51,14 +57,35 @@ class Patched:
             configured = await make(["olddefconfig"], self.source.overlay, self.output, tools=config.tools)
             if not configured.ok:
                 return configured
-        # BTF is made from DWARF.
-        quick_link = config.options.get("DEBUG_INFO_BTF") != "y"
+        quick_link = self.base.links_without_dwarf
         return await make(
             targets, self.source.overlay, self.output, progress, quick_link=quick_link, tools=config.tools
         )
 
     async def make_image(self, progress: Progress | None = None) -> Finished:
-        return await self.make([self.base.config.arch.image], progress)
+        return await self._relink(progress) or await self.make([self.base.config.arch.image], progress)
+
+    async def pack(self) -> bool:
+        """Puts kbuild's own image in the place of an unpacked one. Returns whether there was one."""
+        if not await in_thread(is_unpacked, self.image):
+            return False
+        self.image.unlink()
+        return (await self.make([self.base.config.arch.image])).ok
+
+    async def _relink(self, progress: Progress | None) -> Finished | None:
+        changed, built = self.source.overlay.upper, self.output.upper
+        files = [path for path in changed.rglob("*") if path.is_symlink() or not path.is_dir()]
+        is_c = all(path.suffix == ".c" and path.is_file() and not path.is_symlink() for path in files)
+        if not (files and is_c) or any(built.iterdir()) or not (recipe := await recipe_for(self.storage, self.base)):
+            return None
+        paths = [str(path.relative_to(changed)) for path in files]
+        if not recipe.goals.keys() >= {*paths, *self.paths}:
+            return None
+        if not (finished := await relinked(recipe, self.base, self.source.overlay, self.output, paths, progress)):
+            # Or make would not compile the files again, and their warnings would be lost.
+            await in_thread(remove_tree, built)
+            built.mkdir()
+        return finished
 
     def rebuilt_objects(self) -> list[Path]:
         """Unlike the vmlinux that they were linked into, they have their debug info."""
@@ -88,7 +115,7 @@ async def patched(
         output = Overlay((base.output,), folder.resolve() / "output", folder / "work")
         output.upper.mkdir()
         output.work.mkdir()
-        yield Patched(base, folder, source, output, diff or b"")
+        yield Patched(storage, base, folder, source, output, diff or b"")
 
 
 def _text_of(path: Path) -> str:

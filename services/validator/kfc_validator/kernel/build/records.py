@@ -11,6 +11,10 @@ from kfc_validator.kernel.build.make import SOURCE
 _SOURCE_FILE = re.compile(rf"{SOURCE}/(\S+\.[chS])\b")
 
 
+def record_of(target: Path) -> Path:
+    return target.with_name(f".{target.name}.cmd")
+
+
 def sources_by_object(output: Path) -> Iterator[tuple[str, set[str]]]:
     """Each object of vmlinux, with the files of the tree that it was compiled from."""
     normal = cache(os.path.normpath)

@@ -26,7 +26,7 @@ def guests_of(
     marker = partial(_unreferenced, storage, build, setup.machine.memory_mib)
     dump = GuestDumps(folder).take if dump_crashes else None
     can_mark = setup.machine.accelerator == "tcg" and setup.machine.arch is X86_64
-    return Guests(setup, folder, marker if can_mark else None, dump)
+    return Guests(setup, folder, marker if can_mark else None, dump, build.pack)
 
 
 async def _unreferenced(storage: Storage, build: Patched, mib: int, qemu: Qemu) -> tuple[tuple[int, ...], ...] | None:

@@ -87,7 +87,7 @@ async def image_with(suites: Sequence[Suite], build: Patched, files: Sequence[Ch
     config = build.base.config
     wanted = {name: "y" for suite in suites for name in sorted(suite.options)}
     (output.upper / ".config").write_text(options.render({**config.options, **wanted}), encoding="utf-8")
-    quick_link = config.options.get("DEBUG_INFO_BTF") != "y"
+    quick_link = build.base.links_without_dwarf
     for target in ("olddefconfig", config.arch.image):
         if not (made := await make([target], source, output, quick_link=quick_link, tools=config.tools)).ok:
             raise DoesNotBuild(first_error(made.text))

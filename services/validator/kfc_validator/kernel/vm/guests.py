@@ -28,6 +28,8 @@ _THREADED_TRIES = 2
 _STRAY_BREAKPOINT = re.compile(rb"\bint3: 0000 \[#1\]")
 
 Dumper = Callable[[Qemu, Observation], Awaitable[Path | None]]
+Packer = Callable[[], Awaitable[bool]]
+"""Replaces an image that was made by a shortcut. False if it was not."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,15 @@ class Setup:
 class Guests:
     """The guests of one kernel. `folder` is theirs."""
 
-    def __init__(self, setup: Setup, folder: Path, marker: Marker | None = None, dump: Dumper | None = None) -> None:
+    def __init__(
+        self,
+        setup: Setup,
+        folder: Path,
+        marker: Marker | None = None,
+        dump: Dumper | None = None,
+        pack: Packer | None = None,
+    ) -> None:
+        self._pack = pack
         self.setup = setup
         self._folder = folder
         self._marker = marker
@@ -65,6 +75,8 @@ class Guests:
     async def boot(self, image: Path, seconds: float, probes: Probes | None = None) -> Boot:
         await (self._renew_disk() if (self._folder / KERNEL).is_symlink() else self.furnish(image))
         boot = await self._boot(self.setup.machine, seconds, probes)
+        if boot.failure and b"Linux version" not in boot.console and self._pack and await self._pack():
+            return await self.boot(image, seconds, probes)
         if self._may_be_the_emulators(boot.console):
             await self._renew_disk()
             return await self._boot(replace(self.setup.machine, one_thread=True), seconds, probes)
