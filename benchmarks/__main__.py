@@ -30,7 +30,7 @@ def parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument(
-        "--configs", type=Path, metavar="DIR", help="for kernels and arm64: the folder of syzbot's configs"
+        "--configs", type=Path, metavar="DIR", help="for kernels, arm64 and validation: the folder of syzbot's configs"
     )
     cases = [*(case.name for case in CASES), *(bug.name for bug in planted.bugs()), planted.HELD_OUT]
     parser.add_argument("--cases", nargs="+", default=(), choices=cases, help="for kernels and suite")
@@ -44,8 +44,8 @@ def main(argv: list[str]) -> int:
     runs = available(asked) | {"kernels": partial(kernels.run, options.configs, options.cases)}
     if "suite" in runs:
         runs["suite"] = partial(runs["suite"], options.cases)
-    if "arm64" in runs:
-        runs["arm64"] = partial(runs["arm64"], options.configs)
+    for name in runs.keys() & {"arm64", "validation"}:
+        runs[name] = partial(runs[name], options.configs)
     if unknown := [name for name in asked if name not in runs]:
         print(f"There is no benchmark {unknown[0]}; there are {', '.join(runs)}.", file=sys.stderr)
         return 2

@@ -1,24 +1,31 @@
-"""From a patch to its verdict, against doing the same by hand. All ways take five runs of 2 s on the demo's kernel.
+"""From a patch to its verdict, against doing the same by hand. All ways take five runs of 2 s.
 
-The ways by hand get the same guest, the same watch and as many guests at once as the validator. They build with a plain
-`make`, boot afresh for each run, and leave out the validator's leak scan, call trace and checkpatch.
+The ways by hand get the validator's guest and watch, build with a plain `make` and boot afresh for each run. They leave
+out its leak scan, call trace, checkpatch and symbolizing, and stop at the first line of a crash, in a single guest.
+With `virtme-run` on the PATH, virtme-ng is timed too, on a kernel with the few more options that it needs.
+
+The bug is the demo's. With CONFIGS=DIR, one in a cut `stable-6.1-kasan` follows, which takes about an hour.
 """
 
 import asyncio
+import shutil
+import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from benchmarks.by_hand import VIRTME, VIRTME_OPTIONS, ByHand
 from benchmarks.figures import Figure
+from benchmarks.kernels import inputs
+from benchmarks.kernels.cases import CASES
+from kfc_bench.planted import edits
 from kfc_schemas.spec import RunPolicy
 from kfc_validator.kernel.bench import Bench
-from kfc_validator.kernel.build.make import cores, make
-from kfc_validator.kernel.build.patched import patched
-from kfc_validator.kernel.vm.guests import Guests, Setup
-from kfc_validator.kernel.vm.qemu import started
-from kfc_validator.kernel.vm.watch import Errand, Watch, runner_in
-from kfc_workspace.confine import Writable
+from kfc_validator.kernel.build.configure import resolved_from
+from kfc_validator.kernel.build.recipes import recipe_for
+from kfc_workspace.diffs import changes
 from tests.support import lab
 from tests.validator.jobs import Job
 
@@ -26,56 +33,94 @@ RUNS = 5
 RUN_SECONDS = 2
 
 
-def run() -> Iterator[Figure]:
-    job = asyncio.run(_job_with_baseline())
+@dataclass(frozen=True)
+class Bug:
+    tree: Path
+    config: bytes
+    repro: bytes
+    fix: bytes
+
+    @property
+    def no_fix(self) -> bytes:
+        """It has the same file compiled and linked again."""
+        path = next(iter(changes(self.fix))).path
+        return edits.diff(self.tree, {path: (self.tree / path).read_text() + "/* This mends nothing. */\n"})
+
+
+def run(configs: Path | None = None) -> Iterator[Figure | str]:
+    demo = lab.lab()
+    yield "the demo's bug"
+    yield from figures(Bug(demo.tree, demo.config.read_bytes(), demo.repro.read_bytes(), lab.patch("right-fix")))
+    if configs is None:
+        yield "a bug with a cut syzbot config: not measured without CONFIGS=DIR"
+        return
+    case = CASES[0]
+    given = inputs.prepare(lab.CACHE / "kernels", case, inputs.syzbot_config(configs, case.config or ""))
+    yield f"a planted {case.bug.name} with a cut {case.config}"
+    yield from figures(
+        Bug(given.tree, given.config.read_bytes(), case.bug.repro.read_bytes(), case.bug.fix(given.tree))
+    )
+
+
+def figures(bug: Bug) -> Iterator[Figure | str]:
+    job = asyncio.run(_job(bug, RunPolicy(runs=RUNS, run_seconds=RUN_SECONDS)))
+    hand = asyncio.run(_by_hand(job, {}))
+    ways = {"incremental make and cold boots": (hand, False)}
+    if shutil.which(VIRTME):
+        ways["incremental make and virtme-ng"] = (asyncio.run(_by_hand(job, VIRTME_OPTIONS)), True)
+    else:
+        yield f"  virtme-ng: not measured, as {VIRTME} is not installed"
+    # Ours is timed before, between and after the others, so that a change of load is likely to meet both sides.
+    rounds = [_round(job, bug)]
+    fixed, crashing = {}, {}
+    for name, (way, virtme) in ways.items():
+        fixed[name] = asyncio.run(way.seconds(bug.fix, RUNS, virtme=virtme))
+        crashing[name] = asyncio.run(way.seconds(bug.no_fix, 1, crashes=True, virtme=virtme))
+    rounds.append(_round(job, bug))
+    full = asyncio.run(hand.seconds(bug.fix, RUNS, from_scratch=True))
+    rounds.append(_round(job, bug))
+    ours, building, booting, ours_crashing = map(statistics.median, zip(*rounds, strict=True))
+    yield Figure("  patch to verdict with --quick, median of three", ours, "s")
+    yield Figure("    of which building", building, "s")
+    yield Figure("    of which booting and saving the guest", booting, "s")
+    yield Figure("  a full rebuild and cold boots", full, "s")
+    yield from (Figure(f"  {name}", seconds, "s") for name, seconds in fixed.items())
+    yield Figure("  speed-up over the full rebuild", full / ours, "times", at_least=25)
+    yield Figure("  speed-up over the fastest incremental way", min(fixed.values()) / ours, "times", at_least=3)
+    yield Figure("  a patch that still crashes, to its verdict", ours_crashing, "s")
+    yield from (Figure(f"    {name}", seconds, "s") for name, seconds in crashing.items())
+    yield Figure("  speed-up for that patch", min(crashing.values()) / ours_crashing, "times", at_least=2)
+    for name, effort in (("with --quick alone", "quick"), ("by default, with the further checks", "usual")):
+        seconds, _ = _timed(asyncio.run(_job(bug, RunPolicy(), effort)), bug.fix, "fixed")
+        yield Figure(f"  patch to verdict {name}: the validator's own choice of runs", seconds, "s")
+
+
+def _round(job: Any, bug: Bug) -> tuple[float, float, float, float]:
+    seconds, evidence = _timed(job, bug.fix, "fixed")
+    return seconds, evidence.build_seconds, evidence.boot_seconds, _timed(job, bug.no_fix, "same-crash")[0]
+
+
+def _timed(job: Any, diff: bytes, verdict: str) -> tuple[float, Any]:
     began = time.perf_counter()
-    done = asyncio.run(job.validate(lab.patch("right-fix")))
-    ours = time.perf_counter() - began
-    if done.verdict != "fixed":
+    done = asyncio.run(job.validate(diff))
+    if done.verdict != verdict:
         raise RuntimeError(done.reason)
-    yield Figure("patch to verdict with a warm base", ours, "s")
-    yield Figure("  of which building", done.evidence.build_seconds, "s")
-    yield Figure("  of which booting and saving the guest", done.evidence.boot_seconds, "s")
-    for name, target, from_scratch in (("incremental make", 1.5, False), ("full rebuild", 10, True)):
-        theirs = asyncio.run(_by_hand(job, from_scratch=from_scratch))
-        yield Figure(f"{name} and a cold boot per run", theirs, "s")
-        yield Figure(f"speed-up over {name} and cold boots", theirs / ours, "times", at_least=target)
+    return time.perf_counter() - began, done.evidence
 
 
-async def _job_with_baseline() -> Any:
-    job = await Job.on_lab(kernel_args="", policy=RunPolicy(runs=RUNS, run_seconds=RUN_SECONDS))
+async def _job(bug: Bug, policy: RunPolicy, effort: str = "quick") -> Any:
+    job = await Job.on_lab(bug.tree, effort, config=bug.config, repro=bug.repro, kernel_args="", policy=policy)
     await job.baseline()
     return job
 
 
-async def _by_hand(job: Any, *, from_scratch: bool) -> float:
-    bench = Bench(job.home)
-    base, setup = await bench.prepare(job.work())
-    slots, arch = asyncio.Semaphore(cores()), base.config.arch
-
-    async def cold_run(image: Path) -> None:
-        async with slots, bench.storage.scratch() as folder:
-            await _cold_run(setup, folder, image)
-
-    async with patched(bench.storage, base, lab.patch("right-fix")) as kernel, bench.storage.scratch() as empty:
-        (empty / ".config").write_text(base.config.text)
-        began = time.perf_counter()
-        built = await make([arch.image], kernel.source.overlay, Writable(empty) if from_scratch else kernel.output)
-        if not built.ok:
-            raise RuntimeError(built.text)
-        await asyncio.gather(
-            *(cold_run(empty / arch.image_path if from_scratch else kernel.image) for _ in range(RUNS))
-        )
-        return time.perf_counter() - began
-
-
-async def _cold_run(setup: Setup, folder: Path, image: Path) -> None:
-    guests = Guests(setup, folder)
-    await guests.furnish(image)
-    async with started(setup.machine, folder, "cold") as qemu:
-        if failure := await guests.await_start(qemu, 600):
-            raise RuntimeError(failure)
-        async with runner_in(qemu, guests.entrance) as runner:
-            seen = await Watch(qemu, runner).run(Errand("reproducer", RUN_SECONDS))
-    if seen.outcome != "clean":
-        raise RuntimeError(seen.title)
+async def _by_hand(job: Any, more_options: Mapping[str, str]) -> ByHand:
+    """It also does all that either side does only once for a base."""
+    bench, work = Bench(job.home), job.work()
+    config = await bench.config(work)
+    if more_options:
+        wanted = {**config.options, **more_options}
+        config = replace(config, text=await resolved_from(bench.storage, await bench.tree(work), config, wanted))
+    base, setup = await bench.prepare(work, config)
+    await recipe_for(bench.storage, base)
+    return ByHand(bench.storage, base, setup, RUN_SECONDS)

@@ -8,6 +8,7 @@ from kfc_runtime.capacity import Capacity
 from kfc_runtime.home import Home
 from kfc_validator import service
 from kfc_validator.admission import GuestSlots
+from kfc_validator.kernel.tasks import scope
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,22 @@ async def groups_of(capacity, sizes):
 )
 async def test_guests_wait_for_room(capacity, expected):
     assert await groups_of(capacity, [size for group in expected for size in group]) == expected
+
+
+@pytest.mark.parametrize(("cores", "at_once"), [(0, 7), (0.5, 4), (0.9, 2), (2, 2)])
+async def test_guests_that_use_little_of_their_cores_let_others_in(cores, at_once):
+    slots, running = GuestSlots(Capacity(2, 65536)), []
+
+    async def guest():
+        async with slots.taken(512) as slot:
+            running.append(slot)
+            await asyncio.sleep(0)
+            slot.needs(cores)
+            await asyncio.Event().wait()
+
+    async with scope() as tasks:
+        for _ in range(10):
+            tasks.start(guest())
+        for _ in range(200):
+            await asyncio.sleep(0)
+        assert len(running) == at_once

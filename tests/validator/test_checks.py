@@ -216,6 +216,20 @@ async def test_a_rare_report_from_elsewhere_while_booting_is_flagged(new_job, mo
     assert (done.verdict, [flag.partition(":")[0] for flag in done.flags], functions) == (verdict, flags, [])
 
 
+@pytest.mark.parametrize(
+    ("last", "shares"),
+    [(crash(), True), (dataclasses.replace(crash(), exit_status=0), False), (Observation("clean"), False)],
+    ids=["at once", "after the reproducer's first end", "not always"],
+)
+async def test_runs_share_cores_only_if_the_bug_needs_no_luck(new_job, errands, last, shares):
+    job = await new_job()
+    runs = (*job.log.job.kernel_baseline.runs[1:], await last.stored(job.blobs))
+    job.change(lambda done: replace(done, evidence=replace(done.evidence, runs=runs)))
+    errands.clear()
+    await job.validate(fix())
+    assert {errand.shares_core for errand in errands[1:] if errand.mode == "repeat"} == {shares}
+
+
 async def test_a_patch_that_breaks_the_whole_config_is_not_booted(new_job, errands, monkeypatch):
     async def fails(*_):
         return whole_config.Compiled(failure=Finished(2, b"box.c:1: error: no\n"))

@@ -17,7 +17,7 @@ from kfc_validator.kernel.checks.same_kernel import is_same_kernel
 from kfc_validator.kernel.debugger.watching import guests_of
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.vm import accelerator, watch
-from kfc_validator.kernel.vm.built_in import commands_for
+from kfc_validator.kernel.vm.built_in import Door, commands_for
 from kfc_validator.kernel.vm.watch import Errand
 from kfc_validator.storage import Storage
 from tests.support import lab
@@ -251,6 +251,18 @@ async def test_a_trace_tells_calls_apart_by_their_place_in_threads_children_and_
 async def test_restored_guests_draw_different_random_numbers(guests):
     first, second = await asyncio.gather(*(guests.run(Errand("random", 0.5)) for _ in range(2)))
     assert b"" != first.output != second.output != b""
+
+
+async def test_a_caller_without_the_password_gets_no_runner(guests, monkeypatch):
+    monkeypatch.setattr(type(guests), "entrance", Door())
+    with pytest.raises(InfrastructureError, match="cannot log in"):
+        await guests.run(Errand("random", 0.5))
+
+
+async def test_an_errand_brings_its_files_and_no_guest_keeps_them(guests):
+    files = {"guest": guests.setup.programs["random"], "empty": b""}
+    assert (await guests.run(Errand("guest", 0.5, files=files))).output
+    assert (await guests.run(Errand("guest", 0.5))).outcome == "did-not-run"
 
 
 async def _running_guest(guests, seconds, monkeypatch):

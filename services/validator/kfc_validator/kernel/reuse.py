@@ -181,7 +181,7 @@ def _described(value: object) -> object:
 
 
 def _programs_of_the_host(setup: Setup) -> list[Path | None]:
-    names = (setup.machine.arch.qemu, *(() if setup.disk else ("busybox", "dropbear", "mke2fs")))
+    names = (setup.machine.arch.qemu, *(() if setup.disk else ("busybox", "mke2fs")))
     named = [Path(path) if (path := find_program(name)) else None for name in names]
     return [*named, *(() if setup.disk else built_in.tools().values()), _LIBRARIES]
 

@@ -22,7 +22,7 @@ from kfc_workspace.confine import ENVIRONMENT, system_paths
 from kfc_workspace.threads import in_thread
 
 _FOR_SCRIPTS = ("coreutils", "dash", "e2fsprogs", "grep", "mount", "sed")
-_PACKAGES = ("busybox-static", "dropbear-bin", *_FOR_SCRIPTS, *SELFTEST_TOOLS)
+_PACKAGES = ("busybox-static", *_FOR_SCRIPTS, *SELFTEST_TOOLS)
 _LIBRARY = re.compile(r"(/\S+) \(0x")
 
 
