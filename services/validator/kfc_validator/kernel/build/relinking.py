@@ -45,8 +45,11 @@ async def relinked(
         tools=config.tools,
         mendings=(*MENDINGS, _ONE_LINK_LESS) if is_known else MENDINGS,
     )
-    made = ["vmlinux", *(recipe.goals[path][0] for path in paths)]
-    if not finished.ok or any(_command(output.upper / each) != _command(base.output / each) for each in made):
+    objects = [recipe.goals[path][0] for path in paths]
+    # Where a makefile enters both a folder and one within it, each compiles the file, and one with the wrong flags.
+    if not finished.ok or any(finished.text.count(f"  CC      {each}\n") != 1 for each in objects):
+        return None
+    if any(_command(output.upper / each) != _command(base.output / each) for each in ("vmlinux", *objects)):
         return None
     image, vmlinux = output.upper / config.arch.image_path, output.upper / "vmlinux"
     if recipe.entrance and not await in_thread(unpacked.write, image, base.image, recipe.entrance, vmlinux):
