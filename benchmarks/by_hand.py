@@ -1,8 +1,6 @@
 """Judging a kernel patch without the validator: a plain `make`, and a cold boot for each run."""
 
 import asyncio
-import shutil
-import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,7 @@ from kfc_validator.kernel.build.patched import patched
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.vm.guests import Guests, Setup
 from kfc_validator.kernel.vm.qemu import started
+from kfc_validator.kernel.vm.runner import FOLDER
 from kfc_validator.kernel.vm.watch import Errand, Watch, runner_in
 from kfc_validator.storage import Storage
 from kfc_workspace.confine import Writable
@@ -50,7 +49,9 @@ class ByHand:
 
             async def cold_run(place: Path) -> bool:
                 async with slots:
-                    return await (self._in_virtme(image) if virtme else self._in_qemu(guests[place], place))
+                    return await (
+                        self._in_virtme(image, place / "root") if virtme else self._in_qemu(guests[place], place)
+                    )
 
             began = time.perf_counter()
             output = Writable(empty) if from_scratch else kernel.output
@@ -77,18 +78,14 @@ class ByHand:
                     raise RuntimeError(seen.title)
         return False
 
-    async def _in_virtme(self, image: Path) -> bool:
-        """Its guest has this machine's files, but not /tmp."""
+    async def _in_virtme(self, image: Path, root: Path) -> bool:
+        """With the files of the validator's guest, which start sooner than this machine's."""
         machine = self.setup.machine
-        with tempfile.TemporaryDirectory() as folder:
-            (program := Path(folder, "reproducer")).write_bytes(self.setup.programs["reproducer"])
-            program.chmod(0o755)
-            shutil.copy(image, folder)
-            loop = f"timeout {self.run_seconds} sh -c 'while :; do /mnt/reproducer; done'; echo kfc-done"
-            argv = [VIRTME, "--kimg", f"{folder}/{image.name}", "--mods=none", "--force-9p", f"--rodir=/mnt={folder}"]
-            argv += ["--memory", f"{machine.memory_mib}M", "--cpus", str(machine.cpus), "--show-boot-console"]
-            argv += ["--kopt=panic_on_warn=1", "--kopt=panic=-1", "--script-sh", loop]
-            finished = await run([*argv, *["--disable-kvm"] * (machine.accelerator == "tcg")], timeout=_SECONDS)
-        if "BUG: " not in finished.text and "\nkfc-done" not in finished.text:
+        loop = f"timeout {self.run_seconds} sh -c 'while :; do /root/{FOLDER}/reproducer; done'; echo kfc-$((1 + 1))"
+        argv = [VIRTME, f"--kimg={image}", "--mods=none", "--force-9p", f"--root={root}", "--show-boot-console"]
+        argv += [f"--memory={machine.memory_mib}M", f"--cpus={machine.cpus}", f"--script-sh={loop}"]
+        argv += ["--kopt=loglevel=4", "--kopt=panic_on_warn=1", *["--disable-kvm"] * (machine.accelerator == "tcg")]
+        finished = await run(argv, timeout=_SECONDS)
+        if "BUG: " not in finished.text and "kfc-2" not in finished.text:
             raise RuntimeError(finished.text[-2000:])
         return "BUG: " in finished.text
