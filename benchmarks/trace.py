@@ -72,7 +72,7 @@ def against_reference(copy: Path, scratch: Path) -> Iterator[Figure]:
     """In CPU time. The earlier commit makes its own index first."""
     with reference.programs() as programs:
         sides = {"then": Kfcctl(scratch / "then", programs.then), "now": Kfcctl(scratch, programs.now)}
-        for symbol, target in (("eventfd_ctx_put", 0.5), ("kfree", None)):
+        for symbol, target in (("eventfd_ctx_put", 0.5), ("kfree", 0.2)):
             seconds = reference.cpu_seconds(sides, "trace", "callers", symbol, "--tree", copy, repeats=5)
             yield Figure(f"`kfcctl trace callers {symbol}`", seconds["now"], "s")
             yield Figure(f"  of the time of {reference.COMMIT}", seconds["now"] / seconds["then"], "x", at_most=target)

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import shutil
 import sys
@@ -9,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kfc_schemas.errors import InfrastructureError
-from kfc_trace import folders
+from kfc_trace import folders, indexing
 from kfc_trace.extraction import Content, extract
 from kfc_trace.indexed import if_unchanged
 from kfc_trace.store import index_file
@@ -24,6 +25,23 @@ def test_edits_additions_and_deletions_are_noticed(folder, monkeypatch):
     folder.write({"a.c": "void a(void) { gg(); }", "new/d.c": "void d(void) { f(); }"})
     assert folder.index().parsed == 2
     assert folder.callers("f") == {"c", "d"}
+
+
+def test_a_cancelled_indexer_leaves_only_the_rest_to_read(folder, monkeypatch):
+    monkeypatch.setattr(folders, "_SETTLE_SECONDS", -1)
+    folder.write({"a.c": "void a(void) { f(); }", "b.c": "void b(void) { f(); }"})
+    read, asked = indexing._read, []
+
+    async def one_file(store, root, paths, *rest):
+        asked.append(paths)
+        await read(store, root, paths[:1], *rest)
+        if paths[1:]:
+            raise asyncio.CancelledError
+
+    monkeypatch.setattr(indexing, "_read", one_file)
+    with pytest.raises(asyncio.CancelledError):
+        folder.index()
+    assert (folder.callers("f"), asked) == ({"a", "b"}, [[b"a.c", b"b.c"], [b"b.c"]])
 
 
 def test_an_edit_that_keeps_size_and_time_is_noticed(folder):

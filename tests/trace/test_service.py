@@ -1,5 +1,6 @@
 import asyncio
 import json
+import os
 
 import psutil
 import pytest
@@ -75,7 +76,7 @@ async def test_indexers_give_way_until_they_are_stopped_by(tmp_path, is_called):
     job = Job(home, await TreeStore(home.cache).snapshot(str(write_tree(tmp_path / "tree", files))))
     await job.worker.handle(ToolsRequested(), job.work)
     async with asyncio.timeout(60):
-        while not (idle := [child for child in psutil.Process().children() if child.nice() == 19]):
+        while not (idle := [child for child in psutil.Process().children() if child.nice() > os.nice(0)]):
             await asyncio.sleep(0.005)
     if is_called:
         assert (await job.trace("def", "f199")).output.startswith("f199  f199.c:1")

@@ -49,7 +49,7 @@ class Graphs:
         self._preparing: set[asyncio.Task[None]] = set()
 
     def prepare(self, work: Work) -> None:
-        """Starts to index the job's tree, on processors that have nothing else to do."""
+        """Starts to index the job's tree, at a low priority."""
         snapshot = self._snapshot(work.job.spec.source)
         if not (snapshot.view or snapshot.lock.locked() or snapshot.preparing):
             snapshot.preparing = asyncio.create_task(self._prepare(snapshot, work))
@@ -90,14 +90,14 @@ class Graphs:
     async def _prepare(self, snapshot: _Snapshot, work: Work) -> None:
         try:
             tree = await self._trees.open(work.job.spec.source, work.blobs)
-            snapshot.view = await self._index(tree, work, lambda line: None, when_idle=True)
+            snapshot.view = await self._index(tree, work, lambda line: None, gives_way=True)
         except Exception as error:
             # The first call tries again, and has somebody to tell.
             telemetry.log.info("the tree was not indexed in advance", reason=str(error))
 
-    async def _index(self, tree: Tree, work: Work, progress: Progress, *, when_idle: bool = False) -> View:
+    async def _index(self, tree: Tree, work: Work, progress: Progress, *, gives_way: bool = False) -> View:
         name, sources = b"snapshot of " + os.fsencode(work.job.spec.source.origin), partial(_sources, tree)
-        return (await index_tree(name, tree.path, sources, self._cache, progress, when_idle=when_idle)).view
+        return (await index_tree(name, tree.path, sources, self._cache, progress, gives_way=gives_way)).view
 
     async def _changes(self, tree: Tree, diff: bytes) -> list[Change]:
         async with scratch_in(self._cache / "trace" / "scratch") as scratch:

@@ -53,7 +53,7 @@ async def index_folder(tree: Path, cache: Path, progress: Progress) -> Indexed:
 
 
 async def index_tree(
-    name: bytes, root: Path, sources: Callable[[], Sources], cache: Path, progress: Progress, *, when_idle: bool = False
+    name: bytes, root: Path, sources: Callable[[], Sources], cache: Path, progress: Progress, *, gives_way: bool = False
 ) -> Indexed:
     """Reads the files whose marks differ from those that the tree of this `name` had the last time."""
     store = await open_store(cache)
@@ -70,7 +70,12 @@ async def index_tree(
             found.skipped.update((paths[place], reason) for place, reason in outcome.skipped.items())
             meter.add(outcome)
 
-        await _read(store, os.fsencode(root), new, take, when_idle)
+        try:
+            await _read(store, os.fsencode(root), new, take, gives_way)
+        except asyncio.CancelledError:
+            # Whoever goes on need not even read these files.
+            await in_thread(partial(store.keep_listing, name, listing))
+            raise
         if new or len(listing) != len(known):
             await in_thread(partial(store.keep_listing, name, listing))
         if found.survey and not found.skipped:
@@ -80,7 +85,7 @@ async def index_tree(
 
 
 async def _read(
-    store: Store, root: bytes, paths: list[bytes], take: Callable[[list[bytes], Outcome], None], when_idle: bool
+    store: Store, root: bytes, paths: list[bytes], take: Callable[[list[bytes], Outcome], None], gives_way: bool
 ) -> None:
     if len(paths) < _FILES_PER_WORKER:
         for outcome in await in_thread(lambda: list(add_contents(store, read_files(root, paths)))):
@@ -89,7 +94,7 @@ async def _read(
     require_program("cflow")
     count = min(len(os.sched_getaffinity(0)), _MAX_WORKERS, len(paths) // _FILES_PER_WORKER)
     shares = [paths[start::count] for start in range(count)]
-    tasks = [Task(os.fsencode(store.file), root, share, when_idle) for share in shares]
+    tasks = [Task(os.fsencode(store.file), root, share, gives_way) for share in shares]
     await together(_run_worker(task, partial(take, task.paths)) for task in tasks)
 
 

@@ -20,14 +20,15 @@ MAX_FILE_BYTES = 64 << 20
 _BATCH_BYTES = 1 << 20
 # Each write adds a row to every bucket, and is the most that an interruption loses.
 _WRITE_FILES = 2500
-_NICEST = 19
+_NICENESS = 10
+"""Beside a build, that gets a tenth of a processor. At 19 it would hardly move."""
 
 
 class Task(msgspec.Struct):
     store: bytes
     root: bytes
     paths: list[bytes]
-    when_idle: bool = False
+    gives_way: bool = False
 
 
 class Outcome(msgspec.Struct):
@@ -68,7 +69,7 @@ def add_contents(store: Store, contents: Iterable[Content | str]) -> Iterator[Ou
         else:
             batch[place] = (digest, content)
             size += len(content.data)
-        if size >= _BATCH_BYTES:
+        if size >= _BATCH_BYTES or outcome.done >= _WRITE_FILES:
             parse()
             if len(entries) >= _WRITE_FILES:
                 write()
@@ -95,7 +96,7 @@ def main() -> None:
     # Nothing here makes cycles, and looking for them would take a tenth of the time.
     gc.disable()
     task = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=Task)
-    if task.when_idle:
+    if task.gives_way:
         _give_way()
     try:
         for outcome in add_contents(Store(Path(os.fsdecode(task.store))), read_files(task.root, task.paths)):
@@ -106,10 +107,10 @@ def main() -> None:
 
 def _give_way() -> None:
     """Where Linux shares the processors among sessions, this process's own counts for more than its niceness."""
-    os.nice(_NICEST)
+    os.nice(_NICENESS)
     with contextlib.suppress(OSError):
         if os.getsid(0) == os.getpid():
-            Path("/proc/self/autogroup").write_text(str(_NICEST))
+            Path("/proc/self/autogroup").write_text(str(_NICENESS))
 
 
 def _print(outcome: Outcome) -> None:
