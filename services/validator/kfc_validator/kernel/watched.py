@@ -3,7 +3,7 @@
 import itertools
 from bisect import bisect_right
 from collections.abc import Collection, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from kfc_validator.kernel import machine_code, reach, verdict
 from kfc_validator.kernel.build.patched import Patched
@@ -13,7 +13,6 @@ from kfc_validator.kernel.neighbours.plans import line
 from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.trial import Trial
 from kfc_validator.kernel.vm.guests import Guests
-from kfc_workspace.confine import Overlay
 from kfc_workspace.threads import in_thread
 
 _MAX_OBJECTS = 4
@@ -41,17 +40,17 @@ def sources_of(trial: Trial) -> list[str]:
 async def watched(trial: Trial) -> Watched | None:
     """None if the kernel cannot tell what it runs."""
     build, storage, options = trial.build, trial.bench.storage, trial.build.base.config.options
-    objects = [f"{path[:-2]}.o" for path in sources_of(trial)]
+    sources = sources_of(trial)
+    objects = [f"{path[:-2]}.o" for path in sources]
     if options.get("KCOV") != "y" or not objects:
         return None
     is_whole = options.get("KCOV_INSTRUMENT_ALL") == "y"
     if not is_whole:
-        output = Overlay.kept_in(build.folder / "watched", build.output.upper, *build.output.lowers)
-        build = replace(build, output=output)
         # kbuild asks this last, for each object, so a file that must not be instrumented still is not.
         only = f"CONFIG_KCOV_INSTRUMENT_ALL=$(if $(filter {' '.join(objects)},$@),y)"
-        if not (await build.make([only, build.base.config.arch.image])).ok:
+        if not (instrumented := await build.rebuilt_with(only, sources, "watched")):
             return None
+        build = instrumented
     async with scope() as tasks:
         levels = tasks.start(_levels(trial, build, objects))
         guests = trial.guests if is_whole else guests_of(storage, build, trial.guests.setup, name="watched-guests")

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from kfc_runtime.process import Finished
@@ -65,6 +65,14 @@ class Patched:
     async def make_image(self, progress: Progress | None = None) -> Finished:
         return await self._relink(progress) or await self.make([self.base.config.arch.image], progress)
 
+    async def rebuilt_with(self, variable: str, sources: Sequence[str], name: str) -> "Patched | None":
+        """In a further layer, with a variable for make that changes how the C files `sources` are compiled."""
+        afresh = replace(self, output=Overlay.kept_in(self.folder / f"{name}-relinked", self.base.output))
+        if await afresh._relink(None, sources, [variable]):
+            return afresh
+        over = replace(self, output=Overlay.kept_in(self.folder / name, self.output.upper, *self.output.lowers))
+        return over if (await over.make([variable, self.base.config.arch.image])).ok else None
+
     async def pack(self) -> bool:
         """Puts kbuild's own image in the place of an unpacked one. Returns whether there was one."""
         if not await in_thread(is_unpacked, self.image):
@@ -72,16 +80,19 @@ class Patched:
         self.image.unlink()
         return (await self.make([self.base.config.arch.image])).ok
 
-    async def _relink(self, progress: Progress | None) -> Finished | None:
+    async def _relink(
+        self, progress: Progress | None, also: Sequence[str] = (), variables: Sequence[str] = ()
+    ) -> Finished | None:
         changed, built = self.source.overlay.upper, self.output.upper
         files = [path for path in changed.rglob("*") if path.is_symlink() or not path.is_dir()]
         is_c = all(path.suffix == ".c" and path.is_file() and not path.is_symlink() for path in files)
         if not (files and is_c) or any(built.iterdir()) or not (recipe := await recipe_for(self.storage, self.base)):
             return None
-        paths = [str(path.relative_to(changed)) for path in files]
+        paths = list(dict.fromkeys([*(str(path.relative_to(changed)) for path in files), *also]))
         if not recipe.goals.keys() >= {*paths, *self.paths}:
             return None
-        if not (finished := await relinked(recipe, self.base, self.source.overlay, self.output, paths, progress)):
+        finished = await relinked(recipe, self.base, self.source.overlay, self.output, paths, progress, variables)
+        if not finished:
             # Or make would not compile the files again, and their warnings would be lost.
             await in_thread(remove_tree, built)
             built.mkdir()

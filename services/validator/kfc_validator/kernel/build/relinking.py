@@ -30,14 +30,20 @@ _LINKED_AFTER_MODPOST = ("MODULES", "X86_KERNEL_IBT", "LTO_CLANG")
 
 
 async def relinked(
-    recipe: Recipe, base: Base, source: Overlay, output: Overlay, paths: Sequence[str], progress: Progress | None
+    recipe: Recipe,
+    base: Base,
+    source: Overlay,
+    output: Overlay,
+    paths: Sequence[str],
+    progress: Progress | None,
+    variables: Sequence[str] = (),
 ) -> Finished | None:
     """`paths` are all among the recipe's goals. With None, what is left in `output` is of no use."""
     config, script = base.config, base.tree.path / _ONE_LINK_LESS.path
     is_known = (base.output / _FIRST_TABLE).is_file() and bool(re.search(_ONE_LINK_LESS.old, script.read_bytes()))
     at_once = is_known and not any(config.options.get(name) == "y" for name in _LINKED_AFTER_MODPOST)
     finished = await confined(
-        ["sh", "-ec", _script(recipe, paths, at_once=at_once)],
+        ["sh", "-ec", _script(recipe, paths, variables, at_once=at_once)],
         source,
         output,
         progress,
@@ -49,7 +55,8 @@ async def relinked(
     # Where a makefile enters both a folder and one within it, each compiles the file, and one with the wrong flags.
     if not finished.ok or any(finished.text.count(f"  CC      {each}\n") != 1 for each in objects):
         return None
-    if any(_command(output.upper / each) != _command(base.output / each) for each in ("vmlinux", *objects)):
+    as_before = ("vmlinux", *(() if variables else objects))
+    if any(_command(output.upper / each) != _command(base.output / each) for each in as_before):
         return None
     image, vmlinux = output.upper / config.arch.image_path, output.upper / "vmlinux"
     if recipe.entrance and not await in_thread(unpacked.write, image, base.image, recipe.entrance, vmlinux):
@@ -57,7 +64,7 @@ async def relinked(
     return finished
 
 
-def _script(recipe: Recipe, paths: Sequence[str], *, at_once: bool) -> str:
+def _script(recipe: Recipe, paths: Sequence[str], variables: Sequence[str], *, at_once: bool) -> str:
     def make(call: Call, *more: str) -> str:
         return shlex.join([*with_env(call), "make", f"-j{cores()}", *call.arguments, *more])
 
@@ -66,7 +73,7 @@ def _script(recipe: Recipe, paths: Sequence[str], *, at_once: bool) -> str:
     link = make(recipe.link, "--what-if=vmlinux.o")
     steps = [f"{inspect} & {link}", "wait $!"] if at_once else [inspect, link]
     return "\n".join(
-        [f"cd {OUTPUT}", make(recipe.compile, *goals), *steps, "" if recipe.entrance else make(recipe.pack)]
+        [f"cd {OUTPUT}", make(recipe.compile, *variables, *goals), *steps, "" if recipe.entrance else make(recipe.pack)]
     )
 
 
