@@ -56,7 +56,7 @@ async def backport(
         table = await backporting.table_of(await client.session(), jobs)
         mails: dict[str, str] = {}
         for row in (row for row in table.rows if row.is_fixed):
-            stem = re.sub(r"[^\w.-]+", "-", row.tree).strip(".-")[-80:] or row.job
+            stem = re.sub(r"[^\w.-]+", "-", Path(row.tree).name).strip(".-")[-80:] or row.job
             is_taken = any(Path(each).stem == stem for each in mails.values())
             file = _made(folder, jobs[0]) / f"{stem}{f'-{row.job}' if is_taken else ''}.patch"
             mails[row.tree] = await _write_mail(client, table.results[row.tree], file, f"{row.tree}: ")
