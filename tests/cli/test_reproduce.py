@@ -1,15 +1,19 @@
 """From a report alone to a reproducer, through `kfcctl` and MCP."""
 
+import json
 from pathlib import Path
 
 import pytest
 
+from kfc_bench.demo.lab import QUICK_BOOT
 from tests.cli.test_mcp import connected
 from tests.support import lab
 from tests.support.model_server import ModelServer, call
 from tests.validator.scripted import REPORT, SHRUNK, scripted_kfcctl, small_target
 
 pytestmark = pytest.mark.timeout(lab.KERNEL_TIMEOUT)
+
+RECORDING = Path(__file__).with_name("reproduce-trajectory.json")
 
 
 def test_the_command_hands_over_the_reproducer_and_all_that_led_to_it(tmp_path):
@@ -37,3 +41,21 @@ async def test_an_agents_seat_is_first_the_searchs(tmp_path):
         without = await agent.ok("give_up", job=job, reason="It needs hardware.")
         assert (without["status"], "There is no reproducer" in without["output"]) == ("running", True)
         await agent.ok("edit", job=job, path=lab.BUGGY_FILE, old="bool pending", new="const bool pending")
+
+
+@pytest.mark.kernel
+def test_a_recorded_model_takes_the_labs_bug_from_its_report_to_fixed(on_lab):
+    kernel = lab.lab()
+    crash = [kernel.tree, "--config", kernel.config, "--report", REPORT, "--kernel-args", QUICK_BOOT]
+    lean = ["--quick", "--no-trace", "--no-planner", "--no-memory", "--baseline-runs", 4, "--run-seconds", 1]
+    result = on_lab.ok("fix", *crash, *lean, "--driver", "replay", "--trajectory", RECORDING, "--json").json
+    assert (result["verdict"], result["title"], result["flags"]) == ("fixed", lab.TITLE, [])
+
+    near, hit = on_lab.events(result["job"], "ProgramRan")
+    assert (near["reproduces"], hit["reproduces"]) == (False, True)
+    (way,) = {line.partition("ran lines ")[2] for line in near["detail"].split("\n") if " eventfd_release (" in line}
+    before, ran = lab.faulty_line() - 4, json.loads(f"[{way}]")
+    assert (before in ran, lab.faulty_line() in ran) == (True, False)
+    found = result["reproduction"]
+    assert (found["fires"], found["runs"], found["statements"] < found["original_statements"]) == (4, 4, True)
+    assert ("printf" in result["reproducer"], "close(fd)" in result["reproducer"]) == (False, True)
