@@ -58,4 +58,4 @@ def test_a_recorded_model_takes_the_labs_bug_from_its_report_to_fixed(on_lab):
     assert (before in ran, lab.faulty_line() in ran) == (True, False)
     found = result["reproduction"]
     assert (found["fires"], found["runs"], found["statements"] < found["original_statements"]) == (4, 4, True)
-    assert ("printf" in result["reproducer"], "close(fd)" in result["reproducer"]) == (False, True)
+    assert [name for name in ("printf(", "write(", "usleep(") if name in result["reproducer"]] == ["write("]

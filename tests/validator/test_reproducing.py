@@ -88,19 +88,17 @@ int main(void)
 	return pause();
 }
 """
+CRASHING = "#include <sys/eventfd.h>\n#include <unistd.h>\nint main(void) { return close(eventfd(1, EFD_SEMAPHORE)); }"
 
 
 @pytest.mark.kernel
 @pytest.mark.timeout(lab.KERNEL_TIMEOUT)
-async def test_a_printed_report_does_not_count():
+async def test_a_printed_report_does_not_count_and_a_real_one_always_does():
     job = await Job.on_lab(report=REPORT.read_bytes())
-    bench = Bench(job.home)
-    async with runs.booted(bench, job.work(), await bench.config(job.work())) as stand:
-        programs = [
-            await runs.compiled(bench, job.work(), PRINTING.replace("DEVICE", name)) for name in ("kmsg", "console")
-        ]
-        printed = await all_of(stand.run(files, 5) for files in programs)
-    assert [(each.seen.title, each.shortfall.partition(",")[0]) for each in printed] == [
-        (lab.TITLE, "wrote to /dev/kmsg"),
-        (lab.TITLE, "wrote to the console"),
-    ]
+    bench, work = Bench(job.home), job.work()
+    sources = [PRINTING.replace("DEVICE", name) for name in ("kmsg", "console")] + [CRASHING] * 6
+    async with runs.booted(bench, work, await bench.config(work)) as stand:
+        seen = await all_of([stand.run(await runs.compiled(bench, work, source), 5) for source in sources])
+    assert {each.seen.title for each in seen} == {lab.TITLE}
+    shortfalls = [each.shortfall and each.shortfall.partition(",")[0] for each in seen]
+    assert shortfalls == ["wrote to /dev/kmsg", "wrote to the console", *[None] * 6]

@@ -93,7 +93,7 @@ async def shrink(bench: Bench, request: ShrinkRequested, work: Work) -> ProgramS
     seconds = min(max(statistics.TIME_MARGIN * first.seconds, _LEAST_WATCH_SECONDS), written.watch_seconds)
     shrinking, is_minimal = statements.Shrinking(written.program), False
     async with runs.booted(bench, work, await runs.config_with(bench, work, written.options)) as stand:
-        # Without its close(), a program may still crash as it exits, but no longer in the way that was reported.
+        # A smaller program may give the same title by another way than the one that was reported.
         shared = progress.functions_of(stand.reported) & _functions(await kernels.first_report(work, first.console))
 
         async def still_crashes(source: str) -> bool:

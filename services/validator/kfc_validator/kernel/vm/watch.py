@@ -114,15 +114,16 @@ class Watch:
         if "ready" not in runner.said:
             # The same guest let us in before it was saved.
             raise InfrastructureError(f"cannot log in to a restored guest: {runner.problem or 'no answer'}")
-        try:
-            async with during or nullcontext():
+        # Probes are served to the end of a report, or a guest would stop in the middle of it.
+        async with during or nullcontext():
+            try:
                 if errand.outlasts_reports:
                     self._heeds_reports, self._patience = False, _DEAD_SECONDS
                 await self._execute(errand)
                 if self._heeds_reports:
                     await self._wind_down(errand.scan)
-        except Trouble as trouble:
-            return await self._observed(trouble)
+            except Trouble as trouble:
+                return await self._observed(trouble)
         return await self._observed(None)
 
     async def _execute(self, errand: Errand) -> None:
