@@ -18,7 +18,7 @@ from kfc_text.showing import one_line, readable
 from kfcctl.render import events
 from kfcctl.render.terminal import answer, note, say, say_json
 
-_ROW = "{:<10}  {:<19}  {:<8}  {:<15}  {:>5}  {:>7}  {}".format
+_ROW = "{:<10}  {:<19}  {:<9}  {:<15}  {:>5}  {:>7}  {}".format
 _LINES_AT_ONCE = 500
 _ALL = JobFilter()
 
