@@ -1,7 +1,7 @@
 """`kfcctl bisect` on 220 commits over the demo's kernel, with a flaky crash, an unrelated one and a broken stretch.
 
 The history ends in the demo's tree, whose build is cached, and its commits touch only C files. Each of the two
-stretches holds a commit that touches the crashing function, so that the search is drawn into it.
+stretches holds a commit that touches the crashing function, and so draws the search.
 """
 
 import hashlib
@@ -63,8 +63,8 @@ _EDITS = {
         number: Edit("eventfd: drop a stale comment", demo.BUGGY_FILE, f"\t/* Note {number}. */\n{_WAKE}", _WAKE)
         for number in (30, 90, 135)
     },
-    20: Edit("anon_inodes: warn of a reserved name", "fs/anon_inodes.c", _NAMED, _WARNING + _NAMED),
-    60: Edit("anon_inodes: drop a false warning", "fs/anon_inodes.c", _WARNING + _NAMED, _NAMED),
+    70: Edit("anon_inodes: warn of a reserved name", "fs/anon_inodes.c", _NAMED, _WARNING + _NAMED),
+    110: Edit("anon_inodes: drop a false warning", "fs/anon_inodes.c", _WARNING + _NAMED, _NAMED),
     120: Edit("lib/bcd: rename an argument", "lib/bcd.c", "(val & 0x0f)", "(value & 0x0f)"),
     150: Edit("lib/bcd: mend the build", "lib/bcd.c", "(value & 0x0f)", "(val & 0x0f)"),
     200: Edit("eventfd: drop the comment on ids", demo.BUGGY_FILE, f"/* For fdinfo. */\n{_IDA}", _IDA),
