@@ -72,24 +72,25 @@ def figures(bug: Bug) -> Iterator[Figure | str]:
         yield f"  virtme-ng: not measured, as {VIRTME} is not installed"
     # Ours is timed before, between and after the others, so that a change of load is likely to meet both sides.
     rounds = [_round(job, bug)]
-    fixed, crashing = {}, {}
-    for name, (way, virtme) in ways.items():
-        fixed[name] = asyncio.run(way.seconds(bug.fix, RUNS, virtme=virtme))
-        crashing[name] = asyncio.run(way.seconds(bug.no_fix, 1, crashes=True, virtme=virtme))
+    fixed = {name: asyncio.run(way.seconds(bug.fix, RUNS, virtme=virtme)) for name, (way, virtme) in ways.items()}
     rounds.append(_round(job, bug))
-    full = asyncio.run(hand.seconds(bug.fix, RUNS, from_scratch=True))
+    crashing = {
+        name: asyncio.run(way.seconds(bug.no_fix, 1, crashes=True, virtme=virtme))
+        for name, (way, virtme) in ways.items()
+    }
     rounds.append(_round(job, bug))
     ours, building, booting, ours_crashing = map(statistics.median, zip(*rounds, strict=True))
     yield Figure("  patch to verdict with --quick, median of three", ours, "s")
     yield Figure("    of which building", building, "s")
     yield Figure("    of which booting and saving the guest", booting, "s")
-    yield Figure("  a full rebuild and cold boots", full, "s")
     yield from (Figure(f"  {name}", seconds, "s") for name, seconds in fixed.items())
-    yield Figure("  speed-up over the full rebuild", full / ours, "times", at_least=25)
     yield Figure("  speed-up over the fastest incremental way", min(fixed.values()) / ours, "times", at_least=3)
     yield Figure("  a patch that still crashes, to its verdict", ours_crashing, "s")
     yield from (Figure(f"    {name}", seconds, "s") for name, seconds in crashing.items())
     yield Figure("  speed-up for that patch", min(crashing.values()) / ours_crashing, "times", at_least=2)
+    full = asyncio.run(hand.seconds(bug.fix, RUNS, from_scratch=True))
+    yield Figure("  a full rebuild and cold boots", full, "s")
+    yield Figure("  speed-up over the full rebuild", full / ours, "times", at_least=25)
     for name, effort in (("with --quick alone", "quick"), ("by default, with the further checks", "usual")):
         seconds, _ = _timed(asyncio.run(_job(bug, RunPolicy(), effort)), bug.fix, "fixed")
         yield Figure(f"  patch to verdict {name}: the validator's own choice of runs", seconds, "s")
