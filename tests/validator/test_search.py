@@ -158,3 +158,15 @@ def test_new_lines_on_which_a_guest_was_lost_wait_until_one_survives_them():
     survived = {tried["lost"].key: False}
     assert [each.words for each in search.to_compare(survived)] == ["apart", "alike", "spared"]
     assert [each.words for each in search.to_compare(survived | {tried["spared"].key: True})] == ["alike", "apart"]
+
+
+def test_like_calls_are_changed_together():
+    twin = Call(Site(READ.number, 2), 0, (4, BUFFER, 8, 0, 0, 0))
+    own = Survey((*CALLS, twin), Run(1), {}, 1, 1, ())
+    together = [
+        each.changes
+        for each in Search(own).upcoming(5000)
+        if each.words.endswith("each such call") and len(each.changes) == 2
+    ]
+    assert (Change("s", READ, (2, 9)), Change("s", twin.site, (2, 9))) in together
+    assert {change.fields[0] for changes in together for change in changes} == {2}

@@ -10,7 +10,7 @@ from kfc_validator.kernel.neighbours.hints import hinted, reworked, undone
 from kfc_validator.kernel.neighbours.kin import Prototypes, kin_of
 from kfc_validator.kernel.neighbours.plans import Run, Site, Step, Variant, Way
 from kfc_validator.kernel.neighbours.survey import Survey
-from kfc_validator.kernel.neighbours.variants import in_turn, kinds_for
+from kfc_validator.kernel.neighbours.variants import as_another, in_turn, kinds_for
 
 _MAX_CHANGES = 8
 _PARTNERS = 40
@@ -44,6 +44,7 @@ class Search:
             ]
             for call in survey.calls[::-1]
         }
+        self._as_others = [each for call in survey.calls[::-1] for each in as_another(call)]
         self._spent: set[str] = set()
         self._seen: set[object] = set()
         self._parents: list[tuple[int, Variant]] = []
@@ -150,7 +151,7 @@ class Search:
     def _offspring(self, parent: Variant, singles: Sequence[Variant]) -> list[Variant]:
         here = list(itertools.islice(in_turn(self._kinds[parent.changes[-1].site]), _PARTNERS))
         others = [each for _, each in sorted(self._parents, key=lambda each: each[0])[:_PARTNERS]]
-        partners = in_turn([others, here, singles[:_PARTNERS]])
+        partners = in_turn([others, self._as_others, here, singles[:_PARTNERS]])
         pairs = (parent + each for each in partners if each.sort != parent.sort)
         return list(in_turn([undone(parent), pairs, pairs, reworked(parent)]))
 

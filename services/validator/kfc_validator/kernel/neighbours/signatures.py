@@ -185,6 +185,17 @@ OTHER_FILES = (
     *(f"pipe2 ends 0x800; dup2 end{end} fd" for end in range(2)),
 )
 """What may come to stand behind a new descriptor."""
+OTHER_MEMORY = (
+    'open "/" 0x410002 0o600; mmap fd a1 a2 0x11 last 0',
+    'open "/" 0x410002 0o600; mmap fd a1 a2 0x12 last 0',
+    'open "/dev/shm" 0x410002 0o600; mmap fd a1 a2 0x11 last 0',
+    "mmap fd a1 a2 0x31 -1 0",
+    "mmap fd a1 a2 0x8032 -1 0",
+    "mprotect fd 4096 0",
+    "munmap fd 4096",
+    "mlock fd 4096",
+)
+"""The same for a new mapping, whose address is `fd`."""
 CONTEXTS = ("setresuid 65534 65534 65534", "unshare 0x10000000", "unshare 0x08020400")
 """Who makes the calls that follow."""
 SOCKET_CALLS = ("bind", "connect", "listen", "sendto", "sendmsg", "sendmmsg", "recvfrom", "recvmsg", "setsockopt")

@@ -9,6 +9,7 @@ from kfc_validator.kernel.neighbours.signatures import (
     CONTEXTS,
     MODES,
     OTHER_FILES,
+    OTHER_MEMORY,
     SIBLINGS,
     SOCKET_CALLS,
     SOCKET_MODES,
@@ -26,6 +27,7 @@ _COMMANDS = 40
 _STRUCT_BYTES = 48
 """Of memory whose size no argument gives."""
 _MAX_NAME = 80
+_MAX_VALUES = 36
 _REPEATS = (20, 300)
 _SEPARATORS = b" \n,-=/0\0"
 _IO_VECTORS = {"sendmsg": 0x1101, "sendmmsg": 0x1101, "writev": 1, "pwritev": 1, "vmsplice": 1}
@@ -52,6 +54,26 @@ def kinds_for(call: Call, survey: Survey, constants: Collection[int]) -> Iterato
     yield _uses(call)
     yield _modes(call, survey)
     yield _contexts(call)
+    yield from _arguments(call, survey, constants)
+    yield _together(call, survey, in_turn(_arguments(call, survey, constants)))
+
+
+def _together(call: Call, survey: Survey, variants: Iterable[Variant]) -> Iterator[Variant]:
+    """Two objects often must agree to go on."""
+
+    def asks(each: Call) -> object:
+        kinds = arguments_of(each.site.name)
+        return each.site.number, [each.args[at] for at, kind in enumerate(kinds) if kind in "cgn"]
+
+    first, *others = (each for each in survey.calls if asks(each) == asks(call))
+    for variant in variants if first is call and others else ():
+        (change,) = variant.changes
+        if change.letter != "s" or arguments_of(call.site.name)[change.fields[0]] != "f":
+            changes = (change, *(change._replace(site=each.site) for each in others))
+            yield Variant(f"{variant.words} and of each such call", changes, variant.goes_elsewhere)
+
+
+def _arguments(call: Call, survey: Survey, constants: Collection[int]) -> Iterator[Iterable[Variant]]:
     again = survey.again.calls.get(call.site, call)
     for index, kind in enumerate(arguments_of(call.site.name)):
         if kind == "f":
@@ -118,9 +140,15 @@ def _uses(call: Call) -> Iterator[Variant]:
 
 
 def _contexts(call: Call) -> Iterator[Variant]:
-    for calls in OTHER_FILES if gives_descriptor(call.site.name) else ():
+    name = call.site.name
+    for calls in OTHER_FILES if gives_descriptor(name) else OTHER_MEMORY if name == "mmap" else ():
         changes = inserted(call.site, ON_RESULT, calls)
         yield Variant(f"with {named(calls)} after {call.site}", changes, goes_elsewhere=True)
+    yield from as_another(call)
+
+
+def as_another(call: Call) -> Iterator[Variant]:
+    """Who calls mostly matters only together with another change."""
     for calls in CONTEXTS:
         changes = inserted(call.site, BEFORE, calls)
         yield Variant(f"with {named(calls)} before {call.site}", changes, goes_elsewhere=True)
@@ -242,8 +270,12 @@ def _fields(call: Call, again: Call, index: int, hops: int, constants: Collectio
 
 
 def _values(old: int, size: int, constants: Collection[int]) -> Sequence[int]:
-    values = in_turn([_sizes(old, constants), _flags(old, constants)]) if size == 4 else (old + 1, old - 1, 0, -1)
-    return [each for each in dict.fromkeys(value % (1 << 8 * size) for value in values) if each != old][: 4 * size]
+    if size == 4:
+        values = in_turn([_sizes(old, constants), _flags(old, constants)])
+    else:
+        bits = [1 << bit for bit in reversed(range(8 * size))]
+        values = in_turn([(old + 1, old - 1, 0, -1), (old ^ bit for bit in bits), bits])
+    return [each for each in dict.fromkeys(value % (1 << 8 * size) for value in values) if each != old][:_MAX_VALUES]
 
 
 def with_field(call: Call, index: int, hops: int, offset: int, size: int, values: Iterable[int]) -> Iterator[Variant]:
