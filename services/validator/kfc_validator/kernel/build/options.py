@@ -34,8 +34,7 @@ HELPFUL = _on(
     # It changes task_struct. With it in the base, a suite of unit tests is one more file and a link.
     "KUNIT "
     # So does this. Only the files of a patch are then compiled to tell what runs in them.
-    "KCOV KCOV_ENABLE_COMPARISONS "
-    "HYPERVISOR_GUEST PVH"
+    "KCOV KCOV_ENABLE_COMPARISONS"
 )
 _OTHER_PACKERS = {f"KERNEL_{name}": "n" for name in ("GZIP", "BZIP2", "LZMA", "XZ", "LZO", "ZSTD")}
 
