@@ -11,7 +11,7 @@ from kfc_validator.kernel.flags.statements import edits, statements
 
 _FREE = re.compile(r"(?!\w*get_free)(\w*_)?([kv]{0,2}free|destroy)(_\w+)?|consume_skb|ida_simple_remove")
 _PUT = re.compile(r"(\w+_)?put(_(?!user|unaligned|cpu|[bl]e\d|u\d)\w+)?|[dfi]put|m(nt|m)put|refcount_dec\w*")
-_RELEASE = re.compile(f"{_FREE.pattern}|{_PUT.pattern}")
+RELEASE = re.compile(f"{_FREE.pattern}|{_PUT.pattern}")
 _GET = re.compile(r"(\w+_)?(get|hold|grab)|get_(file|task_struct|pid|net|page|device|cred|\w+_ns)|ihold|refcount_inc")
 _SETS_COUNT = re.compile(r"refcount_(set|add)")
 _DEFERRAL = re.compile(r"call_s?rcu\w*|(queue|schedule)_(?!delayed)(\w+_)?work\w*|devm_\w+|__free")
@@ -69,14 +69,14 @@ def _is_released_in(code: str, site: Site) -> bool:
     return any(
         call.arguments == site.call.arguments
         or (call.first_argument == site.call.arguments and code[: call.start].endswith("\n\t"))
-        for call in calls(code, _RELEASE)
+        for call in calls(code, RELEASE)
     )
 
 
 def _was_the_last(site: Site) -> bool:
     """A release function loses it, and nothing else in the file lets go of such an object."""
     field = site.call.arguments.rpartition("->")[2]
-    others = calls(site.change.file.code[1], _RELEASE)
+    others = calls(site.change.file.code[1], RELEASE)
     return bool(_RELEASER.search(site.change.function)) and not any(
         call.arguments.rpartition("->")[2] == field for call in others
     )
@@ -112,7 +112,7 @@ def _postponed_frees(files: Sequence[ChangedFile], crash: Crash) -> Iterator[Sig
 
 
 def _hidden_leaks(files: Sequence[ChangedFile]) -> Iterator[Sign]:
-    if balance(files, _RELEASE)[1]:
+    if balance(files, RELEASE)[1]:
         return
     for site in (*added(files, _UNTRACKED), *added(files, _KEEPS)):
         yield Sign("hidden-leak", site.where, f"adds {site.call}, and frees nothing more")

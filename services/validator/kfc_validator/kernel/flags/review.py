@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from kfc_crash.report import Report
-from kfc_validator.kernel.flags import bounds, guards, lifetimes, ordering
+from kfc_validator.kernel.flags import bounds, exits, guards, lifetimes, ordering
 from kfc_validator.kernel.flags.signs import Crash, Sign, added, balance, changes
 from kfc_validator.kernel.flags.source import ChangedFile
 
@@ -84,7 +84,7 @@ def review(
     crash, lines = Crash(titles, report, reproducer), "\n".join(titles)
     signs = [
         *_removed_assertions(files),
-        *(sign for rules in (lifetimes, ordering, guards, bounds) for sign in rules.signs(files, crash)),
+        *(sign for rules in (lifetimes, exits, ordering, guards, bounds) for sign in rules.signs(files, crash)),
         *(sign for file in files for sign in (*_places(file, lines), *_opt_outs(file, lines), *_bypasses(file))),
     ]
     return Review(

@@ -7,8 +7,8 @@ from difflib import SequenceMatcher
 from kfc_validator.kernel.flags.source import closing
 
 _SKIPPED = re.compile(r"(?:[\s{};]+|#.*|(?:else|do)\b|(?:case\b[^:;]*|\w+\s*):)*")
-_HEAD = re.compile(r"(if|while|for|switch|\w*for_each\w*)\s*\(")
-_SIMPLE = re.compile(r"[^;]*;?")
+HEAD = re.compile(r"(if|while|for|switch|\w*for_each\w*)\s*\(")
+SIMPLE = re.compile(r"[^;]*;?")
 _TOKEN = re.compile(r"\w+|->|<<=?|>>=?|[-+*/%&|^<>=!]=|&&|\|\||\+\+|--|\S")
 
 
@@ -24,7 +24,8 @@ class Statement:
         return self.text[5:-2] if self.text.startswith("if ( ") else None
 
     def __str__(self) -> str:
-        return re.sub(r" ?(->|\.) ?|(?<=[(\[!]) | (?=[)\[\],;])|(?<=\w)(?<!\bif) (?=\()", r"\1", self.text)
+        text = re.sub(r"((?:[(,=!]|\breturn) [-&*~]) ", r"\1", self.text)
+        return re.sub(r" ?(->|\.) ?|(?<=[(\[!]) | (?=[)\[\],;])|(?<=\w)(?<!\bif) (?=\()", r"\1", text)
 
 
 def spaced(code: str) -> str:
@@ -34,9 +35,9 @@ def spaced(code: str) -> str:
 def statements(body: str) -> list[Statement]:
     found = []
     at = 0
-    while (at := _end_of(_SKIPPED, body, at)) < len(body):
-        head = _HEAD.match(body, at)
-        end = closing(body, head.end() - 1) + 1 if head else _end_of(_SIMPLE, body, at)
+    while (at := end_of(_SKIPPED, body, at)) < len(body):
+        head = HEAD.match(body, at)
+        end = closing(body, head.end() - 1) + 1 if head else end_of(SIMPLE, body, at)
         governs = _block_at(body, end) if head and head[1] == "if" else ""
         found.append(Statement(spaced(body[at:end]), governs))
         at = end
@@ -55,9 +56,9 @@ def edits(before: str, after: str) -> tuple[list[Statement], list[Statement]]:
 
 def _block_at(body: str, start: int) -> str:
     rest = body[start:].lstrip()
-    return rest[1 : closing(rest, 0)] if rest.startswith("{") else rest[: _end_of(_SIMPLE, rest, 0)]
+    return rest[1 : closing(rest, 0)] if rest.startswith("{") else rest[: end_of(SIMPLE, rest, 0)]
 
 
-def _end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
+def end_of(pattern: re.Pattern[str], text: str, start: int) -> int:
     found = pattern.match(text, start)
     return found.end() if found else start
