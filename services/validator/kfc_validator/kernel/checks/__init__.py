@@ -7,7 +7,7 @@ from kfc_validator.kernel.checks.error_paths import ErrorPaths
 from kfc_validator.kernel.checks.kunit import KUnit
 from kfc_validator.kernel.checks.leftovers import Leftovers
 from kfc_validator.kernel.checks.masks import Masks
-from kfc_validator.kernel.checks.neighbours import Neighbours
+from kfc_validator.kernel.checks.neighbours import MoreNeighbours, Neighbours
 from kfc_validator.kernel.checks.new_leaks import NewLeaks
 from kfc_validator.kernel.checks.new_warnings import NewWarnings
 from kfc_validator.kernel.checks.prints import Prints
@@ -33,5 +33,6 @@ CHECKS: tuple[Check, ...] = (
     Leftovers(),
     ErrorPaths(),
     KUnit(),
+    MoreNeighbours(),
 )
 """Findings count in this order, whenever they came. The further checks work in it too, the likeliest first."""

@@ -64,19 +64,39 @@ class Neighbours(Check):
             yield Claim(
                 REFUSALS, True, f"the patch refuses {names} to the reproducer, but not to all of its neighbours"
             )
-        patched.allow(_CLOSING_SECONDS)
-        for difference in (await _screened(rounds.near, rounds.differences()))[:_MAX_TRIES]:
-            patched.allow(LEAD_SECONDS)
-            if await _is_confirmed(rounds.near, difference):
-                text = f"{difference.variant} never had the bug, but {difference}"
-                yield Flag(f"changed-behaviour: {text}")
-                plan = rounds.near.alone([difference.variant])
-                yield await rounds.near.claim(self.name, text, plan, doubted="all else is as before")
-                return
-        if compared := len(rounds.before.keys() & rounds.search.runs.keys()):
-            yield Claim(self.name, True, f"of {compared} that ran on both kernels, none shows a loss away from the bug")
+        if losses := await rounds.losses():
+            for finding in losses:
+                yield finding
+            return
+        if rounds.compared:
+            text = f"of {rounds.compared} that ran on both kernels, none shows a loss away from the bug"
+            yield Claim(self.name, True, text)
         else:
             yield Claim(self.name, False, "whether they get the same results as without the patch, for lack of time")
+        if not rounds.leads:
+            patched.shared[_Rounds] = rounds
+
+
+class MoreNeighbours(Check):
+    """A search that has found nothing goes on for as long as the other checks have left."""
+
+    name = "more neighbours"
+    stage = Stage.FURTHER
+
+    async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
+        if not isinstance(rounds := patched.shared.get(_Rounds), _Rounds):
+            return
+        ran, compared = len(rounds.search.runs), rounds.compared
+        await rounds.run()
+        async for finding in rounds.near.follow(Neighbours.name, rounds.leads):
+            yield finding
+            if isinstance(finding, Refuted):
+                return
+        for finding in (losses := await rounds.losses() if rounds.compared > compared else []):
+            yield finding
+        if not (losses or rounds.leads) and (more := len(rounds.search.runs) - ran):
+            further = f"{counted(more, 'more neighbour')} and {counted(rounds.compared - compared, 'more comparison')}"
+            yield Claim(Neighbours.name, True, f"in the time that was left, {further} found no fault")
 
 
 async def _prepared(trial: Trial) -> "_Rounds":
@@ -108,6 +128,8 @@ class _Rounds:
         self.search = search
         self.leads: list[Lead] = []
         self._kernel = kernel
+        self._number = 0
+        self._screened: set[Difference] = set()
         assert near.trial.unpatched
         self._unpatched = near.trial.unpatched
         self._question = (Neighbours.name, plans.varied(near.reproducer).data, near.survey.setting)
@@ -118,6 +140,10 @@ class _Rounds:
         return {key: dict(results) for key, results in self._kept.items() if results}
 
     @property
+    def compared(self) -> int:
+        return len(self.before.keys() & self.search.runs.keys())
+
+    @property
     def account(self) -> str:
         ran = f"{counted(len(self.search.runs), 'neighbour')} of the reproducer ran without the bug"
         count, ways = self.search.through_patch
@@ -125,7 +151,8 @@ class _Rounds:
 
     async def run(self) -> None:
         trial, lanes = self.near.trial, min(max(2, cores()), _MAX_LANES)
-        for number in itertools.count():
+        for number in itertools.count(self._number):
+            self._number = number
             left = trial.seconds_left - _CLOSING_SECONDS
             if left < _FIRST_SECONDS:
                 return
@@ -145,9 +172,23 @@ class _Rounds:
             if number and not made:
                 return
 
-    def differences(self) -> list[Difference]:
-        now = {key: run.results for key, run in self.search.runs.items()}
-        return differences(self.near.survey, self._variants, self.before, now, self.search.ways)
+    async def losses(self) -> list[Finding]:
+        """The first change of behaviour that is confirmed."""
+        near, now = self.near, {key: run.results for key, run in self.search.runs.items()}
+        found = differences(near.survey, self._variants, self.before, now, self.search.ways)
+        fresh = [each for each in found if each not in self._screened][:_MAX_SCREENED]
+        self._screened.update(fresh)
+        near.trial.allow(_CLOSING_SECONDS)
+        for difference in (await _screened(near, fresh))[:_MAX_TRIES]:
+            near.trial.allow(LEAD_SECONDS)
+            if await _is_confirmed(near, difference):
+                text, plan = (
+                    f"{difference.variant} never had the bug, but {difference}",
+                    near.alone([difference.variant]),
+                )
+                claim = await near.claim(Neighbours.name, text, plan, doubted="all else is as before")
+                return [Flag(f"changed-behaviour: {text}"), claim]
+        return []
 
     @property
     def _variants(self) -> list[Variant]:
@@ -186,7 +227,6 @@ def _dealt(variants: Sequence[Variant], hands: int) -> Iterator[Sequence[Variant
 
 async def _screened(near: Neighbourhood, found: Sequence[Difference]) -> list[Difference]:
     """Those that come again, and without a report. Most do not, and many share a guest."""
-    found = found[:_MAX_SCREENED]
     variants = list({each.key: each for difference in found for each in difference.programs}.values())
     seconds = near.trial.seconds_left / 2
     old, new = await all_of(
