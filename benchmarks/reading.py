@@ -42,14 +42,14 @@ def run() -> Iterator[Figure]:
         yield Figure(f"  speed-up over {reference.COMMIT}", then / now, "x", at_least=5)
 
 
-def repaired(kfcctl: Any, folder: Path) -> str:
+def repaired(kfcctl: Any, folder: Path, steps: int = STEPS) -> str:
     (repair,) = json.loads(Path(project.__file__).with_name("project-trajectory.json").read_text())["attempts"]
     looks = [
         {
             "text": f"Look {number}: the eviction may depend on the order in which the keys were stored. " * 3,
             "calls": [{"name": "bash", "arguments": json.dumps({"command": f"echo {number}; cat -n cache.py"})}],
         }
-        for number in range(STEPS - len(repair))
+        for number in range(steps - len(repair))
     ]
     (folder / "trajectory.json").write_text(json.dumps({"attempts": [looks + repair]}))
     replay = ("--driver", "replay", "--trajectory", folder / "trajectory.json", "--max-steps", STEPS)

@@ -20,13 +20,19 @@ _CLOSED_PIPE = 1
 def run(words: list[str], as_json: bool) -> int | None:
     """The exit status, or None for any other command line."""
     plain = words[:1] + [word for word in words[1:] if word != "--json"]
-    if any(word.startswith("-") for at, word in enumerate(plain) if (plain[0], at, word) != ("trace", 3, "--tree")):
+    if plain[3:] and plain[-1].startswith("--tree="):
+        plain[-1:] = plain[-1].split("=", 1)
+    if any(is_option(word) for at, word in enumerate(plain) if (plain[0], at, word) != ("trace", 3, "--tree")):
         return None
     try:
         return _run(plain, as_json)
     except BrokenPipeError:
         discard(sys.stdout)
         return _CLOSED_PIPE
+
+
+def is_option(word: str) -> bool:
+    return word.startswith("-") and word != "-"
 
 
 def _run(words: list[str], as_json: bool) -> int | None:

@@ -33,6 +33,8 @@ def kfcctl(tmp_path_factory):
         ("history search HOME/crash.log HOME/none --json", 2),
         ("trace callers g --tree HOME/source", 0),
         ("trace callees f --json --tree HOME/source", 0),
+        ("trace callers g --tree=HOME/source --json", 0),
+        ("triage - --json", 0),
         ("trace callers g", 0),
         ("trace callers g --tree HOME/none", 2),
     ],

@@ -11,7 +11,7 @@ from kfc_runtime.process import spawned
 from kfc_schemas.events import ModelRequested
 from kfc_schemas.spec import Bisect, Reproduce, Validate
 from kfc_text.showing import clip, readable
-from kfcctl import exits
+from kfcctl import exits, shortcuts
 
 MAX_ANSWER_CHARS = 60_000
 ATTEMPT = 1
@@ -73,7 +73,8 @@ async def ask(command: str, options: Mapping[str, object], *operands: str, stdin
     """In a child process, as reading a dump here would stall the protocol. No value can pass for an option."""
     given = {name: value for name, value in options.items() if value is not None and value is not False}
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in given.items()]
-    argv = [sys.executable, "-P", "-m", "kfcctl", *command.split(), *flags, "--", *operands]
+    words = [*flags, "--", *operands] if any(map(shortcuts.is_option, operands)) else [*operands, *flags]
+    argv = [sys.executable, "-P", "-m", "kfcctl", *command.split(), *words]
     pipe = asyncio.subprocess.PIPE
     async with spawned(argv, stdin=pipe, stdout=pipe, stderr=pipe) as child:
         said = [readable(data).rstrip() for data in await child.communicate(stdin.encode(errors="backslashreplace"))]

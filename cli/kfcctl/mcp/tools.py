@@ -15,6 +15,7 @@ from kfc_sandbox.tools.diff import Diff
 from kfc_sandbox.tools.edit import Edit
 from kfc_sandbox.tools.history import GitBlame, GitLog, GitShow
 from kfc_sandbox.tools.view import View
+from kfc_schemas.defaults import MATCHES
 from kfc_schemas.errors import BadInput
 from kfc_schemas.values import ToolSpec
 from kfc_text.showing import readable
@@ -40,7 +41,7 @@ class Tool(BaseModel, extra="forbid"):
         raise NotImplementedError
 
     def options(self, *but: str) -> dict[str, Any]:
-        return self.model_dump(by_alias=True, exclude=set(but))
+        return self.model_dump(by_alias=True, exclude=set(but), exclude_defaults=True)
 
 
 class _OnReports(Tool):
@@ -69,7 +70,7 @@ class Triage(_OnReports):
 class History(_OnReports):
     """List the past kernel bugs that are most like a crash or a description, with their fixes."""
 
-    count: int = Field(default=5, ge=1, le=100)
+    count: int = Field(default=MATCHES, ge=1, le=100)
 
     async def run(self, client: Client) -> Answer:
         return await self.ask("history search")
