@@ -176,7 +176,7 @@ def test_triage_reads_a_dump_and_asks_no_server(job, vmcore, vmlinux, tmp_path):
 def test_a_users_dump_without_a_reproducer_gives_a_patch_that_is_not_called_fixed(vmcore, vmlinux, frame, tmp_path):
     script = [call("dump", action="print", frame=frame, expression="ctx->flags"), applying("right-fix"), submitting()]
     files = [lab.lab().tree, "--config", lab.lab().config, "--vmcore", vmcore, "--vmlinux", vmlinux]
-    aids = ["--no-trace", "--no-planner", "--no-memory", "--no-review"]
+    aids = ["--no-trace", "--no-planner", "--no-memory", "--no-review", "--no-reproduce"]
     with ModelServer(script) as server:
         result = Kfcctl(tmp_path, KFC_CACHE=lab.CACHE)("fix", *files, *aids, "--json", **server.env)
     assert result.status == 1, result.err
