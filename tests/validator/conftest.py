@@ -21,6 +21,8 @@ def job(tmp_path_factory):
             if not shared.exists():
                 job = await Job.on_lab(regression=lab.lab().regression.read_bytes(), reuse=False)
                 await job.baseline()
+                # A first build's lines carry its forecast, which does not pickle.
+                job.progress[:] = map(str, job.progress)
                 shared.write_bytes(pickle.dumps(job))
         return pickle.loads(shared.read_bytes())
 
