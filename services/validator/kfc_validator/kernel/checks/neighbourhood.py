@@ -174,13 +174,15 @@ class Neighbourhood:
         assert seen.report
         for variants in (lead.variants[-1:], lead.variants[-_SUSPECTS:])[: min(2, len(lead.variants))]:
             plan = self.alone(variants, *orders)
-            if self._has(await self.run(plan, scan=is_leak), seen.report):
+            if again := self._recurrence(await self.run(plan, scan=is_leak), seen.report):
+                seen = again
                 break
         else:
             if is_leak or not self.is_the_bug(seen):
                 return [Claim(check, False, f'the cause of a "{seen.title}" among the neighbours, which did not recur')]
             plan = self.alone(variants := lead.variants, *orders)
         what = _named(variants)
+        assert seen.report
 
         async def refuted(outcome: Verdict, text: str) -> list[Finding]:
             found = Refuted(outcome, f"{text}: {seen.title}", verdict.detail_of(seen), seen.report, seen.title)
@@ -192,12 +194,12 @@ class Neighbourhood:
                 await self.claim(check, text, plan, doubted=_SAFE),
             ]
 
-        if self.is_the_bug(seen):
+        if self.is_the_bug(seen) or self.is_the_bug(lead.seen):
             return await refuted(Verdict.SAME_CRASH, f"{what} still has the bug")
         before = await all_of(self.run(plan, unpatched=True, scan=is_leak) for _ in range(2))
         is_old = any(self._has(run, seen.report) for run in before)
         report = await symbolized_on(self.trial.bench.storage, seen.report, self.trial.build)
-        is_near = self._changed() & {frame.function for stack in report.stacks for frame in stack.frames}
+        is_near = self._is_near(report)
         # A failed allocation is known by its number, which may be another one's on the other kernel.
         if not is_old and all(run.outcome == "clean" for run in before) and is_near and plans.FAULTS not in orders:
             return await refuted(Verdict.DIFFERENT_CRASH, f"{what} runs cleanly only without the patch")
@@ -234,6 +236,13 @@ class Neighbourhood:
             return [seen] if seen.report else []
         return [leaks.as_crash(seen, [title]) for title in sorted(leaks.unusual([seen], self.trial.baseline))]
 
+    def _recurrence(self, run: Observation, report: Report) -> Observation | None:
+        """The search's kernel has other addresses and inlines other functions, so only this run's report is judged."""
+        if run.crashed and run.report and run.report.kind == report.kind:
+            return run
+        leak = next((each for each in run.leaks or () if same_bug(each, report)), None)
+        return leaks.as_crash(run, [leak.title]) if leak else None
+
     def _has(self, run: Observation, report: Report) -> bool:
         return any(each and same_bug(each, report) for each in (run.report, *(run.leaks or ())))
 
@@ -241,14 +250,15 @@ class Neighbourhood:
         return verdict.is_the_bug(seen, self.trial.titles, self.trial.crash)
 
     def _is_akin(self, report: Report) -> bool:
-        """The same kind of fault, in the file that crashed or in one that the patch changes."""
+        """The same kind of fault, in the file that crashed, in one that the patch changes, or under its functions."""
         if not (crash := self.trial.crash) or report.kind != crash.kind:
             return False
         files = {crash.guilty_file, *(file.path for file in self.trial.files)} - {None}
-        return report.guilty_file in files or report.function in {crash.function, *self._changed()} - {None}
+        return report.guilty_file in files or report.function in {crash.function} - {None} or self._is_near(report)
 
-    def _changed(self) -> set[str]:
-        return {name for file in self.trial.files for name in file.changed_functions if name}
+    def _is_near(self, report: Report) -> bool:
+        changed = {name for file in self.trial.files for name in file.changed_functions}
+        return any(frame.reliable and frame.function in changed for stack in report.stacks for frame in stack.frames)
 
 
 def _errand(plan: Sequence[str], seconds: float) -> Errand:

@@ -53,8 +53,10 @@ class Neighbours(Check):
             return
         await rounds.run()
         patched.shared[Search] = rounds.search
-        async for finding in rounds.near.follow(self.name, rounds.leads):
+        is_flagged = False
+        async for finding in rounds.near.follow(self.name, rounds.new_leads()):
             yield finding
+            is_flagged |= isinstance(finding, Flag)
             if isinstance(finding, Refuted):
                 return
         yield Claim(self.name, bool(rounds.search.runs), rounds.account)
@@ -73,7 +75,7 @@ class Neighbours(Check):
             yield Claim(self.name, True, text)
         else:
             yield Claim(self.name, False, "whether they get the same results as without the patch, for lack of time")
-        if not rounds.leads:
+        if not is_flagged:
             patched.shared[_Rounds] = rounds
 
 
@@ -88,13 +90,13 @@ class MoreNeighbours(Check):
             return
         ran, compared = len(rounds.search.runs), rounds.compared
         await rounds.run()
-        async for finding in rounds.near.follow(Neighbours.name, rounds.leads):
+        async for finding in rounds.near.follow(Neighbours.name, leads := rounds.new_leads()):
             yield finding
             if isinstance(finding, Refuted):
                 return
         for finding in (losses := await rounds.losses() if rounds.compared > compared else []):
             yield finding
-        if not (losses or rounds.leads) and (more := len(rounds.search.runs) - ran):
+        if not (losses or leads) and (more := len(rounds.search.runs) - ran):
             further = f"{counted(more, 'more neighbour')} and {counted(rounds.compared - compared, 'more comparison')}"
             yield Claim(Neighbours.name, True, f"in the time that was left, {further} found no fault")
 
@@ -126,7 +128,8 @@ class _Rounds:
     def __init__(self, near: Neighbourhood, kernel: Watched | None, search: Search) -> None:
         self.near = near
         self.search = search
-        self.leads: list[Lead] = []
+        self._leads: list[Lead] = []
+        self._followed: set[str | None] = set()
         self._kernel = kernel
         self._number = 0
         self._screened: set[Difference] = set()
@@ -167,10 +170,15 @@ class _Rounds:
             async with scope() as tasks:
                 for work in asyncio.as_completed(list(map(tasks.start, works))):
                     made += await work
-                    if any(self.near.is_the_bug(lead.seen) for lead in self.leads):
+                    if any(self.near.is_the_bug(lead.seen) for lead in self._leads):
                         return
             if number and not made:
                 return
+
+    def new_leads(self) -> list[Lead]:
+        leads, self._leads = [each for each in self._leads if each.seen.title not in self._followed], []
+        self._followed |= {each.seen.title for each in leads}
+        return leads
 
     async def losses(self) -> list[Finding]:
         """The first change of behaviour that is confirmed."""
@@ -200,7 +208,7 @@ class _Rounds:
         orders = (*known, *kernel.orders) if kernel else ()
         batch = await self.near.batch(variants, seconds, *orders, on=kernel.guests if kernel else None)
         self.search.note(variants, batch.runs, batch.fatal)
-        self.leads += batch.leads
+        self._leads += batch.leads
         return len(batch.runs) + len(batch.fatal)
 
     async def _compare(self, hand: int, hands: int, seconds: float) -> int:
