@@ -67,7 +67,7 @@ def test_only_a_change_away_from_the_bug_counts(plain, others, expected):
     survey = Survey((Call(WRITE, 0, ()), Call(READ, 0, ())), Run(1, own), own, 1, 1, ())
     seen = {survey.plain: plain}
     for at, (name, pair) in enumerate(others.items()):
-        seen[Variant(name, (Change("s", WRITE, (2, at)),), name == "flag")] = pair
+        seen[Variant(name, (Change("s", WRITE, (2, 2 * at)),), name == "flag")] = pair
     before, after = ({each.key: results(*pair[side]) for each, pair in seen.items()} for side in (0, 1))
     found = differences(survey, list(seen), before, after)
     assert [each.variant.words for each in found] == expected

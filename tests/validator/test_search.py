@@ -170,3 +170,28 @@ def test_like_calls_are_changed_together():
     ]
     assert (Change("s", READ, (2, 9)), Change("s", twin.site, (2, 9))) in together
     assert {change.fields[0] for changes in together for change in changes} == {2}
+
+
+def test_twin_fields_are_swapped_and_then_meet_each_small_number_changed_by_one():
+    search = Search(own := survey())
+    tried = search.upcoming(300)
+    (swap,) = (each for each in tried if each.changes[0] == Change("m", WRITE, (1, 0, 8, 7 << 32 | 99)))
+    runs = {each.key: Run(0, own.results, ways={(READ, 0): Way(0, 1, 1 + (each == swap))}) for each in tried}
+    search.note(tried, runs)
+    assert (*swap.changes, Change("m", WRITE, (1, 4, 2, 98))) in [each.changes for each in search.upcoming(100)]
+
+
+def test_a_bound_of_the_patchs_own_is_tried_from_both_sides():
+    own = survey()
+    given = [each.changes[0].value for each in hinted(own, own.plain, [Compared((READ, 0), plans.NEW, 4, 99, 31)])]
+    assert given == [31, 32, 30]
+
+
+@pytest.mark.parametrize(("accepted", "expected"), [({30, 31}, [(32, 33)]), ({34}, [(33, 32)]), ({30}, [])])
+def test_the_first_value_that_a_patch_refuses_counts_if_the_next_has_the_bug(accepted, expected):
+    own = survey(REFUSED, 0, 8)
+    sizes = {size: Variant("", (Change("s", WRITE, (2, size)),)) for size in {32, 33, *accepted}}
+    before = {each.key: results(size, 0, 8) for size, each in sizes.items()}
+    after = {each.key: results(size if size in accepted else REFUSED, 0, 8) for size, each in sizes.items()}
+    found = differences(own, list(sizes.values()), before, after)
+    assert [(each.variant.changes[0].value, each.beyond.changes[0].value) for each in found] == expected

@@ -164,3 +164,26 @@ async def test_a_result_is_the_same_in_another_process(run):
     }"""
     first, second = (each.results[site("getsockopt"), 0] for each in await run(source, ["r 0", "r 1"]))
     assert first == second
+
+
+NETLINK = rb"""
+#include <linux/netlink.h>
+#include <sys/socket.h>
+
+int main(void)
+{
+	struct nlmsghdr unknown = { sizeof(unknown), 0x7000, NLM_F_REQUEST }, idle = { sizeof(idle), NLMSG_NOOP };
+	int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
+	char reply[64];
+
+	send(fd, &idle, sizeof(idle), 0);
+	if (send(fd, &unknown, sizeof(unknown), 0) == sizeof(unknown))
+		send(fd, &idle, sizeof(idle), 0);
+	return recv(fd, reply, sizeof(reply), MSG_DONTWAIT);
+}
+"""
+
+
+async def test_a_netlink_refusal_counts_as_its_requests_error_and_is_left_for_the_program(run):
+    found = survey.survey_of(await run(NETLINK, survey.plan(20)))
+    assert [result.value for result in found.results.values()][1:] == [16, -errno.EOPNOTSUPP, 16, 36]

@@ -9,7 +9,7 @@ from kfc_validator.kernel import machine_code, reach, verdict
 from kfc_validator.kernel.build.patched import Patched
 from kfc_validator.kernel.debugger.watching import guests_of
 from kfc_validator.kernel.machine_code import Instruction, source_name
-from kfc_validator.kernel.neighbours.plans import line
+from kfc_validator.kernel.neighbours.plans import CHANGED, CRASHING, NEARBY, NEW, line
 from kfc_validator.kernel.tasks import scope
 from kfc_validator.kernel.trial import Trial
 from kfc_validator.kernel.vm.guests import Guests
@@ -17,7 +17,6 @@ from kfc_workspace.threads import in_thread
 
 _MAX_OBJECTS = 4
 _FEW_WORDS, _MANY_WORDS = 1 << 14, 1 << 18
-_NEARBY, _CRASHING, _CHANGED, _NEW = range(4)
 _GAP = 64
 
 
@@ -84,9 +83,9 @@ def ranges(
 
     def level(each: Instruction) -> int:
         if any(place.line in added.get(place.file, ()) for place in each.places):
-            return _NEW
+            return NEW
         names = {place.function for place in each.places} or {source_name(each.symbol)}
-        return _CHANGED if names & changed else _CRASHING if names & crashing else _NEARBY
+        return CHANGED if names & changed else CRASHING if names & crashing else NEARBY
 
     ordered = sorted(code, key=lambda each: each.address)
     found: list[tuple[int, int, int]] = []

@@ -259,6 +259,8 @@ async def _is_confirmed(near: Neighbourhood, difference: Difference) -> bool:
             return False
         if not difference.holds(*([run.results for run in plans.runs_in(each.console)] for each in (old, new))):
             return False
+    if difference.beyond:
+        return near.is_the_bug(leaks.as_crash(await unpatched(near.alone([difference.beyond])), trial.titles))
     if not difference.witness:
         return True
     return leaks.as_crash(await unpatched(near.alone([difference.witness])), trial.titles).outcome == "clean"

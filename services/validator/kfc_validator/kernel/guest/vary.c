@@ -211,23 +211,38 @@ static void kfc_describe(struct kfc_site *site, long *a)
 		kfc_describe_folder(site, i, (char *)a[i]);
 }
 
+/* Looks at the first reply that waits on a netlink socket to which the call sends. It is 0 for any other call. */
+static long kfc_netlink_reply(long number, long fd, int reply[5])
+{
+	int family = 0, size = sizeof(family);
+
+	if (number == KFC_NR_sendto || number == KFC_NR_sendmsg || number == KFC_NR_write)
+		KFC_SYS(getsockopt, fd, 1, 39, (long)&family, (long)&size);
+	return family == 16 ? KFC_SYS(recvfrom, fd, (long)reply, 20, 0x42) : 0;
+}
+
 /* Makes the call, and keeps its result with a hash of what it wrote near its pointers, but for the process's id. */
 static long kfc_observed(struct kfc_site *site, long extra, long number, long *a)
 {
 	long at = __sync_fetch_and_add(&kfc_shared->results, kfc_shared->has_changed), size[6], value, hash = 0, i, j;
 	long count = kfc_arguments(number), process = KFC_SYS(getpid, 0);
 	unsigned char before[6][KFC_PEEK];
+	int reply[5], awaits_reply;
 	struct kfc_result own = { site->number, site->rank, extra, KFC_NO_RETURN, 0, 1 };
 
 	if (!kfc_shared->is_described && (!kfc_shared->has_changed || at >= KFC_RESULTS))
 		return kfc_raw(number, a);
 	for (i = 0; i < count; i++)
 		__builtin_memcpy(before[i], (void *)a[i], size[i] = kfc_readable(a[i]));
+	awaits_reply = kfc_netlink_reply(number, a[0], reply) == -11;
 	kfc_start_trace(&own);
 	if (!kfc_shared->is_described)
 		kfc_shared->result[at] = own;
 	own.value = value = kfc_raw(number, a);
 	kfc_end_trace(&own);
+	/* Netlink refuses a request with NLMSG_ERROR, which few reproducers read. */
+	if (awaits_reply && kfc_netlink_reply(number, a[0], reply) == 20 && (short)reply[1] == 2 && reply[4] < 0)
+		own.value = reply[4];
 	for (i = 0; i < count; i++)
 		if (size[i] && kfc_readable(a[i]) == size[i] && __builtin_memcmp(before[i], (void *)a[i], size[i]))
 			for (j = 0; j < size[i]; j++)
@@ -235,7 +250,7 @@ static long kfc_observed(struct kfc_site *site, long extra, long number, long *a
 					hash = (hash * 31 + j * 256 + ((unsigned char *)a[i])[j]) % 65521;
 	own.hash = hash;
 	if (kfc_shared->is_described)
-		KFC_SAY("results %lx.%lx.0=%ld:%lx", site->number, site->rank, value, hash);
+		KFC_SAY("results %lx.%lx.0=%ld:%lx", site->number, site->rank, own.value, hash);
 	else if (kfc_shared->run == kfc_run)
 		kfc_shared->result[at] = own;
 	return value;

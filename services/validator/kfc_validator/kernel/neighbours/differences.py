@@ -3,6 +3,7 @@
 A right fix often refuses what used to be accepted, near the bug as well as in it. So a call that the patch changes for
 the reproducer itself counts only if it is changed for every neighbour that asks for the same feature. Where the kernel
 tells what it runs, so does any change for a neighbour that goes through the patch by another way than the reproducer.
+So does a bound that refuses exactly one value too many.
 """
 
 from collections import defaultdict
@@ -28,6 +29,8 @@ class Difference:
     after: Result
     witness: Variant | None = None
     """The reproducer with only the changes before the step. If that has the bug, the step may have seen its traces."""
+    beyond: Variant | None = None
+    """With the next value. If that has the bug, the patch's bound is off by one."""
 
     def __str__(self) -> str:
         call = f"the added {self.variant.adding(self.step).called}" if self.step[1] else str(self.step[0])
@@ -101,12 +104,24 @@ def differences(
                 yield aside
             elif is_plain_loss(each):
                 yield each
+            elif each.after.error in refusals and (beyond := _beyond(each, after)):
+                yield replace(each, beyond=beyond)
 
     # One of each call before a second of any, and a failure before other values.
     ranked = [
         (rank, not each.after.error, each) for group in found.values() for rank, each in enumerate(counted(group))
     ]
     return [each for *_, each in sorted(ranked, key=lambda row: row[:2])]
+
+
+def _beyond(difference: Difference, after: Mapping[str, Results]) -> Variant | None:
+    """If the neighbour has the first value that the patch refuses."""
+    change, *others = difference.variant.changes
+    for step in (1, -1) if change.letter in "sm" and not others else ():
+        within, beyond = (Variant("", (change.giving(change.value + way),)) for way in (-step, step))
+        if (result := after.get(within.key, {}).get(difference.step)) and not result.error:
+            return beyond
+    return None
 
 
 def _between(survey: Survey, variant: Variant, old: Results, new: Results) -> Iterator[Difference]:

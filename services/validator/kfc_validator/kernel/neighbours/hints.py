@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from kfc_validator.kernel.neighbours.plans import AFTER, BEFORE, Call, Compared, Source, Variant, inserted
+from kfc_validator.kernel.neighbours.plans import AFTER, BEFORE, NEW, Call, Compared, Source, Variant, inserted
 from kfc_validator.kernel.neighbours.signatures import arguments_of, gives_descriptor
 from kfc_validator.kernel.neighbours.survey import Survey
 from kfc_validator.kernel.neighbours.variants import in_turn, memory_of, named, shown, with_argument, with_field
@@ -76,13 +76,15 @@ def _in_own(call: Call, each: Compared, *, is_same: bool) -> Iterator[Variant]:
         if kind in "nv" and (old == seen or is_derived):
             sizes = (call.args[index] + wanted - seen + step for step in (0, 1, -1))
             yield from (with_argument(site, index, size, elsewhere=not size) for size in sizes)
+    # The patch's own comparison is likely a bound.
+    values = [wanted + step for step in ((0, 1, -1) if each.level == NEW and wanted else (0,))]
     for index, hops in call.memory if seen or is_same else ():
         data = memory_of(call, index, hops)
         # A narrow field is widened before it is compared.
         for size in (size for size in (8, 4, 2, 1) if size <= each.size and max(seen, wanted) < 1 << 8 * size):
             places = [at for at in range(0, len(data), size) if data[at : at + size] == seen.to_bytes(size, "little")]
             for at in places[:_MAX_PLACES] if seen or len(places) <= _MAX_PLACES else ():
-                yield from with_field(call, index, hops, at, size, [wanted])
+                yield from with_field(call, index, hops, at, size, values)
             if places:
                 break
 

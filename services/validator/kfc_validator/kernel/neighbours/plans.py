@@ -29,11 +29,14 @@ FAULTS = "a"
 NO_RETURN = 512
 """Stands for the error of a call that was still waiting when its run was ended."""
 BEFORE, AFTER, ON_RESULT = range(3)
+NEARBY, CRASHING, CHANGED, NEW = range(4)
+"""The levels of the kernel's code."""
 
 _PARTS = [Path(__file__).parent.parent / "guest" / name for name in ("vary.c", "cover.c")]
 _LOGGED = re.compile(r"(?m)kfc: (run|made|memory|beside|results|loop|ended|stock|slabs|met|compared) (.*?)\r?$")
 _RESULT = re.compile(r"([0-9a-f.]+)=(-?\d+):([0-9a-f]+)(?:/([0-9a-f/]+))?")
 _MAX_ERRNO = 4095
+_VALUE_AT = {"s": 1, "m": 3}
 
 
 class Site(NamedTuple):
@@ -62,6 +65,15 @@ class Change(NamedTuple):
     def called(self) -> Site:
         """The system call that it adds, or else the one that it changes."""
         return Site({"i": self.fields[1:], "g": self.fields}.get(self.letter, self.site)[0], 0)
+
+    @property
+    def value(self) -> int:
+        """That it gives an argument, or writes to memory."""
+        return self.fields[_VALUE_AT[self.letter]]
+
+    def giving(self, value: int) -> "Change":
+        at = _VALUE_AT[self.letter]
+        return self._replace(fields=(*self.fields[:at], value, *self.fields[at + 1 :]))
 
     @property
     def operands(self) -> list[tuple["Source", int]]:

@@ -10,7 +10,7 @@ from kfc_validator.kernel.neighbours.hints import hinted, reworked, undone
 from kfc_validator.kernel.neighbours.kin import Prototypes, kin_of
 from kfc_validator.kernel.neighbours.plans import Run, Site, Step, Variant, Way
 from kfc_validator.kernel.neighbours.survey import Survey
-from kfc_validator.kernel.neighbours.variants import as_another, in_turn, kinds_for
+from kfc_validator.kernel.neighbours.variants import as_another, in_turn, kinds_for, nudges
 
 _MAX_CHANGES = 8
 _PARTNERS = 40
@@ -45,6 +45,7 @@ class Search:
             for call in survey.calls[::-1]
         }
         self._as_others = [each for call in survey.calls[::-1] for each in as_another(call)]
+        self._nudges = {call.site: list(nudges(call, survey)) for call in survey.calls}
         self._spent: set[str] = set()
         self._seen: set[object] = set()
         self._parents: list[tuple[int, Variant]] = []
@@ -153,7 +154,10 @@ class Search:
         others = [each for _, each in sorted(self._parents, key=lambda each: each[0])[:_PARTNERS]]
         partners = in_turn([others, self._as_others, here, singles[:_PARTNERS]])
         pairs = (parent + each for each in partners if each.sort != parent.sort)
-        return list(in_turn([undone(parent), pairs, pairs, reworked(parent)]))
+        last = parent.changes[-1]
+        # The parts of one request must often agree.
+        agreeing = (parent + each for each in self._nudges[last.site] if last.letter == "m")
+        return list(in_turn([undone(parent), agreeing, pairs, pairs, reworked(parent)]))
 
 
 def _called(variant: Variant, step: Step) -> int:

@@ -27,6 +27,7 @@ _COMMANDS = 40
 _STRUCT_BYTES = 48
 """Of memory whose size no argument gives."""
 _MAX_NAME = 80
+_MAX_TYPE = 256
 _MAX_VALUES = 36
 _REPEATS = (20, 300)
 _SEPARATORS = b" \n,-=/0\0"
@@ -86,7 +87,9 @@ def _arguments(call: Call, survey: Survey, constants: Collection[int]) -> Iterat
                 yield _text(call, index)
             elif kind in "pv":
                 yield _text(call, index)
-                yield in_turn(_fields(call, again, *place, constants) for place in call.memory if place[0] == index)
+                places = [place for place in call.memory if place[0] == index]
+                yield in_turn(_fields(call, again, *place, constants) for place in places)
+                yield in_turn(_swaps(call, again, *place) for place in places)
         elif kind in "cgnv" and again.args[index] == call.args[index]:
             yield _numbers(call, index, kind, constants)
 
@@ -250,23 +253,44 @@ def memory_of(call: Call, index: int, hops: int) -> bytes:
     return data if hops == _IO_VECTORS.get(name) else data[:_STRUCT_BYTES]
 
 
-def _fields(call: Call, again: Call, index: int, hops: int, constants: Collection[int]) -> Iterator[Variant]:
-    """Fields that the program has filled in come first. Words and half words take turns, as their sizes are unknown."""
+def _steady(call: Call, again: Call, index: int, hops: int, size: int) -> dict[int, int]:
+    """By their offsets, the fields of that size which are the same in each run, and no pointers."""
     data = memory_of(call, index, hops)
     other = again.memory.get((index, hops), data)
     pointers = {way & 0xFF for arg, way in call.memory if arg == index and way >> 8 == hops and way}
-    groups = []
-    for size in (4, 2, 1):
-        for offset in range(0, len(data) - size + 1, size):
-            piece = data[offset : offset + size]
-            if (
-                piece == other[offset : offset + size]
-                and (offset & -8) + 1 not in pointers
-                and (size == 4 or any(piece))
-            ):
-                old = int.from_bytes(piece, "little")
-                groups.append((not old, with_field(call, index, hops, offset, size, _values(old, size, constants))))
+    return {
+        at: int.from_bytes(data[at : at + size], "little")
+        for at in range(0, len(data) - size + 1, size)
+        if data[at : at + size] == other[at : at + size] and (at & -8) + 1 not in pointers
+    }
+
+
+def _fields(call: Call, again: Call, index: int, hops: int, constants: Collection[int]) -> Iterator[Variant]:
+    """Fields that the program has filled in come first. Words and half words take turns, as their sizes are unknown."""
+    groups = [
+        (not old, with_field(call, index, hops, offset, size, _values(old, size, constants)))
+        for size in (4, 2, 1)
+        for offset, old in _steady(call, again, index, hops, size).items()
+        if old or size == 4
+    ]
     yield from in_turn(group for _, group in sorted(groups, key=lambda each: each[0]))
+
+
+def _swaps(call: Call, again: Call, index: int, hops: int) -> Iterator[Variant]:
+    """A field often has a twin beside it, such as a source and a destination, and a patch may guard only one."""
+    for size in (4, 2, 1):
+        fields = _steady(call, again, index, hops, size)
+        for offset, first in fields.items():
+            if (second := fields.get(offset + size, first)) != first:
+                yield from with_field(call, index, hops, offset, 2 * size, [first << 8 * size | second])
+
+
+def nudges(call: Call, survey: Survey) -> Iterator[Variant]:
+    """The next and the last value for each small number in its memory, which may be a type."""
+    again = survey.again.calls.get(call.site, call)
+    for index, hops in call.memory:
+        for offset, old in _steady(call, again, index, hops, 2).items():
+            yield from with_field(call, index, hops, offset, 2, (old + 1, old - 1) if 0 < old < _MAX_TYPE else ())
 
 
 def _values(old: int, size: int, constants: Collection[int]) -> Sequence[int]:
