@@ -1,5 +1,6 @@
 """Whose fault a neighbour's crash is."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -10,7 +11,7 @@ from kfc_validator.findings import Flag, Refuted
 from kfc_validator.kernel.checks import neighbourhood
 from kfc_validator.kernel.checks.neighbourhood import Lead, Neighbourhood
 from kfc_validator.kernel.flags.source import ChangedFile
-from kfc_validator.kernel.neighbours.plans import Variant
+from kfc_validator.kernel.neighbours.plans import Change, Site, Variant
 from kfc_validator.kernel.observation import Observation
 
 CLEAN = Observation("clean")
@@ -73,3 +74,18 @@ async def test_the_plain_kernels_report_is_judged_and_not_the_searchs(
 
     (said,) = [each for each in found if isinstance(each, Refuted | Flag)] or found
     assert expected in (said.verdict if isinstance(said, Refuted) else said.text)
+
+
+async def test_a_report_that_does_not_stop_the_kernel_is_put_down_to_the_run_that_it_came_in():
+    lines = [f"kfc: run {number}\nkfc: ended 1 0 0\n" for number in range(20)]
+    lines[2] = "kfc: run 2\nWARNING: bad unlock balance detected!\nkfc: ended 1 0 0\n"
+
+    async def run(errand):
+        return replace(BUG, console="".join([*lines, "kfc: plan done\n"]).encode())
+
+    trial = SimpleNamespace(titles=[BUG.title], crash=BUG.report, unpatched=True, guests=SimpleNamespace(run=run))
+    variants = [Variant("", (Change("x", Site(0, 1), (times,)),)) for times in range(20)]
+    batch = await Neighbourhood(trial, None, SimpleNamespace(plan=lambda runs: runs)).batch(variants, 600)
+
+    assert [lead.variants for lead in batch.leads] == [variants[:3]]
+    assert (list(batch.runs), batch.fatal) == ([each.key for each in variants[:2]], {variants[2].key})

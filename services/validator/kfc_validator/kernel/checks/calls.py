@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from kfc_crash.parser import parse, starts_crash
+from kfc_crash.parser import parse
 from kfc_crash.report import Frame, Report
 from kfc_text.showing import readable
 from kfc_validator.findings import Finding, Flag
@@ -16,6 +16,7 @@ from kfc_validator.kernel.leaks import is_leak
 from kfc_validator.kernel.neighbours.signatures import MATTERS_OF_TIMING, call_names, error_name
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Check, Stage, Trial
+from kfc_validator.kernel.vm.console import before_report
 from kfc_validator.kernel.vm.watch import Errand
 
 REFUSALS = "refusals"
@@ -86,13 +87,10 @@ class Calls(Check):
 
 
 def trace_in(console: bytes) -> Trace:
-    """Up to the first report, since not every one stops the kernel."""
     events: defaultdict[Site, set[str]] = defaultdict(set)
-    for line in readable(console).splitlines():
+    for line in before_report(console).splitlines():
         if found := _LINE.search(line):
             events[Site(found[1], int(found[2]))].add(found[3])
-        elif starts_crash(line):
-            break
     return dict(events)
 
 

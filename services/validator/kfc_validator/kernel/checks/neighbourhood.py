@@ -21,6 +21,7 @@ from kfc_validator.kernel.neighbours.survey import Survey
 from kfc_validator.kernel.observation import Observation
 from kfc_validator.kernel.tasks import all_of
 from kfc_validator.kernel.trial import Trial
+from kfc_validator.kernel.vm.console import before_report
 from kfc_validator.kernel.vm.guests import Guests
 from kfc_validator.kernel.vm.watch import Errand
 
@@ -120,10 +121,12 @@ class Neighbourhood:
             plan = self.survey.plan(plans.runs_of(variants[:MAX_PLAN]), *orders)
             errand = replace(_errand(plan, left), deadline=end, outlasts_reports=plans.TOLERANT in orders)
             seen = await guests.run(errand if unpatched else replace(errand, scan=self._can_scan))
-            if not (runs := [run for run in plans.runs_in(seen.console) if run.id < len(variants)]):
+            is_spoilt = seen.crashed and plans.TOLERANT not in orders
+            console = before_report(seen.console).encode() if is_spoilt else seen.console
+            if not (runs := [run for run in plans.runs_in(console) if run.id < len(variants)]):
                 break
-            has_ended = plans.DONE.encode() in seen.console
-            is_lost = not has_ended and (time.monotonic() < end or (seen.crashed and plans.TOLERANT not in orders))
+            has_ended = plans.DONE.encode() in console
+            is_lost = not has_ended and (time.monotonic() < end or is_spoilt)
             batch.runs |= {variants[run.id].key: run for run in runs[: -1 if is_lost else None] if run.is_over}
             if is_lost:
                 batch.fatal.add(variants[runs[-1].id].key)

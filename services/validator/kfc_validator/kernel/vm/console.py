@@ -1,5 +1,6 @@
 """A guest's serial console, read as it grows."""
 
+import itertools
 import re
 from typing import IO
 
@@ -11,6 +12,11 @@ from kfc_text.showing import readable
 _KEPT_BYTES = 2 << 20
 _MAX_LINE = 1 << 16
 _HALT = re.compile(r"reboot: (System halted|Power down|Power off|Restarting system)")
+
+
+def before_report(console: bytes) -> str:
+    """Not every report stops the kernel."""
+    return "\n".join(itertools.takewhile(lambda line: not starts_crash(line), readable(console).split("\n")))
 
 
 class Console:
@@ -34,13 +40,13 @@ class Console:
         return self._awaited[text]
 
     def read(self) -> bool:
-        """Returns whether there was anything new."""
+        """Returns whether the kernel has said anything new. Our programs may go on logging after a report."""
         chunk = self._file.read(_KEPT_BYTES)
         self._all.add(chunk)
         *lines, self._partial = (self._partial[-_MAX_LINE:] + chunk).split(b"\n")
         for line in lines:
             self._note(readable(line).rstrip("\r"))
-        return bool(chunk)
+        return bool(chunk) and not (lines and all(b"kfc: " in line for line in lines))
 
     def reports(self) -> list[Report]:
         """A crash that the parser can make nothing of is still a crash."""
