@@ -155,7 +155,10 @@ class _Stages:
             built = await trial.build.make_image(lambda at: work.progress(f"building the patched kernel: {at}"))
             seconds = round(time.monotonic() - began, 2)
             await asyncio.gather(*beside)
-        trial.evidence.update(build_log=await work.blobs.put(built.output), build_seconds=seconds)
+        trial.evidence["build_seconds"] = seconds
+        # A check may have failed to compile the patch in its own way.
+        if not built.ok or "build_log" not in trial.evidence:
+            trial.evidence["build_log"] = await work.blobs.put(built.output)
         trial.build_log = built.text
         if not built.ok:
             reason = f"the patched kernel does not build: {first_error(built.text)}"

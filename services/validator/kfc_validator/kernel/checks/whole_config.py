@@ -29,7 +29,7 @@ class Compiled:
 
 class WholeConfig(Check):
     name = "whole-config"
-    stage = Stage.BUILT
+    stage = Stage.APPLIED
 
     async def judge(self, patched: Trial, before: bytes | None) -> AsyncIterator[Finding]:
         compiled = await compile_whole(patched.bench, patched.work, patched.build)
