@@ -8,7 +8,7 @@ import asyncio
 import statistics
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,14 +32,10 @@ def run() -> Iterator[Figure | str]:
             kfcctl = Kfcctl(Path(name, "home"))
             job = reading.repaired(kfcctl, Path(name), steps)
             yield f"a {size} job, of {len(kfcctl.events(job))} events"
-            yield from asyncio.run(_collected(_figures(kfcctl, job, Path(name))))
+            yield from asyncio.run(_figures(kfcctl, job, Path(name)))
 
 
-async def _collected(figures: AsyncIterator[Figure]) -> list[Figure]:
-    return [each async for each in figures]
-
-
-async def _figures(kfcctl: Any, job: str, folder: Path) -> AsyncIterator[Figure]:
+async def _figures(kfcctl: Any, job: str, folder: Path) -> list[Figure]:
     report = planted.bugs()[0].folder / "report.txt"
     commands = {
         "show": ("show", job),
@@ -52,8 +48,7 @@ async def _figures(kfcctl: Any, job: str, folder: Path) -> AsyncIterator[Figure]
         "doctor": ("doctor",),
     }
     by_command = {name: await _seconds(partial(asyncio.to_thread, kfcctl.ok, *args)) for name, args in commands.items()}
-    for name, seconds in by_command.items():
-        yield Figure(f"  {name}, by kfcctl", seconds, "s")
+    figures = [Figure(f"  {name}, by kfcctl", seconds, "s") for name, seconds in by_command.items()]
 
     async def beside(interface: str, asks: dict[str, _Ask]) -> list[Figure]:
         taken = {name: await _seconds(ask) for name, ask in asks.items()}
@@ -71,18 +66,16 @@ async def _figures(kfcctl: Any, job: str, folder: Path) -> AsyncIterator[Figure]
             return await (await (await client.job(job)).peek()).mail()
 
         triage = partial(asyncio.to_thread, kfc.triage_log, report)
-        for figure in await beside("the library", {"show": shown, "mail": mail, "triage": triage, "jobs": client.jobs}):
-            yield figure
+        figures += await beside("the library", {"show": shown, "mail": mail, "triage": triage, "jobs": client.jobs})
     began = time.perf_counter()
     async with connected(kfcctl.home) as agent:
-        yield Figure("  starting the MCP server", time.perf_counter() - began, "s")
+        figures.append(Figure("  starting the MCP server", time.perf_counter() - began, "s"))
         asks: dict[str, _Ask] = {
             "show": partial(agent.ok, "status", job=job),
             "mail": partial(agent.ok, "patch", job=job, format="mail"),
             "triage": partial(agent.ok, "triage", files=[str(report)]),
         }
-        for figure in await beside("MCP", asks):
-            yield figure
+        return figures + await beside("MCP", asks)
 
 
 async def _seconds(ask: _Ask) -> float:

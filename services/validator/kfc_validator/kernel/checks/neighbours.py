@@ -144,7 +144,7 @@ class _Rounds:
 
     @property
     def compared(self) -> int:
-        return len(self.before.keys() & self.search.runs.keys())
+        return sum(bool(self._kept.get(key)) for key in self.search.runs)
 
     @property
     def account(self) -> str:

@@ -89,7 +89,7 @@ class _Held:
             releasing = [at for at in exits if self._releases(start, at)]
             for at in (at for at in exits if at not in releasing and self._is_odd(start, at, releasing)):
                 step = flow.steps[at]
-                condition = flow.conditions(step)[-1].statement
+                condition = flow.steps[step.head].statement
                 yield Skip(str(self._release), self._is_lock, str(condition), str(step.statement))
 
     def _takes(self, step: Step) -> bool:
@@ -122,11 +122,10 @@ class _Held:
         flow, step = self._flow, self._flow.steps[at]
         if step.encloses(flow.steps[start]):
             return False
-        branch = step.within[-1][0]
-        own = [*flow.between(branch, at), step]
+        own = [*flow.between(step.head, at), step]
         if any(self._named.search(each.text) for each in (*own, *flow.beyond(at))):
             return False
-        if not any(_ERROR.search(each.text) for each in (flow.steps[branch], *own)):
+        if not any(_ERROR.search(each.text) for each in (flow.steps[step.head], *own)):
             return False
         earlier = [each for each in releasing if each < at]
         is_untouched = earlier and not any(self._named.search(each.text) for each in flow.between(earlier[-1], at))

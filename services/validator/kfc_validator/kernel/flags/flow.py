@@ -27,6 +27,11 @@ class Step:
     def text(self) -> str:
         return self.statement.text
 
+    @property
+    def head(self) -> int:
+        """The place of the nearest `if` or loop around it."""
+        return self.within[-1][0]
+
     def encloses(self, other: "Step") -> bool:
         """Whether the other lies in the same block, or in one inside that."""
         return other.within[: len(self.within)] == self.within
@@ -71,9 +76,6 @@ class Flow:
                 waiting += (places := range(target, next(ends, len(self.steps) - 1) + 1))
                 reached.update(places)
         return [self.steps[at] for at in sorted(reached)]
-
-    def conditions(self, step: Step) -> list[Step]:
-        return [self.steps[at] for at, _ in step.within]
 
     def _read_all(self, code: str, within: tuple[Branch, ...]) -> None:
         at = 0

@@ -57,7 +57,7 @@ def reworked(parent: Variant) -> Iterator[Variant]:
 
 
 def _as_made(call: Call, variant: Variant) -> Call:
-    given = {own.fields[0]: own.fields[1] for own in variant.changes if own.letter == "s" and own.site == call.site}
+    given = {own.fields[0]: own.value for own in variant.changes if own.letter == "s" and own.site == call.site}
     return replace(call, args=tuple(given.get(index, old) for index, old in enumerate(call.args)))
 
 
